@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 # The release of torch that radnet is tested with. `make run TORCH=torch` takes the newest.
-TORCH ?= torch==2.13.0
+TORCH ?= torch==2.14.1
 
 .PHONY: run test lint
 

@@ -14,6 +14,8 @@ COMMANDS = {
     "check": "List a cohort's problems before spending compute",
     "segment": "Write masks",
     "extract": "Write masks and features",
+    "summarize": "Compare the jobs of a finished multirun",
+    "genomics": "Find the genes and pathways that go with a score",
 }
 UNUSABLE_INPUT = 2
 INTERRUPTED = 130

@@ -15,6 +15,7 @@ from radnet.cohort.protocol import Protocol
 from radnet.errors import CaseError
 from radnet.files import file_digest, read_json
 from radnet.imaging import Scan
+from radnet.segmentation import Drawing
 from radnet.segmentation.labels import label_map
 from radnet.segmentation.settings import MonaiSettings
 
@@ -56,7 +57,7 @@ class MonaiSegmenter:
     def has_seen(self, scan_fingerprint: str) -> bool:
         return scan_fingerprint in self._trained_on
 
-    def segment(self, scan: Scan, device: str) -> sitk.Image:
+    def segment(self, scan: Scan, device: str) -> Drawing:
         import torch
 
         from radnet.networks.runtime import find_device
@@ -81,7 +82,7 @@ class MonaiSegmenter:
         )
         mask = sitk.GetImageFromArray(labels)
         mask.CopyInformation(on_user_grid[0])
-        return mask
+        return Drawing(mask, float("nan"))
 
     @cached_property
     def _networks(self) -> list["NestedUNet"]:

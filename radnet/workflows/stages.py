@@ -99,7 +99,7 @@ def given_mask(prepared: Prepared, protocol: Protocol, cache: Cache) -> Masked:
 
 def automatic_mask(prepared: Prepared, segmenter: Segmenter, device: str, cache: Cache) -> Masked:
     def write(folder: Path) -> None:
-        _write_mask(segmenter.segment(prepared.scan(), device), folder)
+        _write_mask(segmenter.segment(prepared.scan(), device).mask, folder)
 
     folder = cache.folder("masks", make_key(prepared.key, segmenter.key), write)
     return Masked(prepared, folder / _MASK, True)
