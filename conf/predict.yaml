@@ -8,5 +8,7 @@ defaults:
 checkpoint: null # a run's model/ folder
 input: null # a table, one patient's folder, or a folder of those
 use_masks: true # false segments every case, even where the table gives a mask
+dicom_seg: false # true also writes each mask of a DICOM case as a DICOM SEG, with its identifiers
+coverage: 0.9 # how often the prediction set holds the true class
 data:
   choose: {} # channel or mask: which series, volume or structure of a file

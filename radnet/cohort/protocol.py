@@ -36,6 +36,8 @@ class Protocol:
     brain: BrainSteps | None = None
     # Channel name, or "mask", to the choice for sources that do not give their own.
     choose: Mapping[str, str] = field(default_factory=dict)
+    # False measures MRI features on the scanner's own scale. Networks always see z-scores.
+    normalise: bool = True
 
     def __post_init__(self) -> None:
         for name in (*self.channels, *self.regions):

@@ -13,6 +13,10 @@ from radnet.errors import InputError
 class ManualMasks:
     name: Literal["manual"]
 
+    @property
+    def sentence(self) -> str:
+        return "Masks were taken from the cohort table."
+
 
 @dataclass(frozen=True)
 class MonaiSettings:
@@ -27,6 +31,10 @@ class MonaiSettings:
     folds: Annotated[int, Ge(2)]
     smallest_share: Annotated[float, Interval(ge=0, le=1)]
     seed: Annotated[int, Ge(0)]
+
+    @property
+    def sentence(self) -> str:
+        return "Masks were drawn by a U-Net."
 
     def __post_init__(self) -> None:
         multiple = 2 ** (len(self.filters) - 1)
