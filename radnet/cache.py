@@ -3,7 +3,8 @@
 import hashlib
 import json
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -56,6 +57,17 @@ class Cache:
         """The same, for a value that JSON can hold."""
         entry = self.folder(stage, key, lambda into: write_json(into / "value.json", compute()))
         return read_json(entry / "value.json")
+
+    @contextmanager
+    def scratch(self, stage: str, key: str) -> Iterator[Path]:
+        """A folder for unfinished work, which a later run finds unless the block succeeds.
+
+        Use it inside the `write` of `folder` with the same key, whose lock keeps other runs out.
+        """
+        folder = self.root / stage / key[:2] / f".{key}.unfinished"
+        folder.mkdir(parents=True, exist_ok=True)
+        yield folder
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def _is_whole(entry: Path) -> bool:

@@ -28,6 +28,13 @@ CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / 
 OmegaConf.register_new_resolver(
     "scaled", lambda count, effort: max(1, round(count * effort)), replace=True
 )
+OmegaConf.register_new_resolver(
+    "by_budget",
+    lambda quick, default, paper, _root_: {"quick": quick, "default": default, "paper": paper}[
+        _root_.budget.name
+    ],
+    replace=True,
+)
 
 
 def run_jobs(command: str, arguments: Sequence[str]) -> int:
@@ -77,6 +84,7 @@ def resolve(config: DictConfig) -> dict[str, Any]:
     if "budget" in settings:
         # These reach the groups that use them by interpolation.
         del settings["budget"], settings["data"]["networks"]
+        settings["data"].pop("segmenter", None)
         for key in ("target", "positive", "yardsticks"):
             del settings["data"][key]
     return dict(settings)

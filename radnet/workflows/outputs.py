@@ -20,7 +20,7 @@ _RECORD = "run.json"
 _NAMES = (
     *(_RECORD, "model", "masks", "maps", "figures", "reports", "new_patients", "report.html"),
     *("check.html", "check.csv", "cases.csv", "features.csv", "predictions.csv", "metrics.csv"),
-    *("attributions.csv", "stability.csv", "tables"),
+    *("attributions.csv", "stability.csv", "tables", "dicom"),
 )
 
 
