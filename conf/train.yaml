@@ -1,7 +1,7 @@
 defaults:
   - run
   - _self_
-  - segmenter: monai
+  - segmenter: auto
   - features: default
   - deep: cnn
   - harmonize: none
@@ -73,11 +73,13 @@ data:
   channels: {} # name: mr, ct or pet
   reference: null # the channel on whose grid masks are written; null is the first
   spacing: 1.0 # mm, of the grid on which features are measured
+  normalise: true # false measures MRI on the scanner's own scale, not as z-scores
   labels: {} # tissue: its value(s) in a mask, outermost tissue first; empty is one lesion
   regions: {} # region: its tissues, whole lesion first; empty is the whole lesion alone
   brain: null
   choose: {} # channel or mask: which series, volume or structure of a file
   demo: null
+  segmenter: monai # what segmenter=auto means
   networks: # what suits this anatomy
     segmenter_spacing: 2.0
     segmenter_patch: 32

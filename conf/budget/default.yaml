@@ -1,2 +1,3 @@
 # Multiplies training steps, epochs, trials and repeats.
+name: default
 effort: 1

@@ -1,2 +1,3 @@
 # For trying things out; too little for a result.
+name: quick
 effort: 0.2

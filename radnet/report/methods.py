@@ -14,7 +14,6 @@ from radnet.models.classifier import Classifier
 from radnet.models.settings import CombatSettings, Step
 from radnet.report.names import word
 from radnet.report.text import listed, readable
-from radnet.segmentation.settings import ManualMasks, MonaiSettings
 
 _UNITS = {"mr": "MRI was z-scored", "ct": "CT stayed in HU", "pet": "PET was in SUV"}
 _COMBAT = {
@@ -28,7 +27,8 @@ _COMBAT = {
 class Methods:
     protocol: Protocol | None
     features: FeatureSettings | None
-    segmenter: ManualMasks | MonaiSettings
+    # A sentence on where the masks came from.
+    segmenter: str
     pretrained: PretrainedSettings | None
     validation: Validation
 
@@ -45,11 +45,12 @@ class Methods:
                 yield f"Sequences were {listed(done)}, unless they already were."
             yield from ["Bias fields were removed with N4."] * brain.n4
             yield from ["Scans were registered to an atlas."] * bool(brain.atlas)
+        units = _UNITS if protocol.normalise else _UNITS | {"mr": "MRI was not normalised"}
         yield (
             f"{listed(map(word, protocol.channels))} images were resampled to "
-            f"{protocol.spacing:g} mm voxels; {listed(_UNITS[m] for m in features.radiomics)}."
+            f"{protocol.spacing:g} mm voxels; {listed(units[m] for m in features.radiomics)}."
         )
-        yield self.segmentation()
+        yield self.segmenter
         engine = (
             "PyRadiomics"
             if features.engine == "pyradiomics"
@@ -70,18 +71,6 @@ class Methods:
             )
         if self.pretrained:
             yield "A frozen pretrained encoder added an embedding of three planes of each channel."
-
-    def segmentation(self) -> str:
-        segmenter = self.segmenter
-        if isinstance(segmenter, ManualMasks):
-            return "The masks were those of the cohort table."
-        if segmenter.path:
-            return "Masks were drawn by a U-Net (MONAI) that was trained in an earlier run."
-        return (
-            f"Masks were drawn by {segmenter.folds} U-Nets (MONAI; {segmenter.spacing:g} mm, "
-            f"{segmenter.steps} steps each) trained on folds of the training patients: a training "
-            "case by a network that had not seen its patient, and any other by their mean."
-        )
 
     def evaluation(self, held_out: bool, explainers: Iterable[str]) -> Iterator[str]:
         how = self.validation

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
-from annotated_types import Ge
-from pydantic import BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError
+from annotated_types import Ge, Gt, Lt
+from pydantic import BeforeValidator, ConfigDict, Field, Strict, TypeAdapter, ValidationError
 
 from radnet.cohort.protocol import BrainSteps, Protocol
 from radnet.cohort.sheet import fold
@@ -29,7 +29,7 @@ from radnet.models.settings import (
     Search,
     Threshold,
 )
-from radnet.segmentation.settings import ManualMasks, MonaiSettings
+from radnet.workflows.segmenters import SegmenterSettings
 
 T = TypeVar("T")
 OneOrMany = Annotated[
@@ -51,7 +51,8 @@ class RunSettings:
     overwrite: bool
     seed: Annotated[int, Ge(0)]
     device: Annotated[str, Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$")]
-    workers: Literal["auto"] | Annotated[int, Ge(1)]
+    # A count, "auto", or a Dask scheduler.
+    workers: Annotated[int, Ge(1)] | Annotated[str, Strict()]
     cache: str | None
 
 
@@ -63,27 +64,34 @@ class DataSettings:
     channels: dict[str, str | None]
     reference: str | None
     spacing: float
-    labels: dict[str, OneOrMany[int]]
-    regions: dict[str, OneOrMany[str]]
+    normalise: bool
+    labels: dict[str, OneOrMany[int] | None]
+    regions: dict[str, OneOrMany[str] | None]
     brain: BrainSteps | None
     choose: dict[str, str]
     demo: DemoSettings | None
+    segmenter: str | None = None
 
     def protocol(self) -> Protocol | None:
-        """None where the table's columns are the features. A channel set to null is left out."""
-        channels = {name: modality for name, modality in self.channels.items() if modality}
+        """None where the table's columns are the features. An entry set to null is left out."""
+        channels = _given(self.channels)
         if not channels:
             return None
-        labels = self.labels or {"lesion": (1,)}
+        labels = _given(self.labels) or {"lesion": (1,)}
         return Protocol(
             channels=channels,
             reference=self.reference or next(iter(channels)),
             spacing=self.spacing,
             labels=labels,
-            regions=self.regions or {"lesion": tuple(labels)},
+            regions=_given(self.regions) or {"lesion": tuple(labels)},
             brain=self.brain,
             choose=self.choose,
+            normalise=self.normalise,
         )
+
+
+def _given(entries: Mapping[str, T | None]) -> dict[str, T]:
+    return {name: value for name, value in entries.items() if value is not None}
 
 
 @dataclass(frozen=True)
@@ -122,7 +130,7 @@ class TrainSettings(RunSettings):
     data: DataSettings
     target: OneOrMany[str | None]
     positive: OneOrMany[str]
-    segmenter: Annotated[MonaiSettings | ManualMasks, Field(discriminator="name")]
+    segmenter: SegmenterSettings
     features: FeatureSettings
     deep: Annotated[CnnSettings | PretrainedSettings | Off, Field(discriminator="name")]
     groups: dict[Literal["only", "without"], OneOrMany[str]]
@@ -171,6 +179,7 @@ class TrainSettings(RunSettings):
 class ExtractSettings(TrainSettings):
     checkpoint: UserPath | None
     input: UserPath | None
+    dicom_seg: bool
 
 
 @dataclass(frozen=True)
@@ -183,6 +192,8 @@ class PredictSettings(RunSettings):
     checkpoint: UserPath | None
     input: UserPath | None
     use_masks: bool
+    dicom_seg: bool
+    coverage: Annotated[float, Gt(0), Lt(1)]
     data: Choices
     explain: Explain
 

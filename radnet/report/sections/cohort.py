@@ -47,7 +47,7 @@ def cohort(results: Results) -> Iterator[Block]:
 
 def segmentation(results: Results) -> Iterator[Block]:
     if results.methods.protocol:
-        yield results.methods.segmentation()
+        yield results.methods.segmenter
     if not len(dice := results.dice):
         return
     parts = results.tables["cases"].set_index("case_id")["split"]

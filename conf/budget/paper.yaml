@@ -1,0 +1,3 @@
+# What an experiment's paper spent, which can be hours. The run first prints an estimate.
+name: paper
+effort: 1
