@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -123,6 +125,35 @@ def test_paths_are_relative_to_the_table_and_may_carry_a_choice(tmp_path):
     assert (cases["a"].mask.path.name, cases["a"].mask.choice) == ("rt.dcm", "GTV-1")
     assert [source.path.name for source in cases["a"].other_masks] == ["b.nii"]
     assert cases["b"].mask is None
+
+
+def test_a_point_is_three_numbers_or_that_cases_problem(tmp_path):
+    content = "case_id;ct;Point X;point_y;point_z;age\na;x;-1,5;2;3;1\nb;x;;;;2\n"
+    content += "c;x;1;;3;3\nd;x;L;P;S;4\n"
+    sheet = read_sheet(saved(tmp_path, content))
+    a, b, c, d = read_cohort(sheet, CT, {}).cases.values()
+    assert (a.point, a.problem, b.point, b.problem) == ((-1.5, 2, 3), None, None, None)
+    assert "line 4: the point has no point_y" in c.problem
+    assert "line 5: point_z is 'S'" in d.problem
+    assert choose_predictors(sheet, None, [], [], []) == {"age": True}
+
+
+def test_a_partial_cohort_needs_one_image_for_each_case(tmp_path):
+    three = replace(CT, channels=dict.fromkeys(("t1", "t1c", "t2"), "mr"), reference="t1c")
+    sheet = read_sheet(saved(tmp_path, "case_id,t2,t1c\na,x,y\nb,x,\nc,NA,\n"))
+    a, b, c = read_cohort(sheet, three, {}, partial=True).cases.values()
+    assert [(list(case.images), case.problem) for case in (a, b)] == [
+        (["t1c", "t2"], None),
+        (["t2"], None),
+    ]
+    assert "no t1 or t1c or t2 image" in c.problem
+    with pytest.raises(InputError, match="no column 't1'"):
+        read_cohort(sheet, three, {})
+    with pytest.raises(InputError, match="no column 'ct'"):
+        read_cohort(sheet, CT, {}, partial=True)
+    assert "no t1c image" in read_cohort(sheet, three.keeping(a.images), {}).cases["b"].problem
+    assert three.keeping(["t2", "t1c"]).reference == "t1c"
+    assert three.keeping(["t2", "t1"]).reference == "t1"
 
 
 def test_the_real_table_with_spreadsheet_errors_stays_numeric(shared_data):

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+Point = tuple[float, float, float]
+
 
 @dataclass(frozen=True)
 class Source:
@@ -28,3 +30,5 @@ class Case:
     problem: str | None = None
     # Other readers' masks of the same lesion, from the columns mask_2, mask_3, ...
     other_masks: tuple[Source, ...] = ()
+    # In the lesion: (x, y, z) in mm, in the reference image's DICOM patient coordinates (LPS).
+    point: Point | None = None

@@ -1,8 +1,8 @@
 """What a study's images are: channels, the working grid, mask labels and regions."""
 
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
 
 from radnet.errors import InputError
 
@@ -82,6 +82,29 @@ class Protocol:
     def written_labels(self) -> tuple[int, ...]:
         """The one value that stands for each tissue inside radnet, outermost first."""
         return tuple(values[0] for values in self.labels.values())
+
+    def keeping(self, channels: Collection[str]) -> "Protocol":
+        """With only these channels, in its own order. The first stands in for a lost reference."""
+        kept = {name: modality for name, modality in self.channels.items() if name in channels}
+        if not kept or len(kept) < len(set(channels)):
+            raise ValueError(f"{list(channels)} are not some of {list(self.channels)}")
+        dropped = self.channels.keys() - kept.keys()
+        return replace(
+            self,
+            channels=kept,
+            reference=self.reference if self.reference in kept else next(iter(kept)),
+            choose={name: choice for name, choice in self.choose.items() if name not in dropped},
+        )
+
+    def shortfall(self, present: Collection[str], partial: bool = False) -> str | None:
+        """What is wrong with a case that has only these channels. `partial` asks for just one."""
+        missing = [name for name in self.channels if name not in present]
+        finding = f"there is no {' or '.join(missing)} image."
+        if len(missing) == len(self.channels):
+            return f"{finding} Add one, or leave the case out."
+        if missing and not partial:
+            return f"{finding} Add it, or use a data preset without it."
+        return None
 
     def region_labels(self, region: str) -> tuple[int, ...]:
         return tuple(self.labels[tissue][0] for tissue in self.regions[region])

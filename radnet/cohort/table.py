@@ -5,15 +5,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
-from radnet.cohort.case import Case, Source
+from radnet.cohort.case import Case, Point, Source
 from radnet.cohort.protocol import Protocol
 from radnet.cohort.sheet import Sheet, fold
 from radnet.cohort.values import NumberReader, as_categories
 from radnet.errors import InputError
 
-RESERVED = ("case_id", "patient_id", "site", "split", "mask")
+POINT = ("point_x", "point_y", "point_z")
+RESERVED = ("case_id", "patient_id", "site", "split", "mask", *POINT)
 
 
 @dataclass(frozen=True)
@@ -57,16 +59,21 @@ class Cohort:
 
 
 def read_cohort(
-    sheet: Sheet, protocol: Protocol | None, predictors: Mapping[str, bool], strict: bool = True
+    sheet: Sheet,
+    protocol: Protocol | None,
+    predictors: Mapping[str, bool],
+    strict: bool = True,
+    partial: bool = False,
 ) -> Cohort:
     """Read the cases and the named predictors, each as numbers (True) or categories (False).
 
     Unless it is `strict`, text among numbers is a problem of its case and not of the table.
+    With `partial`, a case needs only one of the channels, and so does the table.
     """
     ids = _case_ids(sheet)
     bad_lines: dict[int, str] = {}
     values = read_columns(sheet, predictors, None if strict else bad_lines)
-    cases = _cases(sheet, ids, protocol)
+    cases = _cases(sheet, ids, protocol, partial)
     for line, problem in bad_lines.items():
         case_id = ids[sheet.cells.index.get_loc(line)]
         cases[case_id] = replace(cases[case_id], problem=problem)
@@ -167,18 +174,22 @@ def _splits(sheet: Sheet, ids: pd.Index) -> pd.Series | None:
     return splits.map(lambda name: usual.get(fold(name), name), na_action="ignore").set_axis(ids)
 
 
-def _cases(sheet: Sheet, ids: pd.Index, protocol: Protocol | None) -> dict[str, Case]:
+def _cases(
+    sheet: Sheet, ids: pd.Index, protocol: Protocol | None, partial: bool
+) -> dict[str, Case]:
     if protocol is None:
         return {case_id: Case(case_id, {}) for case_id in ids}
-    columns = {name: sheet.require(name, "a channel's images") for name in protocol.channels}
+    listed = [name for name in protocol.channels if sheet.find(name)] if partial else []
+    columns = {c: sheet.require(c, "a channel's images") for c in listed or protocol.channels}
     if mask := sheet.find("mask"):
         columns["mask"] = mask
     readers = [name for name in sheet.cells if re.fullmatch(r"mask[ _]?\d+", fold(name))]
     columns |= {name: name for name in readers}
     cells = sheet.cells[list(columns.values())]
     filled = cells.apply(as_categories).notna().to_numpy()
+    points, bad_points = _points(sheet)
     cases = {}
-    for case_id, row, present in zip(ids, cells.to_numpy(), filled, strict=True):
+    for case_id, line, row, present in zip(ids, cells.index, cells.to_numpy(), filled, strict=True):
         sources = {
             name: _source(cell, sheet.folder)
             for name, cell, given in zip(columns, row, present, strict=True)
@@ -186,8 +197,25 @@ def _cases(sheet: Sheet, ids: pd.Index, protocol: Protocol | None) -> dict[str, 
         }
         mask_source = sources.pop("mask", None)
         others = tuple(sources.pop(name) for name in readers if name in sources)
-        cases[case_id] = Case(case_id, sources, mask_source, other_masks=others)
+        problem = protocol.shortfall(sources, partial) or bad_points.get(line)
+        cases[case_id] = Case(case_id, sources, mask_source, problem, others, points.get(line))
     return cases
+
+
+def _points(sheet: Sheet) -> tuple[dict[int, Point], dict[int, str]]:
+    """By line: the points, and what is wrong with those that cannot be used."""
+    problems: dict[int, str] = {}
+    numbers = NumberReader(sheet, problems)
+    given = {name: numbers.read(column) for name in POINT if (column := sheet.find(name))}
+    values = pd.DataFrame(given, sheet.cells.index, POINT, float).dropna(how="all")
+    points = {}
+    for line, (x, y, z) in zip(values.index, values.to_numpy().tolist(), strict=True):
+        if empty := [name for name, at in zip(POINT, (x, y, z), strict=True) if np.isnan(at)]:
+            finding = f"{sheet.name} line {line}: the point has no {' or '.join(empty)}."
+            problems.setdefault(line, f"{finding} Give all three coordinates, or none.")
+        else:
+            points[line] = (x, y, z)
+    return points, problems
 
 
 def _source(cell: str, folder: Path) -> Source:

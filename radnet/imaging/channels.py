@@ -19,8 +19,6 @@ from radnet.imaging.volume import Volume
 def read_channel(
     images: Mapping[str, Source], channel: str, protocol: Protocol, reader: Reader
 ) -> Volume:
-    if channel not in images:
-        raise CaseError(f"there is no {channel} image. Add it, or use a preset without {channel}.")
     source, modality = images[channel], protocol.channels[channel]
     volume = reader.channel(source, channel, modality, protocol.choose.get(channel))
     # Skull stripping and registration look at each channel at 1 mm or coarser.

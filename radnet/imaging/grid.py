@@ -79,9 +79,12 @@ class Grid:
         indices = itertools.product(*((-0.5, n - 0.5) for n in self.size))
         return apply(self.affine, np.array(list(indices)))
 
-    def positions(self, where: BoolArray, step: int = 1) -> FloatArray:
-        """Positions of the true voxels, among every `step`th along each axis."""
-        return apply(self.affine, np.argwhere(where[::step, ::step, ::step])[:, ::-1] * step)
+    def positions(self, where: NDArray[Any], step: int = 1) -> FloatArray:
+        """Positions of the voxels that are not zero, among every `step`th along each axis."""
+        where = where[::step, ::step, ::step]
+        box = bounding_box(where)
+        index = np.argwhere(where[box]) + [part.start for part in box]
+        return apply(self.affine, index[:, ::-1] * step)
 
     def contains(self, points: FloatArray) -> BoolArray:
         index = apply(np.linalg.inv(self.affine), points)
@@ -119,6 +122,17 @@ class Grid:
         start = np.array([[part.start for part in box[::-1]]])
         size = tuple(int(part.stop - part.start) for part in box[::-1])
         return replace(self, size=size, origin=tuple(apply(self.affine, start)[0].tolist()))
+
+    def clipped(self, box: tuple[slice, ...]) -> tuple[slice, ...]:
+        """The part of a box that is on this grid, which may be empty."""
+        ends = ((max(b.start, 0), min(b.stop, n)) for b, n in zip(box, self.shape, strict=True))
+        return tuple(slice(low, max(low, high)) for low, high in ends)
+
+    def box_covering(self, other: "Grid") -> tuple[slice, ...]:
+        """The part of this grid that another overlaps, with the neighbours to interpolate from."""
+        corners = apply(np.linalg.inv(self.affine), other.corners())[:, ::-1]
+        low, high = np.floor(corners.min(axis=0)), np.ceil(corners.max(axis=0)) + 1
+        return self.clipped(tuple(map(slice, low.astype(int), high.astype(int))))
 
     def upright(self, spacing: float) -> "Grid":
         """The isotropic grid that covers this one, with the same centre.
@@ -225,6 +239,27 @@ def resample(
     return sitk.GetArrayFromImage(image).astype(array.dtype, copy=False)
 
 
+def resample_part(
+    array: NDArray[Any],
+    source: Grid,
+    target: Grid,
+    transform: FloatArray | None = None,
+    *,
+    labels: bool = False,
+    fill: float = 0,
+) -> NDArray[Any]:
+    """As `resample`, in a time that depends only on where the two grids overlap."""
+    result = np.zeros(target.shape, array.dtype)
+    if fill:
+        result[:] = fill
+    taken = source.box_covering(target.moved(transform))
+    put = target.moved(transform).box_covering(source)
+    if array[taken].size and result[put].size:
+        grids = source.cropped(taken), target.cropped(put)
+        result[put] = resample(array[taken], *grids, transform, labels=labels, fill=fill)
+    return result
+
+
 def _copied(
     array: NDArray[Any], index_map: NDArray[Any], target: Grid, fill: float
 ) -> NDArray[Any]:
@@ -246,11 +281,18 @@ def _copied(
     return result
 
 
-def bounding_box(where: BoolArray, margin: int = 0) -> tuple[slice, ...]:
-    """The box around the true voxels, grown by `margin` as far as the array reaches."""
-    plane = np.asarray(where.any(axis=0))
-    lines = (where.any(axis=(1, 2)), plane.any(axis=1), plane.any(axis=0))
-    found = [np.flatnonzero(line) for line in lines]
+def bounding_box(where: NDArray[Any], margin: int = 0) -> tuple[slice, ...]:
+    """The box around the voxels that are not zero, grown by `margin` as far as the array reaches.
+
+    It is empty if there are none.
+    """
+    # On bytes, max is vectorised and any is not.
+    reduce = np.max if where.dtype == np.uint8 else np.any
+    slices = np.flatnonzero(reduce(where, axis=(1, 2)))
+    if not slices.size:
+        return (slice(0, 0),) * 3
+    plane = reduce(where[slices[0] : slices[-1] + 1], axis=0)
+    found = [slices, np.flatnonzero(plane.any(axis=1)), np.flatnonzero(plane.any(axis=0))]
     return tuple(
         slice(max(int(at[0]) - margin, 0), min(int(at[-1]) + 1 + margin, n))
         for at, n in zip(found, where.shape, strict=True)

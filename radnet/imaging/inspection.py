@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from radnet.arrays import FloatArray
-from radnet.cohort.case import Case, Source
+from radnet.cohort.case import Case, Point, Source
 from radnet.cohort.protocol import Protocol
 from radnet.errors import CaseError, collecting
 from radnet.imaging import quality
@@ -16,6 +16,7 @@ from radnet.imaging.check import Check
 from radnet.imaging.grid import Grid, apply, bounding_box, resample
 from radnet.imaging.intensity import blank_value
 from radnet.imaging.labels import labels_on_reference, mask_problems, outside_brain
+from radnet.imaging.point import box_around, refuse_mask_outside, refuse_point_outside, voxel_of
 from radnet.imaging.reading import Reader
 from radnet.imaging.scan import Placement
 from radnet.imaging.volume import Volume
@@ -37,10 +38,11 @@ class Inspection:
 
 def inspect_case(case: Case, protocol: Protocol) -> Inspection:
     """Every problem that can be found in a case's images and mask. It raises for none of them."""
-    problems = [case.problem] if case.problem else []
+    problem = case.problem or protocol.shortfall(case.images)
+    problems = [problem] if problem else []
     reader, volumes, checks = Reader(), {}, []
     for name, modality in protocol.channels.items():
-        if name in case.images or not case.problem:
+        if name in case.images:
             with collecting(CaseError, problems):
                 volumes[name] = read_channel(case.images, name, protocol, reader)
                 checks += quality.image_checks(volumes[name], name, modality)
@@ -64,7 +66,14 @@ def inspect_case(case: Case, protocol: Protocol) -> Inspection:
         with collecting(CaseError, problems):
             labels, found = _labels(case.mask, volumes, protocol, reader)
             notes += [f"mask: {note}" for note in found]
-    thumbnail = _thumbnail(reference, labels)
+    if case.point:
+        with collecting(CaseError, problems):
+            refuse_point_outside(case.point, reference.grid, protocol.reference)
+            whole = reference.grid.upright(protocol.spacing)
+            box = whole.cropped(box_around(voxel_of(case.point, whole), whole))
+            if case.mask:
+                refuse_mask_outside(labels, reference.grid.unsheared(), box, case.mask.path.name)
+    thumbnail = _thumbnail(reference, labels, case.point)
     return Inspection(tuple(problems), tuple(notes), tuple(checks), acquisition, thumbnail)
 
 
@@ -94,7 +103,7 @@ def _acquisition(volume: Volume) -> dict[str, float | str]:
 
 
 def _thumbnail(
-    reference: Volume, labels: NDArray[np.uint8]
+    reference: Volume, labels: NDArray[np.uint8], point: Point | None
 ) -> tuple[FloatArray, NDArray[np.uint8]]:
     grid = reference.grid.unsheared()
     upright = grid.upright(1.0)
@@ -102,9 +111,9 @@ def _thumbnail(
     upright = grid.upright(pixel)
     # The file's own axis that is nearest to the body's, counted as in its (z, y, x) array.
     axis = 2 - int(np.abs(upright.axes[:, 2] @ grid.axes).argmax())
-    index = (np.array(labels.shape) - 1) / 2
+    index = np.array(voxel_of(point, grid)) if point else (np.array(labels.shape) - 1) / 2
     if labels.any():
-        box = bounding_box(labels != 0)
+        box = bounding_box(labels)
         areas = np.count_nonzero(labels[box], axis=tuple({0, 1, 2} - {axis}))
         index[axis] = box[axis].start + areas.argmax()
     affine = upright.affine

@@ -1,6 +1,6 @@
 """Voxel values: gaps, the foreground, and z-scores."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import ndimage
@@ -82,12 +82,35 @@ def tissue_threshold(array: FloatArray) -> float:
     return float(low + 0.1 * (high - low))
 
 
-def z_scored(array: FloatArray, within: BoolArray, channel: str) -> FloatArray:
-    values = array[within]
-    spread = values.std(dtype=np.float64) if values.size else 0.0
-    if spread == 0:
-        raise CaseError(
-            f"{channel} is constant or empty over the anatomy. Check that it is an image of this "
-            "patient, and not a mask."
-        )
-    return (array - np.float32(values.mean(dtype=np.float64))) / np.float32(spread)
+@dataclass(frozen=True)
+class Scale:
+    """The mean and standard deviation of an MRI channel's anatomy."""
+
+    mean: float
+    deviation: float
+
+    @classmethod
+    def of(cls, values: FloatArray, channel: str) -> "Scale":
+        spread = values.std(dtype=np.float64) if values.size else 0.0
+        if spread == 0:
+            raise CaseError(
+                f"{channel} is constant or empty over the anatomy. Check that it is an image of "
+                "this patient, and not a mask."
+            )
+        return cls(float(np.float32(values.mean(dtype=np.float64))), float(np.float32(spread)))
+
+    def z_scored(self, array: FloatArray) -> FloatArray:
+        return (array - np.float32(self.mean)) / np.float32(self.deviation)
+
+    def undone(self, scores: FloatArray) -> FloatArray:
+        """The values that had these z-scores. The blank around the anatomy stays 0."""
+        # A voxel that equals the mean is 0 too, but is enclosed.
+        imaged = filled(scores != 0)
+        offsets = scores[imaged].astype(np.float64) * self.deviation
+        values = offsets + self.mean
+        # A whole number that came back a hair too low would fall in the grey level below.
+        whole = np.rint(values)
+        noise = 2 * np.finfo(np.float32).eps * np.abs(offsets)
+        result = np.zeros_like(scores)
+        result[imaged] = np.where(np.abs(values - whole) <= noise, whole, values)
+        return result

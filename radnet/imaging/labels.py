@@ -13,7 +13,8 @@ from radnet.cohort.case import Source
 from radnet.cohort.protocol import Protocol
 from radnet.errors import CaseError
 from radnet.imaging.dicom.structures import Structures
-from radnet.imaging.grid import Grid, apply, bounding_box, resample
+from radnet.imaging.grid import Grid, bounding_box, resample
+from radnet.imaging.point import box_around, refuse_mask_outside
 from radnet.imaging.reading import Reader, is_image_file, read_file, reading
 from radnet.imaging.scan import Placement, Scan, move_labels
 from radnet.imaging.tissues import chosen_structures, label_map
@@ -28,6 +29,10 @@ def read_labels(
 ) -> tuple[sitk.Image, tuple[str, ...]]:
     """An image file, RTSTRUCT or SEG as the protocol's written labels, and notes."""
     labels, notes = labels_on_reference(source, scan.placements, protocol, Reader())
+    if scan.point:
+        box = scan.grid.cropped(box_around(scan.point, scan.grid))
+        to_reference = scan.placements[scan.reference].transform
+        refuse_mask_outside(labels, scan.user_grid, box.moved(to_reference), source.path.name)
     if protocol.brain and protocol.brain.strip_skull and labels.any():
         notes += _within_brain(labels, scan, source.path.name)
     return scan.user_grid.image(labels), tuple(f"mask: {note}" for note in notes)
@@ -129,7 +134,7 @@ def _channel_with_series(drawn: Provenance, placements: Mapping[str, Placement],
 
 
 def _within_image(pieces: list[Volume], image: Grid, name: str) -> list[str]:
-    inside = np.concatenate([image.contains(p.grid.positions(p.array != 0)) for p in pieces])
+    inside = np.concatenate([image.contains(p.grid.positions(p.array)) for p in pieces])
     outside = 1 - inside.mean()
     if outside > MAX_SHARE_OUTSIDE:
         found = "does not overlap" if outside == 1 else f"lies {outside:.0%} outside"
@@ -144,13 +149,9 @@ def _within_image(pieces: list[Volume], image: Grid, name: str) -> list[str]:
 
 def _painted(pieces: list[Volume], target: Grid, transform: FloatArray) -> NDArray[np.uint8]:
     labels = np.zeros(target.shape, np.uint8)
-    to_index = np.linalg.inv(transform @ target.affine)
     for piece in pieces:
-        corners = apply(to_index, piece.grid.corners())[:, ::-1]
-        low = np.maximum(np.floor(corners.min(axis=0)), 0).astype(int)
-        high = np.minimum(np.ceil(corners.max(axis=0)) + 1, target.shape).astype(int)
-        if (low < high).all():
-            box = tuple(map(slice, low, high))
+        box = target.moved(transform).box_covering(piece.grid)
+        if labels[box].size:
             part = resample(piece.array, piece.grid, target.cropped(box), transform, labels=True)
             np.copyto(labels[box], part, where=part != 0)
     if labels.any():
@@ -161,7 +162,7 @@ def _painted(pieces: list[Volume], target: Grid, transform: FloatArray) -> NDArr
 
 def _within_brain(labels: NDArray[np.uint8], scan: Scan, name: str) -> list[str]:
     """Stripping sets voxels to 0, so a lesion's features there would be those of nothing."""
-    box = bounding_box(labels != 0)
+    box = bounding_box(labels)
     reference = sitk.GetArrayViewFromImage(scan.channels[scan.reference])
     back = np.linalg.inv(scan.placements[scan.reference].transform)
     under = resample(reference, scan.grid, scan.user_grid.cropped(box), back, labels=True)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from radnet.arrays import BoolArray, FloatArray
 from radnet.imaging.check import Check
 from radnet.imaging.grid import Grid
+from radnet.imaging.intensity import Scale
 
 
 @dataclass
@@ -16,3 +17,4 @@ class Layout:
     brain: BoolArray | None = None
     notes: list[str] = field(default_factory=list)
     checks: list[Check] = field(default_factory=list)
+    scales: dict[str, Scale] = field(default_factory=dict)

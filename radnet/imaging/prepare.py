@@ -1,11 +1,12 @@
 """From a case's sources to its scan."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
 from radnet.arrays import BoolArray, FloatArray
-from radnet.cohort.case import Source
+from radnet.cohort.case import Point, Source
 from radnet.cohort.protocol import BrainSteps, Protocol
 from radnet.errors import CaseError
 from radnet.imaging import intensity, quality
@@ -13,8 +14,9 @@ from radnet.imaging.brain.bias import bias_corrected
 from radnet.imaging.brain.quality import sequence_checks
 from radnet.imaging.brain.study import brain_layout
 from radnet.imaging.channels import overlap_check, read_channel, refuse_copies, study_checks
-from radnet.imaging.grid import resample
+from radnet.imaging.grid import Grid, resample
 from radnet.imaging.layout import Layout
+from radnet.imaging.point import BOX_MM, box_around, refuse_point_outside, voxel_of
 from radnet.imaging.reading import Reader
 from radnet.imaging.scan import Placement, Scan
 from radnet.imaging.volume import Volume
@@ -25,52 +27,95 @@ VERSION = 5
 MIN_BRAIN_COVERAGE = 0.95
 
 
-def prepare_scan(images: Mapping[str, Source], protocol: Protocol) -> Scan:
-    """Read a case's channels, and interpolate each once onto the working grid."""
-    if missing := [name for name in protocol.channels if name not in images]:
-        raise CaseError(
-            f"there is no {' or '.join(missing)} image. Add it, or use a data preset without it."
-        )
+def prepare_scan(
+    images: Mapping[str, Source], protocol: Protocol, point: Point | None = None
+) -> Scan:
+    """Read a case's channels, and interpolate each once onto the working grid.
+
+    With a point, the scan is a box around it, whose voxels are those of the whole scan.
+    """
+    if problem := protocol.shortfall(images):
+        raise CaseError(problem)
     reader = Reader()
     volumes = {name: read_channel(images, name, protocol, reader) for name in protocol.channels}
     refuse_copies(volumes)
+    if point:
+        refuse_point_outside(point, volumes[protocol.reference].grid, protocol.reference)
     checks = study_checks(volumes)
     for name, volume in volumes.items():
         checks += quality.image_checks(volume, name, protocol.channels[name])
 
     if protocol.brain:
         layout = brain_layout(volumes, protocol, protocol.brain)
-        arrays = _brain_channels(volumes, protocol, protocol.brain, layout)
     else:
-        grid = volumes[protocol.reference].grid.upright(protocol.spacing)
-        layout = Layout(grid, {name: np.eye(4) for name in volumes})
-        arrays = _body_channels(volumes, protocol, layout)
+        whole = volumes[protocol.reference].grid.upright(protocol.spacing)
+        layout = Layout(whole, {name: np.eye(4) for name in volumes})
+    to_reference = layout.transforms[protocol.reference]
+    grid = _box(point, to_reference, layout) if point else layout.grid
+    if protocol.brain:
+        arrays = _brain_channels(volumes, protocol, protocol.brain, layout)
+        arrays = {name: _cut(array, layout.grid, grid) for name, array in arrays.items()}
+    else:
+        arrays = _body_channels(volumes, protocol, layout, grid)
     notes = [f"{name}: {note}" for name, volume in volumes.items() for note in volume.notes]
     return Scan(
-        {name: layout.grid.image(arrays.pop(name)) for name in protocol.channels},
+        {name: grid.image(arrays.pop(name)) for name in protocol.channels},
         protocol.reference,
         {c: Placement(v.grid, layout.transforms[c], v.provenance) for c, v in volumes.items()},
         (*notes, *layout.notes),
         (*checks, *layout.checks),
+        voxel_of(point, grid, to_reference) if point else None,
+        layout.scales,
     )
 
 
+def _box(point: Point, to_reference: FloatArray, layout: Layout) -> Grid:
+    whole = layout.grid
+    if not whole.moved(to_reference).contains(np.array([point]))[0] and layout.brain is not None:
+        raise CaseError("the point is outside the brain. Move it into the lesion, or leave it out.")
+    layout.notes.append(f"kept a box of {BOX_MM:g} mm around the point")
+    return whole.cropped(whole.clipped(box_around(voxel_of(point, whole, to_reference), whole)))
+
+
+def _cut(array: FloatArray, whole: Grid, box: Grid) -> FloatArray:
+    return array if box == whole else resample(array, whole, box)
+
+
 def _body_channels(
-    volumes: Mapping[str, Volume], protocol: Protocol, layout: Layout
+    volumes: Mapping[str, Volume], protocol: Protocol, layout: Layout, box: Grid
 ) -> dict[str, FloatArray]:
     layout.checks += [
         overlap_check(volumes, c, protocol) for c in volumes if c != protocol.reference
     ]
     arrays = {}
     for name, volume in volumes.items():
-        arrays[name] = _on_grid(volume, name, protocol.channels[name], layout)
-        if protocol.channels[name] == "mr":
-            arrays[name] = _z_scored_in_foreground(arrays[name], volume, name, layout)
+        modality = protocol.channels[name]
+        if modality == "mr":
+            # Over the whole anatomy, so that the z-scores do not depend on the point.
+            scores = _z_scored_in_foreground(volume, name, layout)
+            arrays[name] = _cut(scores, layout.grid, box)
+        else:
+            part = volume if box == layout.grid else _part_under(volume, box)
+            arrays[name] = _on_grid(part, name, modality, replace(layout, grid=box))
     first = {modality: name for name, modality in reversed(list(protocol.channels.items()))}
     if "pet" in first and "ct" in first:
         pet, ct = arrays[first["pet"]], arrays[first["ct"]]
-        layout.checks.append(quality.pet_alignment(pet, ct, layout.grid, first["pet"]))
+        if box != layout.grid:
+            # The check needs the body's outline, which a box does not hold.
+            box = layout.grid.upright(4.0)
+            pet, ct = (
+                resample(v.array, v.grid, box, fill=intensity.background_value(modality))
+                for modality, v in ((m, volumes[first[m]]) for m in ("pet", "ct"))
+            )
+        layout.checks.append(quality.pet_alignment(pet, ct, box, first["pet"]))
     return arrays
+
+
+def _part_under(volume: Volume, box: Grid) -> Volume:
+    part = volume.grid.box_covering(box)
+    if not volume.array[part].size:
+        return volume
+    return replace(volume, array=volume.array[part], grid=volume.grid.cropped(part))
 
 
 def _brain_channels(
@@ -91,7 +136,8 @@ def _brain_channels(
         if steps.n4 and within.any():
             sequences[name] = bias_corrected(sequences[name], within, layout.grid)
             layout.notes.append(f"{name}: bias field corrected by N4")
-        arrays[name] = intensity.z_scored(sequences[name], within, name)
+        layout.scales[name] = intensity.Scale.of(sequences[name][within], name)
+        arrays[name] = layout.scales[name].z_scored(sequences[name])
         arrays[name][~(within if steps.strip_skull else imaged)] = 0
     layout.checks += sequence_checks(sequences, in_all, layout.grid)
     return arrays
@@ -129,13 +175,13 @@ def _imaged(
     return shown if complete else intensity.filled(shown)
 
 
-def _z_scored_in_foreground(
-    array: FloatArray, volume: Volume, name: str, layout: Layout
-) -> FloatArray:
+def _z_scored_in_foreground(volume: Volume, name: str, layout: Layout) -> FloatArray:
+    array = _on_grid(volume, name, "mr", layout)
     imaged = _imaged(volume, name, layout)
     tissue = imaged & intensity.filled(array > intensity.tissue_threshold(volume.array))
     # What is left of a masked image is all anatomy, unless much of it is air.
     masked = intensity.blank_value(volume.array) is not None and tissue.sum() > 0.8 * imaged.sum()
-    result = intensity.z_scored(array, imaged if masked else tissue, name)
+    layout.scales[name] = intensity.Scale.of(array[imaged if masked else tissue], name)
+    result = layout.scales[name].z_scored(array)
     result[~imaged] = 0
     return result

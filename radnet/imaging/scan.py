@@ -1,7 +1,7 @@
 """A case's channels on one grid, and the way back to the user's own."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
@@ -10,8 +10,10 @@ import SimpleITK as sitk
 from numpy.typing import NDArray
 
 from radnet.arrays import FloatArray
+from radnet.cohort.case import Point
 from radnet.imaging.check import Check
-from radnet.imaging.grid import Grid, apply, resample
+from radnet.imaging.grid import Grid, apply, bounding_box, resample_part
+from radnet.imaging.intensity import Scale
 from radnet.imaging.volume import OWN_LABELS, Provenance
 
 
@@ -34,6 +36,10 @@ class Scan:
     placements: dict[str, Placement]
     notes: tuple[str, ...] = ()
     checks: tuple[Check, ...] = ()
+    # The table's point, as a (z, y, x) position in voxels, which need not be whole numbers.
+    point: Point | None = None
+    # What each MRI channel was z-scored with.
+    scales: dict[str, Scale] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         for name, image in self.channels.items():
@@ -53,6 +59,13 @@ class Scan:
         """Indexed (channel, z, y, x)."""
         return np.stack([sitk.GetArrayViewFromImage(image) for image in self.channels.values()])
 
+    def unscaled(self, name: str) -> sitk.Image:
+        """A channel on the scanner's own scale, which for CT and PET is the channel itself."""
+        image = self.channels[name]
+        if name not in self.scales:
+            return image
+        return self.like(self.scales[name].undone(sitk.GetArrayViewFromImage(image)))
+
     def like(self, array_zyx: NDArray[Any]) -> sitk.Image:
         """An array as an image on the working grid."""
         return self.grid.image(array_zyx)
@@ -63,7 +76,7 @@ class Scan:
         if not labels and array.dtype.kind != "f":
             array = array.astype(np.float32)
         back = np.linalg.inv(self.placements[self.reference].transform)
-        move = move_labels if labels else resample
+        move = move_labels if labels else resample_part
         result = self.user_grid.image(move(array, Grid.of(image), self.user_grid, back))
         if labels:
             result.SetMetaData("ITK_FileNotes", OWN_LABELS)
@@ -91,6 +104,8 @@ class Scan:
             },
             "notes": self.notes,
             "checks": [asdict(check) for check in self.checks],
+            "point": self.point,
+            "scales": {name: asdict(scale) for name, scale in self.scales.items()},
         }
         (folder / "scan.json").write_text(json.dumps(description), encoding="utf-8")
 
@@ -113,20 +128,24 @@ class Scan:
         }
         checks = tuple(Check(**check) for check in description["checks"])
         notes = tuple(description["notes"])
-        return cls(channels, description["reference"], placements, notes, checks)
+        point = tuple(at) if (at := description.get("point")) else None
+        scales = {name: Scale(**scale) for name, scale in description.get("scales", {}).items()}
+        return cls(channels, description["reference"], placements, notes, checks, point, scales)
 
 
 def move_labels(
     array: NDArray[Any], source: Grid, target: Grid, transform: FloatArray | None = None
 ) -> NDArray[Any]:
     """Nearest-neighbour resampling, in which a lesion smaller than a target voxel keeps one."""
-    result = resample(array, source, target, transform, labels=True)
-    if result.any() or not array.any():
+    box = bounding_box(array)
+    array, source = array[box], source.cropped(box)
+    result = resample_part(array, source, target, transform, labels=True)
+    moved = target.moved(transform)
+    if not array.size or result[moved.box_covering(source)].any():
         return result
     where = array != 0
     points = source.positions(where)
     middle = np.linalg.norm(points - points.mean(axis=0), axis=1).argmin()
-    moved = target.moved(transform)
     index = np.round(apply(np.linalg.inv(moved.affine), points[middle])).astype(int)
     if ((index >= 0) & (index < target.size)).all():
         result[tuple(index[::-1])] = array[where][middle]

@@ -1,5 +1,8 @@
 """Raw brain MRI: registration, skull stripping, N4 and the atlas."""
 
+import itertools
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import SimpleITK as sitk
@@ -160,3 +163,25 @@ def test_the_atlas_undoes_a_move_and_masks_come_back(patient, shared_data, tmp_p
     assert "atlas_overlap" in failed(half)
     with pytest.raises(InputError, match=r"data\.brain\.atlas"):
         prepare_scan(sources, glioma_protocol(["t1"], atlas=str(tmp_path / "none.nii")))
+
+
+def test_any_subset_of_the_sequences_is_prepared(patient, tmp_path):
+    sources = {
+        name: saved(sitk.ReadImage(source.path)[::3, ::3, ::3], tmp_path / f"{name}.nii")
+        for name, source in glioma_sources(patient).items()
+    }
+    whole = replace(glioma_protocol(), spacing=3.0)
+    expected = prepare_scan(sources, whole).channels
+    for kept in (c for count in (1, 2, 3) for c in itertools.combinations(sources, count)):
+        scan = prepare_scan({name: sources[name] for name in kept}, whole.keeping(kept))
+        assert tuple(scan.channels) == kept
+        for name, image in scan.channels.items():
+            assert np.abs(voxels(sitk.Resample(expected[name], image) - image)).mean() < 0.01
+
+
+def test_a_head_without_a_t1_is_stripped_and_marked(raw, patient):
+    sources, moves, _ = raw
+    scan = prepare_scan(sources, glioma_protocol().keeping(["t2", "flair"]))
+    brain = displaced(sitk.ReadImage(glioma_sources(patient)["t2"].path), moves["t2"])
+    assert dice(scan.array()[0], voxels(sitk.Resample(brain, scan.channels["t2"]))) > 0.85
+    assert "stripped_on_t1" in failed(scan)

@@ -177,3 +177,19 @@ def test_an_ambiguous_dicom_patient_lists_its_candidates(tmp_path):
     assert "2 (MR 'T1_AX_POST_GAD', 8 slices), 9 (MR 'COR T1 +C', 8 slices)" in case.problem
     (case,) = find_cases(tmp_path, protocol(SEQUENCES, choose={"t1c": "COR"}))
     assert np.array_equal(voxels(read_image(case.images["t1c"])), pixels(9))
+
+
+def test_partial_cases_lack_channels_but_stay_unambiguous(tmp_path):
+    touch(tmp_path, "a/t1c.nii", "a/flair.nii", "b/t2.nii", "x/dwi.nii")
+    touch(tmp_path, "d/t1c.nii", "d/t1_post.nii", "d/t2.nii")
+    write(tmp_path / "e", series(pixels(), "MR", SeriesDescription="AX T2 FLAIR"))
+    write(
+        tmp_path / "f",
+        series(pixels(1), "MR", SeriesDescription="AX T2 FLAIR", StudyInstanceUID="1.2"),
+    )
+    cases = {c.case_id: c.problem or list(c.images) for c in find_cases(tmp_path, MR, partial=True)}
+    assert [cases[name] for name in "abef"] == [["t1c", "flair"], ["t2"], ["flair"], ["flair"]]
+    assert "no files could be t1c" in cases["x"]
+    assert cases["d"].startswith("2 files could be t1c")
+    (case,) = find_cases(tmp_path / "b", protocol(SEQUENCES, choose={"t1c": "gd"}), partial=True)
+    assert "no files are called 'gd'" in case.problem

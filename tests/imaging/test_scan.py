@@ -139,3 +139,23 @@ def test_a_saved_scan_loads_bit_for_bit_and_holds_no_path(ct, tmp_path):
     assert (loaded.grid, loaded.user_grid) == (scan.grid, scan.user_grid)
     assert (loaded.notes, loaded.checks) == (scan.notes, scan.checks)
     assert not any(b"Lovelace" in path.read_bytes() for path in (tmp_path / "kept").iterdir())
+
+
+@pytest.mark.parametrize("air", [0, 5])
+def test_unscaled_mri_has_the_scanners_whole_numbers_again(tmp_path, air):
+    random = np.random.default_rng(0)
+    array = random.integers(0, air + 1, (20, 20, 20)).astype(np.int16)
+    array[4:16, 4:16, 4:16] = random.integers(400, 3000, (12, 12, 12))
+    source = saved(sitk.GetImageFromArray(array), tmp_path / "a.nii")
+    prepare_scan({"t2": source}, protocol(["t2"])).save(tmp_path / "kept")
+    assert np.array_equal(voxels(Scan.load(tmp_path / "kept").unscaled("t2")), array)
+
+
+def test_unscaling_tells_a_voxel_at_the_mean_from_the_blank_and_leaves_ct_alone(ct, tmp_path):
+    array = np.pad(np.arange(100, 127, dtype=np.int16).reshape(3, 3, 3), 4)
+    source = saved(sitk.GetImageFromArray(array), tmp_path / "a.nii")
+    scan = prepare_scan({"t2": source}, protocol(["t2"]))
+    assert scan.array()[0, 5, 5, 5] == 0
+    assert np.array_equal(voxels(scan.unscaled("t2")), array)
+    scan = prepare_scan({"ct": saved(ct, tmp_path / "ct.nii")}, CT)
+    assert np.array_equal(voxels(scan.unscaled("ct")), scan.array()[0])

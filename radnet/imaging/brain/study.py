@@ -99,6 +99,9 @@ def brain_layout(volumes: Mapping[str, Volume], protocol: Protocol, steps: Brain
     layout = Layout(volumes[protocol.reference].grid.upright(protocol.spacing), {})
     layout.notes.append(f"{anchor}: {found}")
     layout.checks += mask_checks(head.brain, head.brain_grid, anchor)
+    if not head.came_stripped and not _is_t1(anchor, protocol):
+        finding = "gave the brain mask, by a network that knows only T1. Look at the stripping."
+        layout.checks.append(Check.at_least("stripped_on_t1", anchor, 0, 1, finding))
     from_anchor = {
         name: _registered(head, volume, name, anchor, layout)
         if steps.register and name != anchor
@@ -132,10 +135,14 @@ def brain_layout(volumes: Mapping[str, Volume], protocol: Protocol, steps: Brain
 
 def _anchor(volumes: Mapping[str, Volume], protocol: Protocol) -> str:
     """The channel that gives the brain mask: the reference, unless deepbet needs a T1."""
-    weighted = [c for c, m in protocol.channels.items() if channel_kind(c, m) in ("t1", "t1c")]
+    weighted = [channel for channel in protocol.channels if _is_t1(channel, protocol)]
     if not weighted or protocol.reference in weighted or is_stripped(volumes[protocol.reference]):
         return protocol.reference
     return min(weighted, key=lambda channel: max(volumes[channel].grid.spacing))
+
+
+def _is_t1(channel: str, protocol: Protocol) -> bool:
+    return channel_kind(channel, protocol.channels[channel]) in ("t1", "t1c")
 
 
 def _registered(head: _Head, volume: Volume, name: str, anchor: str, layout: Layout) -> FloatArray:

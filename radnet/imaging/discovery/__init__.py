@@ -14,19 +14,23 @@ from radnet.imaging.names import is_side_folder
 from radnet.imaging.reading import is_image_file, quiet
 
 
-def find_cases(folder: Path, protocol: Protocol) -> list[Case]:
-    """Every case under the folder. One that is ambiguous or incomplete has its `problem` set."""
+def find_cases(folder: Path, protocol: Protocol, partial: bool = False) -> list[Case]:
+    """Every case under the folder. One that is ambiguous or incomplete has its `problem` set.
+
+    With `partial`, a case needs only one of the channels.
+    """
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder. Give a patient's folder, or a folder of them.")
     folder = folder.absolute()
     files, oversized = _files(folder)
     images = [path for path in files if is_image_file(path)]
-    found = file_cases(folder, images, protocol)
+    found = file_cases(folder, images, protocol, partial)
     with quiet():
-        found += dicom_cases(folder, sorted(set(files) - set(images)), protocol)
+        found += dicom_cases(folder, sorted(set(files) - set(images)), protocol, partial)
     found += [(path, Case(path.name, {}, problem=why)) for path, why in oversized.items()]
     # A patient who has both DICOM and converted files is one case, from whichever is complete.
-    complete = {(home, case.case_id): case for home, case in found[::-1] if not case.problem}
+    fullest_last = sorted(found, key=lambda pair: -len(pair[1].images))[::-1]
+    complete = {(home, case.case_id): case for home, case in fullest_last if not case.problem}
     merged = {(home, c.case_id): complete.get((home, c.case_id), c) for home, c in found}
     found = [(home, case) for (home, _), case in merged.items()]
     if not found:

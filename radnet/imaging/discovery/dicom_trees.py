@@ -14,7 +14,9 @@ from radnet.imaging.dicom.catalogue import Series, candidates, catalogue_of, pic
 from radnet.imaging.dicom.series import split_choice
 
 
-def dicom_cases(root: Path, paths: Sequence[Path], protocol: Protocol) -> list[tuple[Path, Case]]:
+def dicom_cases(
+    root: Path, paths: Sequence[Path], protocol: Protocol, partial: bool
+) -> list[tuple[Path, Case]]:
     """Each case, with the folder that it is in."""
     parts: dict[str, list[Path]] = defaultdict(list)
     for path in paths:
@@ -27,12 +29,21 @@ def dicom_cases(root: Path, paths: Sequence[Path], protocol: Protocol) -> list[t
             # A cohort can have millions of slices, and choosing needs only a series' first header.
             series.frames = [series.first] * len(series.frames)
     cases = []
-    for home, found in _examinations(root, folders, protocol) if folders else ():
+    expected = _available(list(folders), protocol) if partial else protocol
+    for home, found in _examinations(root, folders, expected) if folders else ():
         parts_below = home.relative_to(root).parts
         own = [p for p in parts_below if not names.is_layout_folder(p, list(protocol.channels))]
         case_id = "_".join(own or parts_below) or root.name
-        cases.append((home, _case(case_id, home, found, protocol)))
+        wanted = _available(list(found), protocol) if partial else protocol
+        cases.append((home, _case(case_id, home, found, wanted)))
     return cases
+
+
+def _available(found: Sequence[Series], protocol: Protocol) -> Protocol:
+    """Without the channels that no series could be and no choice names, unless that is all."""
+    channels = protocol.channels.items()
+    kept = [c for c, modality in channels if c in protocol.choose or candidates(found, c, modality)]
+    return protocol.keeping(kept) if kept else protocol
 
 
 def _examinations(

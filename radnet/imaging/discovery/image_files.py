@@ -31,7 +31,9 @@ class _File:
     guessed: bool = False
 
 
-def file_cases(root: Path, paths: Sequence[Path], protocol: Protocol) -> list[tuple[Path, Case]]:
+def file_cases(
+    root: Path, paths: Sequence[Path], protocol: Protocol, partial: bool
+) -> list[tuple[Path, Case]]:
     """Each case, with the folder that it is in."""
     homes: dict[Path, list[_File]] = defaultdict(list)
     nnunet_order = cache(lambda folder: _nnunet_order(folder, protocol))
@@ -48,7 +50,7 @@ def file_cases(root: Path, paths: Sequence[Path], protocol: Protocol) -> list[tu
         groups = _patients(files, protocol)
         for identity, group in groups.items():
             case_id = _case_id(root, home, identity, alone=len(groups) == 1)
-            cases.append((home, _case(case_id, group, protocol)))
+            cases.append((home, _case(case_id, group, protocol, partial)))
     return cases
 
 
@@ -158,7 +160,8 @@ def _case_id(root: Path, home: Path, identity: str, *, alone: bool) -> str:
     return home.name if identity.startswith(home.name) else "_".join(folders)
 
 
-def _case(case_id: str, files: Sequence[_File], protocol: Protocol) -> Case:
+def _case(case_id: str, files: Sequence[_File], protocol: Protocol, partial: bool) -> Case:
+    optional = partial and any(file.channels for file in files)
     images, problems = {}, []
     for channel in protocol.channels:
         fitting = [file for file in files if channel in file.channels]
@@ -171,7 +174,7 @@ def _case(case_id: str, files: Sequence[_File], protocol: Protocol) -> Case:
                 fitting, finding = chosen, f"are called {choice!r}"
         if len(fitting) == 1:
             images[channel] = Source(fitting[0].path)
-        else:
+        elif fitting or choice is not None or not optional:
             listed = ", ".join(str(file.path.relative_to(file.home)) for file in fitting or files)
             problems.append(
                 f"{len(fitting) or 'no'} files {finding}. Choose among {listed} by part of the "
