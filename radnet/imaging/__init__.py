@@ -2,6 +2,7 @@
 
 from radnet.imaging.check import Check
 from radnet.imaging.discovery import find_cases
+from radnet.imaging.export import write_dicom_seg
 from radnet.imaging.inspection import Inspection, inspect_case
 from radnet.imaging.labels import read_labels
 from radnet.imaging.prepare import VERSION, prepare_scan
@@ -18,4 +19,5 @@ __all__ = [
     "prepare_scan",
     "read_image",
     "read_labels",
+    "write_dicom_seg",
 ]

@@ -16,10 +16,8 @@ from radnet.imaging.reading import Reader
 from radnet.imaging.volume import Volume
 
 
-def read_channel(
-    images: Mapping[str, Source], channel: str, protocol: Protocol, reader: Reader
-) -> Volume:
-    source, modality = images[channel], protocol.channels[channel]
+def read_channel(source: Source, channel: str, protocol: Protocol, reader: Reader) -> Volume:
+    modality = protocol.channels[channel]
     volume = reader.channel(source, channel, modality, protocol.choose.get(channel))
     # Skull stripping and registration look at each channel at 1 mm or coarser.
     for spacing in (protocol.spacing, 1.0) if protocol.brain else (protocol.spacing,):

@@ -1,6 +1,7 @@
-"""The files under a folder."""
+"""The files under a folder, or in a zip archive."""
 
 import os
+import zipfile
 from pathlib import Path
 
 from radnet.errors import CaseError
@@ -32,3 +33,29 @@ def files_under(folder: Path, *, recursive: bool = True) -> list[Path]:
                 "Give the folder of one patient or one series."
             )
     return [path for path in files if path.is_file()]
+
+
+def is_archive(path: Path) -> bool:
+    return path.suffix.lower() == ".zip" and path.is_file()
+
+
+def unpacked(archive: Path, into: Path) -> Path:
+    """A folder with the archive's name and its files. zipfile lets none of them leave it."""
+    with zipfile.ZipFile(archive) as opened:
+        members = opened.infolist()
+        size = sum(member.file_size for member in members)
+        if len(members) > limits.MAX_FILES or size > limits.MAX_UNPACKED_BYTES:
+            raise CaseError(
+                f"{archive.name} holds {len(members):,} files of {size:,} bytes, and the limits "
+                f"are {limits.MAX_FILES:,} and {limits.MAX_UNPACKED_BYTES:,}. Give one patient's."
+            )
+        if any(member.flag_bits & 1 for member in members):
+            raise CaseError(f"{archive.name} needs a password. Unpack it, and give the folder.")
+        try:
+            opened.extractall(into / archive.name)
+        except OSError as error:
+            raise CaseError(
+                f"{archive.name} could not be unpacked in {into.parent} ({error.strerror}). Make "
+                "room there, or unpack it and give the folder."
+            ) from None
+    return into / archive.name

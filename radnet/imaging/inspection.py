@@ -38,13 +38,18 @@ class Inspection:
 
 def inspect_case(case: Case, protocol: Protocol) -> Inspection:
     """Every problem that can be found in a case's images and mask. It raises for none of them."""
+    with Reader() as reader:
+        return _inspection(case, protocol, reader)
+
+
+def _inspection(case: Case, protocol: Protocol, reader: Reader) -> Inspection:
     problem = case.problem or protocol.shortfall(case.images)
     problems = [problem] if problem else []
-    reader, volumes, checks = Reader(), {}, []
+    volumes, checks = {}, []
     for name, modality in protocol.channels.items():
         if name in case.images:
             with collecting(CaseError, problems):
-                volumes[name] = read_channel(case.images, name, protocol, reader)
+                volumes[name] = read_channel(case.images[name], name, protocol, reader)
                 checks += quality.image_checks(volumes[name], name, modality)
     with collecting(CaseError, problems):
         refuse_copies(volumes)

@@ -28,7 +28,8 @@ def read_labels(
     source: Source, scan: Scan, protocol: Protocol
 ) -> tuple[sitk.Image, tuple[str, ...]]:
     """An image file, RTSTRUCT or SEG as the protocol's written labels, and notes."""
-    labels, notes = labels_on_reference(source, scan.placements, protocol, Reader())
+    with Reader() as reader:
+        labels, notes = labels_on_reference(source, scan.placements, protocol, reader)
     if scan.point:
         box = scan.grid.cropped(box_around(scan.point, scan.grid))
         to_reference = scan.placements[scan.reference].transform
@@ -106,7 +107,7 @@ def _mask_file(path: Path, reader: Reader) -> Path:
     if path in catalogue.damaged:
         raise EOFError
     if catalogue.masks:
-        files = ", ".join(str(mask.relative_to(path)) for mask in catalogue.masks)
+        files = ", ".join(f"{mask.parent.name}/{mask.name}" for mask in catalogue.masks)
         raise CaseError(f"{path.name} holds several RTSTRUCT or SEG files ({files}). Give one.")
     raise CaseError(
         f"{path.name} is not, and does not hold, a readable RTSTRUCT or SEG. Give one of those, "

@@ -11,6 +11,8 @@ MAX_VOXELS_READ = 1_200_000_000
 MAX_WORKING_VOXELS = 600_000_000
 # A study with perfusion and diffusion series has about 20,000 files.
 MAX_FILES = 100_000
+# Twice the largest series that is read, at 32 bits.
+MAX_UNPACKED_BYTES = 8 * MAX_VOXELS_READ
 # Deflate cannot shrink data by more than this, so a smaller file cannot hold what it claims.
 MAX_COMPRESSION = 1032
 

@@ -36,8 +36,8 @@ def prepare_scan(
     """
     if problem := protocol.shortfall(images):
         raise CaseError(problem)
-    reader = Reader()
-    volumes = {name: read_channel(images, name, protocol, reader) for name in protocol.channels}
+    with Reader() as reader:
+        volumes = {c: read_channel(images[c], c, protocol, reader) for c in protocol.channels}
     refuse_copies(volumes)
     if point:
         refuse_point_outside(point, volumes[protocol.reference].grid, protocol.reference)

@@ -3,8 +3,10 @@
 import logging
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Self
 
 import SimpleITK as sitk
 
@@ -12,8 +14,9 @@ from radnet.cohort.case import Source
 from radnet.errors import CaseError, RadnetError
 from radnet.imaging import itk_files, nifti
 from radnet.imaging.dicom.catalogue import Catalogue, catalogue_of
-from radnet.imaging.dicom.series import read_series
-from radnet.imaging.folders import files_under
+from radnet.imaging.dicom.series import find_stack, read_stack
+from radnet.imaging.dicom.stack import Stack
+from radnet.imaging.folders import files_under, is_archive, unpacked
 from radnet.imaging.grid import resample
 from radnet.imaging.intensity import background_value, finite_intensities
 from radnet.imaging.volume import Volume
@@ -29,7 +32,8 @@ def read_image(
     `modality` (mr, ct or pet) and `channel` pick the series in a DICOM folder that has several.
     """
     source = source if isinstance(source, Source) else Source(Path(source))
-    volume = Reader().channel(source, channel or modality or "image", modality)
+    with Reader() as reader:
+        volume = reader.channel(source, channel or modality or "image", modality)
     grid = volume.grid.unsheared()
     return grid.image(resample(volume.array, volume.grid, grid, fill=background_value(modality)))
 
@@ -39,6 +43,14 @@ class Reader:
 
     def __init__(self) -> None:
         self._catalogues: dict[Path, Catalogue] = {}
+        # Unpacked archives, which are deleted on leaving the `with` block.
+        self._scratch = ExitStack()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._scratch.close()
 
     def channel(
         self, source: Source, channel: str, modality: str | None, default_choice: str | None = None
@@ -49,15 +61,22 @@ class Reader:
             if is_image_file(path):
                 volume = read_file(path, channel, source.choice, default_choice)
             else:
-                found = self.catalogue(path)
-                volume = read_series(
-                    found, path.name, channel, modality, source.choice, default_choice
-                )
+                volume = read_stack(self.stack(source, channel, modality, default_choice))
         return finite_intensities(volume, path.name, channel, modality)
+
+    def stack(
+        self, source: Source, channel: str, modality: str | None, default_choice: str | None
+    ) -> Stack:
+        found, name = self.catalogue(source.path), source.path.name
+        return find_stack(found, name, channel, modality, source.choice, default_choice)
 
     def catalogue(self, path: Path) -> Catalogue:
         if path not in self._catalogues:
-            self._catalogues[path] = catalogue_of(files_under(path) if path.is_dir() else [path])
+            place = path
+            if is_archive(path):
+                folder = self._scratch.enter_context(TemporaryDirectory(prefix="radnet-"))
+                place = unpacked(path, Path(folder))
+            self._catalogues[path] = catalogue_of(files_under(place) if place.is_dir() else [place])
         return self._catalogues[path]
 
 

@@ -126,7 +126,9 @@ def chosen_structures(
         if single and len(keys) == 1:
             return {0: protocol.written_labels[0]}
         terms = [
-            (tissue, values[0]) for tissue, values in protocol.labels.items() if tissue in keys
+            (tissue, values[0])
+            for tissue, values in protocol.labels.items()
+            if tissue.casefold() in keys
         ]
         if not terms or (not single and len(terms) < len(keys)):
             first = structures[0] if structures else "GTV"

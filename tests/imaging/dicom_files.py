@@ -88,6 +88,30 @@ def series(array, modality="CT", positions=None, **tags):
     ]
 
 
+def multi_frame():
+    """The CT of `series(pixels())` in one enhanced file, shuffled, with a scale per frame."""
+    order = [3, 0, 7, 1, 6, 2, 5, 4]
+    frames = [
+        item(
+            PlanePositionSequence=[item(ImagePositionPatient=[-10, 20, 30 + 3 * k])],
+            PixelValueTransformationSequence=[item(RescaleSlope=1, RescaleIntercept=-1024 - k)],
+        )
+        for k in order
+    ]
+    shared = item(
+        PlaneOrientationSequence=[item(ImageOrientationPatient=[1, 0, 0, 0, 1, 0])],
+        PixelMeasuresSequence=[item(PixelSpacing=[2, 1], SliceThickness=3)],
+    )
+    return instance(
+        "CT",
+        SOPClassUID=uid.EnhancedCTImageStorage,
+        NumberOfFrames=8,
+        SharedFunctionalGroupsSequence=[shared],
+        PerFrameFunctionalGroupsSequence=frames,
+        **pixel_tags(np.array([pixels()[k] + k for k in order])),
+    )
+
+
 def write(folder, datasets):
     """Under names without an extension, whose order is not the slices'."""
     folder.mkdir(parents=True, exist_ok=True)

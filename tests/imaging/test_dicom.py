@@ -2,7 +2,9 @@
 
 import copy
 import logging
-import zipfile
+import shutil
+import tempfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,15 +13,14 @@ from pydicom import uid
 
 from radnet.cohort.case import Case, Source
 from radnet.errors import CaseError
-from radnet.imaging import inspect_case, prepare_scan, read_image, read_labels
+from radnet.imaging import inspect_case, limits, prepare_scan, read_image, read_labels
 from tests.imaging.dicom_files import (
     ORIGIN,
     PATIENT,
     SPACING,
     STUDY,
     instance,
-    item,
-    pixel_tags,
+    multi_frame,
     pixels,
     series,
     write,
@@ -89,6 +90,21 @@ def test_files_without_a_preamble_are_read(tmp_path):
     assert_is_the_ct(read_image(tmp_path))
 
 
+def test_a_zip_is_read_like_its_folder_and_leaves_nothing_behind(tmp_path, monkeypatch):
+    archive = Path(
+        shutil.make_archive(tmp_path / "a", "zip", write(tmp_path / "in", series(pixels())))
+    )
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "in"))
+    assert_is_the_ct(read_image(archive))
+    assert len(list((tmp_path / "in").iterdir())) == 8
+    monkeypatch.setattr(limits, "MAX_UNPACKED_BYTES", 1000)
+    with pytest.raises(CaseError, match="holds 8 files of"):
+        read_image(archive)
+    archive.write_bytes(archive.read_bytes()[:-100])
+    with pytest.raises(CaseError, match=r"a\.zip is truncated"):
+        read_image(archive)
+
+
 def test_each_slice_has_its_own_rescale(tmp_path):
     slices = series(pixels())
     for number, dataset in enumerate(slices):
@@ -113,27 +129,7 @@ def test_an_oblique_series_lies_where_itk_puts_it(tmp_path):
 
 
 def test_a_multi_frame_file_is_placed_frame_by_frame(tmp_path):
-    order = [3, 0, 7, 1, 6, 2, 5, 4]
-    frames = [
-        item(
-            PlanePositionSequence=[item(ImagePositionPatient=[-10, 20, 30 + 3 * k])],
-            PixelValueTransformationSequence=[item(RescaleSlope=1, RescaleIntercept=-1024 - k)],
-        )
-        for k in order
-    ]
-    shared = item(
-        PlaneOrientationSequence=[item(ImageOrientationPatient=[1, 0, 0, 0, 1, 0])],
-        PixelMeasuresSequence=[item(PixelSpacing=[2, 1], SliceThickness=3)],
-    )
-    dataset = instance(
-        "CT",
-        SOPClassUID=uid.EnhancedCTImageStorage,
-        NumberOfFrames=8,
-        SharedFunctionalGroupsSequence=[shared],
-        PerFrameFunctionalGroupsSequence=frames,
-        **pixel_tags(np.array([pixels()[k] + k for k in order])),
-    )
-    (path,) = write(tmp_path, [dataset]).iterdir()
+    (path,) = write(tmp_path, [multi_frame()]).iterdir()
     assert_is_the_ct(read_image(path))
 
 
@@ -286,11 +282,11 @@ def test_identifiers_reach_no_log_message_or_saved_scan(tmp_path, caplog, capfd,
     assert not read_image(Source(folder, "1")).GetMetaDataKeys()
 
 
-def test_the_ibsi_archive_gives_the_published_phantom_and_mask(shared_data, tmp_path):
-    zipfile.ZipFile(shared_data / "dicom" / "ibsi_ct_rtstruct.zip").extractall(tmp_path)
+def test_the_ibsi_archive_gives_the_published_phantom_and_mask(shared_data):
+    archive = Source(shared_data / "dicom" / "ibsi_ct_rtstruct.zip")
     phantom = shared_data / "ibsi" / "ct_phantom"
-    image, expected = read_image(tmp_path), sitk.ReadImage(phantom / "image.nii.gz")
+    image, expected = read_image(archive), sitk.ReadImage(phantom / "image.nii.gz")
     assert np.array_equal(voxels(image), voxels(expected))
     assert image.GetOrigin() == pytest.approx(expected.GetOrigin(), abs=1e-3)
-    labels, _ = read_labels(Source(tmp_path), prepare_scan({"ct": Source(tmp_path)}, CT), CT)
+    labels, _ = read_labels(archive, prepare_scan({"ct": archive}, CT), CT)
     assert dice(voxels(labels), voxels(phantom / "mask.nii.gz")) > 0.999

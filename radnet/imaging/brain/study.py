@@ -179,7 +179,8 @@ def _movement(alignment: Alignment) -> str:
 
 def _atlas(path: str) -> _Head:
     try:
-        return _Head.of(Reader().channel(Source(Path(path)), "atlas", "mr"), "the atlas")
+        with Reader() as reader:
+            return _Head.of(reader.channel(Source(Path(path)), "atlas", "mr"), "the atlas")
     except CaseError as error:
         raise InputError(f"data.brain.atlas: {error}") from None
 

@@ -121,8 +121,8 @@ def is_image(header: Dataset) -> bool:
     )
 
 
-def read_whole(path: Path) -> Dataset:
-    dataset = pydicom.dcmread(path, force=True)
+def read_whole(path: Path, *, pixels: bool = True) -> Dataset:
+    dataset = pydicom.dcmread(path, force=True, stop_before_pixels=not pixels)
     if "TransferSyntaxUID" not in dataset.file_meta:
         implicit = dataset.original_encoding[0]
         uid = pydicom.uid

@@ -102,9 +102,14 @@ class Structures:
             return []
         normal = frames[0].affine()[:3, 2]
         stated = frames[0].number("SpacingBetweenSlices", "PixelMeasuresSequence")
-        places = _distinct([float(frame.position @ normal) for frame in frames])
-        thickness = frames[0].thickness or _step_along(image, normal)
-        step = abs(stated or np.diff(places).min(initial=thickness))
+        heights = np.array([frame.position @ normal for frame in frames])
+        places = _distinct(heights.tolist())
+        steps = np.diff(places)
+        step = steps.min(initial=frames[0].thickness or _step_along(image, normal))
+        # A writer that kept an empty plane left none out, so a wider step there is no gap.
+        if len(_distinct(heights[stored.any(axis=(1, 2))].tolist())) < len(places):
+            step = steps[steps <= _MAX_SLICE_STEP].max(initial=step)
+        step = abs(stated or step)
         return [(inside, _slab(f.affine(), inside.shape, places, step)) for f, inside in planes]
 
     def _contours(self, number: int) -> list[Dataset]:
