@@ -1,0 +1,72 @@
+"""How well one mask agrees with another."""
+
+import numpy as np
+import SimpleITK as sitk
+from scipy.spatial import KDTree
+
+from radnet.arrays import BoolArray, FloatArray
+from radnet.cohort.protocol import Protocol
+from radnet.imaging.grid import Grid, bounding_box
+
+MEASURES = ("dice", "hd95", "surface_dice")
+# NIfTI rounds spacings, which would put five voxels of 0.4 mm just outside a tolerance of 2 mm.
+_ROUNDING_MM = 1e-5
+
+
+def mask_scores(
+    found: sitk.Image, reference: sitk.Image, protocol: Protocol, tolerance_mm: float = 2.0
+) -> dict[str, float]:
+    """`dice_<region>`, `hd95_<region>` and `surface_dice_<region>`, as MONAI defines them.
+
+    Dice is 2 |A and B| / (|A| + |B|). A surface is the voxels with a face on the outside. HD95 is
+    the larger of the two 95th percentiles of the distance in mm from one surface to the other.
+    Surface Dice is the share of both surfaces that lies within the tolerance of the other.
+
+    Where one mask lacks a region, both Dice are 0 and HD95 is NaN. Where both do, all are NaN.
+    """
+    if not Grid.of(found).matches(Grid.of(reference)):
+        raise ValueError(f"one mask has {Grid.of(found)}, and the other {Grid.of(reference)}")
+    arrays = [sitk.GetArrayViewFromImage(image) for image in (found, reference)]
+    either = np.logical_or(*arrays)
+    box = bounding_box(either) if either.any() else (slice(0, 1),) * 3
+    scores = {}
+    for region in protocol.regions:
+        labels = protocol.region_labels(region)
+        ours, theirs = (np.isin(array[box], labels, kind="sort") for array in arrays)
+        values = _scores(ours, theirs, reference.GetSpacing()[::-1], tolerance_mm)
+        scores |= {f"{name}_{region}": float(v) for name, v in zip(MEASURES, values, strict=True)}
+    return scores
+
+
+def _scores(
+    ours: BoolArray, theirs: BoolArray, spacing: tuple[float, ...], tolerance_mm: float
+) -> tuple[float, float, float]:
+    sizes = np.count_nonzero(ours), np.count_nonzero(theirs)
+    if not all(sizes):
+        return (0, np.nan, 0) if any(sizes) else (np.nan, np.nan, np.nan)
+    first, second = _surface(ours), _surface(theirs)
+    distances = _distances(first, second, spacing), _distances(second, first, spacing)
+    return (
+        2 * np.count_nonzero(ours & theirs) / sum(sizes),
+        max(np.percentile(one_way, 95) for one_way in distances),
+        np.mean(np.concatenate(distances) <= tolerance_mm + _ROUNDING_MM),
+    )
+
+
+def _surface(region: BoolArray) -> BoolArray:
+    inner = np.zeros_like(region)
+    middle = inner[1:-1, 1:-1, 1:-1]
+    middle[...] = region[:-2, 1:-1, 1:-1] & region[2:, 1:-1, 1:-1]
+    middle &= region[1:-1, :-2, 1:-1] & region[1:-1, 2:, 1:-1]
+    middle &= region[1:-1, 1:-1, :-2] & region[1:-1, 1:-1, 2:]
+    return region & ~inner
+
+
+def _distances(source: BoolArray, target: BoolArray, spacing: tuple[float, ...]) -> FloatArray:
+    """From each source voxel to the nearest target voxel, in no order.
+
+    A tree costs by the surface, where a distance transform would cost by the volume.
+    """
+    tree = KDTree(np.argwhere(target) * spacing, balanced_tree=False, compact_nodes=False)
+    apart, _ = tree.query(np.argwhere(source & ~target) * spacing)
+    return np.concatenate([apart, np.zeros(np.count_nonzero(source & target))])
