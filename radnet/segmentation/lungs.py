@@ -1,0 +1,180 @@
+"""The aerated lungs of a chest CT, found by density and position, with no weights."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import SimpleITK as sitk
+from scipy import ndimage
+
+from radnet.arrays import BoolArray, FloatArray, IntArray
+from radnet.cache import make_key
+from radnet.cohort.protocol import Protocol
+from radnet.errors import CaseError, InputError
+from radnet.files import write_json
+from radnet.imaging import Scan
+from radnet.imaging.grid import Grid, bounding_box, resample
+from radnet.segmentation import Drawing
+
+VERSION = 1
+
+# Lengths below are counted in voxels of this size.
+_VOXEL_MM = 2.0
+_VOXEL_ML = _VOXEL_MM**3 / 1000
+# Half way from lung to soft tissue.
+_AERATED_HU = -400
+# Even a wall thinner than a voxel is denser than this, so it parts an airway from the lung.
+_WALL_HU = -750
+# Medians. Lung holds some tissue, and gas holds none, but in a narrow tube it blurs with the wall.
+_GAS_HU, _NARROW_GAS_HU = -960, -890
+_WIDEST_AIRWAY_MM2 = 1000
+_SMALLEST_PART_ML, _SMALLEST_LUNGS_ML, _USUAL_LUNGS_ML = 30, 400, 1500
+# Lungs with this much of their surface on the edge of the scan go on beyond it.
+_CUT_MM2 = 1000
+_IN_SLICE = np.pad(ndimage.generate_binary_structure(2, 1)[None], ((1, 1), (0, 0), (0, 0)))
+
+
+@dataclass(frozen=True)
+class LungsSettings:
+    name: Literal["lungs"]
+
+    @property
+    def sentence(self) -> str:
+        return "The aerated lungs were outlined by their density in CT, without the large airways."
+
+
+class LungsSegmenter:
+    def __init__(self, protocol: Protocol) -> None:
+        cts = [name for name, modality in protocol.channels.items() if modality == "ct"]
+        if not cts or len(protocol.labels) > 1:
+            raise InputError(
+                "segmenter=lungs draws one tissue on a CT, and this run has the channels "
+                f"{', '.join(protocol.channels)} and the tissues {', '.join(protocol.labels)}. "
+                "Use data=chest or data=chest_pet_ct."
+            )
+        self.channel = protocol.reference if protocol.reference in cts else cts[0]
+        self.label = protocol.written_labels[0]
+        self.key = make_key("lungs", VERSION, self.channel, self.label)
+
+    @classmethod
+    def load(cls, folder: Path, protocol: Protocol) -> "LungsSegmenter":
+        return cls(protocol)
+
+    def save(self, folder: Path) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        write_json(folder / "lungs.json", {"version": VERSION})
+
+    def has_seen(self, scan_fingerprint: str) -> bool:
+        return False
+
+    def segment(self, scan: Scan, device: str) -> Drawing:
+        if self.channel not in scan.channels:
+            raise CaseError(f"segmenter=lungs needs the {self.channel} image. Add it.")
+        hu, grid = _coarse(scan.channels[self.channel])
+        shown = ~_padding(hu)
+        lungs = _lungs(hu, shown)
+        if (volume := lungs.sum() * _VOXEL_ML) < _SMALLEST_LUNGS_ML:
+            raise CaseError(
+                f"no lungs found: {self.channel} has {volume:.0f} ml of aerated lung, where "
+                f"{_SMALLEST_LUNGS_ML} are the least. Give a whole chest CT in HU, or a mask."
+            )
+        box = bounding_box(lungs, margin=2)
+        share = grid.cropped(box).image(lungs[box].astype(np.float32))
+        mask = (scan.to_user_grid(share, labels=False) >= 0.5) * self.label
+        return Drawing(mask, float("nan"), _doubts(lungs, shown))
+
+
+def _coarse(ct: sitk.Image) -> tuple[FloatArray, Grid]:
+    """Averaging comes first, which takes the noise out of a sharp or low-dose scan."""
+    factor = max(1, int(_VOXEL_MM / ct.GetSpacing()[0] + 0.01))
+    averaged = sitk.BinShrink(ct, [min(factor, length) for length in ct.GetSize()])
+    grid = Grid.of(averaged).upright(_VOXEL_MM)
+    array = sitk.GetArrayFromImage(averaged)
+    return resample(array, Grid.of(averaged), grid, extrapolate=True), grid
+
+
+def _padding(hu: FloatArray) -> BoolArray:
+    """The constant air outside the scanned circle, which would join a cut lung to the room."""
+    flat = (hu < -990) & (ndimage.morphological_gradient(hu, (1, 3, 3)) < 0.01)
+    parts, _ = ndimage.label(flat, _IN_SLICE)
+    at_corners = np.isin(parts, parts[:, [0, 0, -1, -1], [0, -1, 0, -1]]) & flat
+    return ndimage.binary_dilation(at_corners, np.ones((1, 3, 3)))
+
+
+def _lungs(hu: FloatArray, shown: BoolArray) -> BoolArray:
+    # Next to the padding even the chest wall is blurred to the density of lung.
+    clear = ndimage.binary_erosion(shown, _IN_SLICE, iterations=2, border_value=1)
+    aerated = (hu < _AERATED_HU) & shown & ~_gas(hu, clear)
+    parts, _ = ndimage.label(aerated & clear)
+    in_body = _between_body_walls(hu)
+    kept = [n for n in _large(parts) if _is_lung(parts == n, hu, in_body)]
+    if not kept:
+        return np.zeros_like(shown)
+    # What lies wholly below the largest part is bowel.
+    boxes = ndimage.find_objects(parts)
+    base = boxes[kept[0] - 1][0].start
+    lungs = np.isin(parts, [n for n in kept if boxes[n - 1][0].stop > base])
+    box = bounding_box(lungs, margin=4)
+    whole = ndimage.binary_dilation(lungs[box], _IN_SLICE, iterations=2, mask=aerated[box])
+    lungs[box] = _with_vessels(whole)
+    return lungs
+
+
+def _gas(hu: FloatArray, within: BoolArray) -> BoolArray:
+    """Airways, bowel gas and the room, each with its blurred rim."""
+    dark = (hu < _WALL_HU) & within
+    sections, _ = ndimage.label(dark, _IN_SLICE)
+    narrow = np.bincount(sections.ravel()) * _VOXEL_MM**2 < _WIDEST_AIRWAY_MM2
+    gas = dark & (narrow & _mostly(hu < _NARROW_GAS_HU, sections))[sections]
+    pockets, _ = ndimage.label(dark & ~gas)
+    gas |= (pockets > 0) & _mostly(hu < _GAS_HU, pockets)[pockets]
+    return gas | (ndimage.binary_dilation(gas, iterations=2) & ~dark)
+
+
+def _mostly(where: BoolArray, parts: IntArray) -> BoolArray:
+    """For each part's number, whether over half of the part is in `where`."""
+    sizes = np.bincount(parts.ravel())
+    return 2 * np.bincount(parts[where], minlength=len(sizes)) > sizes
+
+
+def _large(parts: IntArray) -> list[int]:
+    """The numbers of the parts that could be a lobe, largest first."""
+    sizes = np.bincount(parts.ravel())[1:] * _VOXEL_ML
+    return [int(n) + 1 for n in np.argsort(-sizes)[: np.count_nonzero(sizes >= _SMALLEST_PART_ML)]]
+
+
+def _between_body_walls(hu: FloatArray) -> BoolArray:
+    """Where the body is both in front and behind, or on both sides. The table's foam is not."""
+    thick, _ = ndimage.label(ndimage.minimum_filter(hu, (1, 3, 3)) > _AERATED_HU / 2)
+    body = np.isin(thick, _large(thick)[:1])
+    between = np.zeros_like(body)
+    for axis in (1, 2):
+        before = np.logical_or.accumulate(body, axis)
+        between |= before & np.flip(np.logical_or.accumulate(np.flip(body, axis), axis), axis)
+    return between
+
+
+def _is_lung(part: BoolArray, hu: FloatArray, in_body: BoolArray) -> bool:
+    box = bounding_box(part)
+    inner = hu[box][ndimage.binary_erosion(part[box], iterations=2)]
+    return bool(inner.size and np.median(inner) > _GAS_HU and in_body[part].mean() > 1 / 3)
+
+
+def _with_vessels(lungs: BoolArray) -> BoolArray:
+    """Closes gaps of up to about 8 mm, and fills whatever the lung surrounds."""
+    closed = ndimage.binary_closing(np.pad(lungs, 2), iterations=2)[2:-2, 2:-2, 2:-2]
+    return ndimage.binary_fill_holes(closed)
+
+
+def _doubts(lungs: BoolArray, shown: BoolArray) -> tuple[str, ...]:
+    doubts = []
+    edge = ~ndimage.binary_erosion(shown)
+    if np.count_nonzero(lungs & edge) * _VOXEL_MM**2 > _CUT_MM2:
+        doubts.append("the lungs are cut by the edge of the scan. Check that this is intended.")
+    if (volume := lungs.sum() * _VOXEL_ML) < _USUAL_LUNGS_ML:
+        doubts.append(
+            f"only {volume:.0f} ml of aerated lung were found, and dense lung is left out. "
+            "Look at the mask."
+        )
+    return tuple(doubts)
