@@ -18,6 +18,15 @@ class Source:
     path: Path
     choice: str | None = None
 
+    @classmethod
+    def of_cell(cls, cell: str, folder: Path) -> "Source":
+        # Windows' "Copy as path" adds the quotes.
+        path, _, choice = cell.strip('"').partition("::")
+        return cls(folder / Path(path.strip().replace("\\", "/")).expanduser(), choice or None)
+
+    def __str__(self) -> str:
+        return str(self.path) if self.choice is None else f"{self.path}::{self.choice}"
+
 
 @dataclass(frozen=True)
 class Case:

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -191,7 +190,7 @@ def _cases(
     cases = {}
     for case_id, line, row, present in zip(ids, cells.index, cells.to_numpy(), filled, strict=True):
         sources = {
-            name: _source(cell, sheet.folder)
+            name: Source.of_cell(cell, sheet.folder)
             for name, cell, given in zip(columns, row, present, strict=True)
             if given
         }
@@ -216,9 +215,3 @@ def _points(sheet: Sheet) -> tuple[dict[int, Point], dict[int, str]]:
         else:
             points[line] = (x, y, z)
     return points, problems
-
-
-def _source(cell: str, folder: Path) -> Source:
-    # Windows' "Copy as path" adds the quotes.
-    path, _, choice = cell.strip('"').partition("::")
-    return Source(folder / Path(path.strip().replace("\\", "/")).expanduser(), choice or None)

@@ -3,6 +3,7 @@
 import itertools
 import re
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -90,6 +91,15 @@ def mentions(text: str, channel: str) -> bool:
     return re.search(rf"(?<![a-z0-9]){pattern}(?![a-z0-9])", text.lower()) is not None
 
 
+def fitting(kind: str | None, words: str, channels: Mapping[str, str]) -> tuple[str, ...]:
+    """The channels that an image of this kind, described by these words, could be."""
+    kinds = {channel: channel_kind(channel, modality) for channel, modality in channels.items()}
+    by_kind = tuple(c for c in kinds if kind and kinds[c] == kind)
+    if len(by_kind) == 1:
+        return by_kind
+    return tuple(c for c in kinds if kinds[c] in (None, kind) and mentions(words, c)) or by_kind
+
+
 def split_name(stem: str, channels: Sequence[str]) -> tuple[str, str]:
     """A name's identity, and the words at its ends that describe the image.
 
@@ -117,10 +127,19 @@ def leading_identity(stem: str) -> str:
     return re.sub(r"^\d{1,4}$", "", " ".join(leading))
 
 
+def without_mask_words(stem: str) -> str:
+    """`P1` for `P1_tumour_mask`."""
+    return re.sub(rf"(?<![^\W_])({_MASK}|tumou?r|lesion)(?![^\W_])", "", stem, flags=re.IGNORECASE)
+
+
+def is_mask_folder(name: str) -> bool:
+    return re.fullmatch(_MASK, name, re.IGNORECASE) is not None
+
+
 def is_side_folder(name: str) -> bool:
     """Whether a folder holds masks or, in BIDS, what is not an anatomical image."""
     others = "derivatives|sourcedata|code|stimuli|phenotype|func|dwi|fmap|perf"
-    return re.fullmatch(f"{_MASK}|{others}", name, re.IGNORECASE) is not None
+    return is_mask_folder(name) or re.fullmatch(others, name, re.IGNORECASE) is not None
 
 
 def is_layout_folder(name: str, channels: Sequence[str]) -> bool:
@@ -128,6 +147,13 @@ def is_layout_folder(name: str, channels: Sequence[str]) -> bool:
     numbered = re.fullmatch(r"\d{1,4}[\W_]+(.+)", name)
     described = numbered and kind_of(numbered[1]) in ("t1", "t1c", "t2", "flair")
     return not split_name(numbered[1] if numbered and described else name, channels)[0]
+
+
+def home_of(folder: Path, root: Path, channels: Sequence[str]) -> Path:
+    """The nearest folder, from this one up to the root, that is not there only to sort images."""
+    while folder != root and is_layout_folder(folder.name, channels):
+        folder = folder.parent
+    return folder
 
 
 def matching(choice: str, named: Mapping[T, Sequence[str]]) -> list[T]:

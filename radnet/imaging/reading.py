@@ -88,6 +88,12 @@ def is_image_file(path: Path) -> bool:
     return name.endswith(IMAGE_SUFFIXES) and path.is_file()
 
 
+def stem_of(path: Path) -> str:
+    """An image file's name without its one or two suffixes."""
+    suffix = max((s for s in IMAGE_SUFFIXES if path.name.lower().endswith(s)), key=len)
+    return path.name[: -len(suffix)]
+
+
 def read_file(path: Path, channel: str, choice: str | None, default: str | None) -> Volume:
     if path.name.lower().endswith(nifti.SUFFIXES):
         return nifti.read_nifti(path, channel, choice, default)

@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -19,23 +21,36 @@ from radnet.report.check import CheckReport
 from radnet.workflows import cohorts, outputs
 from radnet.workflows.design import read_design
 from radnet.workflows.runner import Runner, open_runner
-from radnet.workflows.settings import TrainSettings, parse
+from radnet.workflows.settings import TrainSettings, UserPath, parse
 from radnet.workflows.stages import fingerprint
 from radnet.workflows.summary import print_summary
 
+_TABLE = "cohort.csv"
+
+
+@dataclass(frozen=True)
+class CheckSettings(TrainSettings):
+    input: UserPath | None
+
 
 def run(values: Mapping[str, Any]) -> int:
-    settings = parse(TrainSettings, values)
+    settings = parse(CheckSettings, values)
     outputs.check_out(settings.out, settings.overwrite)
     protocol = settings.data.protocol()
     errors: list[str] = []
+    listing = outcome = None
     with open_runner(settings.cache, settings.workers, "cpu") as runner:
-        sheet = cohorts.open_sheet(settings.data, runner.cache)
-        cohort = read_cohort(sheet, protocol, {})
-        outcome, warnings = _check_table(sheet, settings, errors)
+        if settings.input and settings.input.is_dir():
+            name = settings.input.absolute().name
+            cohort, listing, warnings = _list_folder(settings.input, settings)
+        else:
+            data = replace(settings.data, table=settings.input or settings.data.table)
+            sheet = cohorts.open_sheet(data, runner.cache)
+            name, cohort = sheet.name, read_cohort(sheet, protocol, {})
+            outcome, warnings = _check_table(sheet, settings, errors)
         inspections = _check_images(runner, cohort, protocol, errors) if protocol else {}
     report = CheckReport(
-        table=sheet.name,
+        table=name,
         synthetic=settings.data.demo is not None,
         errors=list(dict.fromkeys(errors)),
         warnings=warnings,
@@ -48,10 +63,26 @@ def run(values: Mapping[str, Any]) -> int:
     with outputs.writing(settings.out, settings.overwrite, values) as folder:
         (folder / "check.html").write_text(report.render(), encoding="utf-8")
         write_csv(folder / "check.csv", report.findings())
+        if listing is not None:
+            write_csv(folder / _TABLE, listing)
     said = [*report.errors, *warnings]
     page = settings.out / "check.html"
     print_summary(runner, report.cases["status"], page, report.synthetic, said)
     return 2 if errors else runner.exit_status
+
+
+def _list_folder(folder: Path, settings: CheckSettings) -> tuple[Cohort, pd.DataFrame, list[str]]:
+    """The cases in a folder, their table, and what to tell the user about it."""
+    protocol, path = settings.data.protocol(), settings.out / _TABLE
+    if protocol is None or settings.data.demo:
+        raise InputError("Say what the folder holds: data=glioma, ..., or your own YAML file.")
+    if path.exists():
+        raise InputError(f"{path} exists, and may hold your outcomes. Choose another out.")
+    cases = imaging.find_cases(folder, protocol, masks=True)
+    said = [f"To train, add the outcomes as columns to {path}, and give that as data.table."]
+    if without := sum(case.mask is None for case in cases):
+        said.append(f"{without} of {len(cases)} cases have no file that is clearly their mask.")
+    return Cohort.of_cases(cases), imaging.as_table(cases, protocol), said
 
 
 def _check_table(

@@ -14,17 +14,20 @@ from radnet.imaging.names import is_side_folder
 from radnet.imaging.reading import is_image_file, quiet
 
 
-def find_cases(folder: Path, protocol: Protocol, partial: bool = False) -> list[Case]:
+def find_cases(
+    folder: Path, protocol: Protocol, partial: bool = False, masks: bool = False
+) -> list[Case]:
     """Every case under the folder. One that is ambiguous or incomplete has its `problem` set.
 
-    With `partial`, a case needs only one of the channels.
+    With `partial`, a case needs only one of the channels. With `masks`, a case gets the label
+    map that lies with its images, if there is just one.
     """
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder. Give a patient's folder, or a folder of them.")
     folder = folder.absolute()
     files, oversized = _files(folder)
     images = [path for path in files if is_image_file(path)]
-    found = file_cases(folder, images, protocol, partial)
+    found = file_cases(folder, images, protocol, partial, masks)
     with quiet():
         found += dicom_cases(folder, sorted(set(files) - set(images)), protocol, partial)
     found += [(path, Case(path.name, {}, problem=why)) for path, why in oversized.items()]

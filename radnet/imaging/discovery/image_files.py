@@ -1,6 +1,5 @@
-"""Cases among NIfTI, NRRD and MetaImage files, by BraTS, BIDS, nnU-Net and everyday names."""
+"""Cases among NIfTI, NRRD and MetaImage files, by the field's conventions and everyday names."""
 
-import json
 import re
 from collections import defaultdict
 from collections.abc import Sequence
@@ -11,7 +10,13 @@ from pathlib import Path
 from radnet.cohort.case import Case, Source
 from radnet.cohort.protocol import Protocol
 from radnet.imaging import names
-from radnet.imaging.reading import IMAGE_SUFFIXES
+from radnet.imaging.discovery.dataset import Dataset
+from radnet.imaging.discovery.mask_files import MaskFiles
+from radnet.imaging.reading import stem_of
+
+# The case, what else the name says, and the image.
+_BIDS = re.compile(r"(sub-[^\W_]+(?:_ses-[^\W_]+)?)((?:_[a-z]+-[^\W_]+)*)_([^\W_]+)")
+_BRATS = re.compile(r"(brats.+\d)()[_-](t1|t1ce|t2|flair|t1[nc]|t2[wf]|seg)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -29,62 +34,74 @@ class _File:
     conventional: bool = False
     # Whether it is taken for the channel only because the protocol has no other.
     guessed: bool = False
+    # Its place in a 4D file, which is listed once for each of its volumes.
+    volume: str | None = None
 
 
 def file_cases(
-    root: Path, paths: Sequence[Path], protocol: Protocol, partial: bool
+    root: Path, paths: Sequence[Path], protocol: Protocol, partial: bool, masks: bool
 ) -> list[tuple[Path, Case]]:
     """Each case, with the folder that it is in."""
     homes: dict[Path, list[_File]] = defaultdict(list)
-    nnunet_order = cache(lambda folder: _nnunet_order(folder, protocol))
+    dataset_beside = cache(Dataset.beside)
+    # An .img is read through its .hdr.
+    paths = [path for path in paths if ".img" not in path.suffixes[-2:]]
     for path in paths:
-        folders = path.relative_to(root).parts[:-1]
-        # An .img is read through its .hdr.
-        if any(map(names.is_side_folder, folders)) or ".img" in path.suffixes[-2:]:
+        if any(map(names.is_side_folder, path.relative_to(root).parts[:-1])):
             continue
-        file = _described(root, path, protocol, nnunet_order(path.parent))
-        if file.kind != "mask":
-            homes[file.home].append(file)
+        home = names.home_of(path.parent, root, list(protocol.channels))
+        listed = _listed(path, home, protocol, dataset_beside(path.parent))
+        for file in listed or [_described(path, home, protocol)]:
+            if file.kind != "mask":
+                homes[home].append(file)
+    mask_files = MaskFiles(root, paths if masks else [], protocol)
     cases = []
     for home, files in homes.items():
         groups = _patients(files, protocol)
         for identity, group in groups.items():
             case_id = _case_id(root, home, identity, alone=len(groups) == 1)
-            cases.append((home, _case(case_id, group, protocol, partial)))
+            case = _case(case_id, group, protocol, partial)
+            cases.append((home, mask_files.given_to(case, home, identity)))
     return cases
 
 
-def _described(root: Path, path: Path, protocol: Protocol, nnunet_order: Sequence[str]) -> _File:
-    channels = list(protocol.channels)
-    suffix = max((s for s in IMAGE_SUFFIXES if path.name.lower().endswith(s)), key=len)
-    stem = path.name[: -len(suffix)]
-    home, sorting = path.parent, ""
-    while home != root and names.is_layout_folder(home.name, channels):
-        home, sorting = home.parent, f"{home.name} {sorting}"
-
+def _listed(path: Path, home: Path, protocol: Protocol, dataset: Dataset | None) -> list[_File]:
+    """nnU-Net's numbered file, or the volumes of the Decathlon's. Nothing for any other."""
+    stem = stem_of(path)
     numbered = re.fullmatch(r"(.+)_(000\d)", stem)
     if numbered and path.with_name(f"{numbered[1]}_0000{path.name[len(stem) :]}").exists():
-        listed = tuple(nnunet_order[int(numbered[2]) :][:1])
-        return _File(path, stem, home, numbered[1], None, listed, conventional=True)
-    if bids := re.fullmatch(
-        r"(sub-[^\W_]+(?:_ses-[^\W_]+)?)((?:_[a-z]+-[^\W_]+)*)_([^\W_]+)", stem
-    ):
-        identity, entities, words = bids.groups()
+        order = dataset.channels(protocol) if dataset else list(protocol.channels)
+        channels = tuple(filter(None, order[int(numbered[2]) :][:1]))
+        return [_File(path, stem, home, numbered[1], None, channels, conventional=True)]
+    if dataset is None or not re.fullmatch("imagesT[rs]", path.parent.name):
+        return []
+    file = _File(path, stem, home, stem, None, (), conventional=True)
+    several = len(dataset.titles) > 1
+    return [
+        replace(file, channels=(channel,) if channel else (), volume=str(at) if several else None)
+        for at, channel in enumerate(dataset.channels(protocol))
+    ]
+
+
+def _described(path: Path, home: Path, protocol: Protocol) -> _File:
+    stem, channels = stem_of(path), protocol.channels
+    if convention := _BIDS.fullmatch(stem) or _BRATS.fullmatch(stem):
+        identity, entities, words = convention.groups()
         kind = names.kind_of(words)
         if kind == "t1" and _bids_contrast(entities):
             kind = "t1c"
-        return _File(path, stem, home, identity, kind, _fitting(kind, words, protocol), True)
+        return _File(path, stem, home, identity, kind, names.fitting(kind, words, channels), True)
 
-    identity, words = names.split_name(stem, channels)
+    identity, words = names.split_name(stem, list(channels))
     said = names.kind_of(stem)
     kind = said if said in ("mask", "other") else names.kind_of(words) or said
-    if kind is None and not _fitting(kind, stem, protocol):
-        kind, stem_words = names.kind_of(sorting), sorting
-    else:
-        stem_words = stem
-    fitting = _fitting(kind, stem_words, protocol)
+    fitting = names.fitting(kind, stem, channels)
+    if kind is None and not fitting:
+        sorting = " ".join(path.parent.relative_to(home).parts)
+        kind = names.kind_of(sorting)
+        fitting = names.fitting(kind, sorting, channels)
     if not fitting and kind is None and len(channels) == 1:
-        return _File(path, stem, home, identity, kind, (channels[0],), guessed=True)
+        return _File(path, stem, home, identity, kind, tuple(channels), guessed=True)
     return _File(path, stem, home, identity, kind, fitting)
 
 
@@ -93,31 +110,6 @@ def _bids_contrast(entities: str) -> bool:
     if "ce" in labels:
         return not names.denies_contrast(labels["ce"])
     return names.kind_of(f"t1 {labels.get('acq', '')}") == "t1c"
-
-
-def _fitting(kind: str | None, words: str, protocol: Protocol) -> tuple[str, ...]:
-    kinds = {c: names.channel_kind(c, modality) for c, modality in protocol.channels.items()}
-    by_kind = tuple(c for c in kinds if kind and kinds[c] == kind)
-    if len(by_kind) == 1:
-        return by_kind
-    named = tuple(c for c in kinds if kinds[c] in (None, kind) and names.mentions(words, c))
-    return named or by_kind
-
-
-def _nnunet_order(folder: Path, protocol: Protocol) -> list[str]:
-    """The channel of each number: as dataset.json lists them, or else as the protocol does."""
-    for path in (folder / "dataset.json", folder.parent / "dataset.json"):
-        try:
-            dataset = json.loads(path.read_text(encoding="utf-8"))
-            listed = dataset.get("channel_names") or dataset["modality"]
-            titles = [str(listed[str(number)]) for number in range(len(listed))]
-        except (OSError, ValueError, KeyError, AttributeError, TypeError):
-            continue
-        order = [(*_fitting(names.kind_of(t), t, protocol), "")[0] for t in titles]
-        # The names can be those of normalisation schemes, which say nothing about the order.
-        if any(order):
-            return order
-    return list(protocol.channels)
 
 
 def _patients(files: Sequence[_File], protocol: Protocol) -> dict[str, list[_File]]:
@@ -173,9 +165,9 @@ def _case(case_id: str, files: Sequence[_File], protocol: Protocol, partial: boo
             if chosen or not choice.isdecimal():
                 fitting, finding = chosen, f"are called {choice!r}"
         if len(fitting) == 1:
-            images[channel] = Source(fitting[0].path)
+            images[channel] = Source(fitting[0].path, fitting[0].volume)
         elif fitting or choice is not None or not optional:
-            listed = ", ".join(str(file.path.relative_to(file.home)) for file in fitting or files)
+            listed = ", ".join({str(f.path.relative_to(f.home)): None for f in fitting or files})
             problems.append(
                 f"{len(fitting) or 'no'} files {finding}. Choose among {listed} by part of the "
                 f"name, as +data.choose.{channel}=..., or list the files in a table."
