@@ -1,12 +1,17 @@
 # A U-Net for each fold, trained on the masks of the training patients.
 name: monai
-path: null # another run's model/ folder, whose segmenter is used without training
+path: null # a run's model/ folder, or a MONAI bundle's folder or hub name; nothing is then trained
 spacing: ${data.networks.segmenter_spacing} # mm
-filters: [8, 16, 32, 64]
+filters: [8, 24, 48, 96]
 patch: ${data.networks.segmenter_patch} # voxels along each edge
-batch_size: 4
+batch_size: 4 # on each device
 steps: ${scaled:${data.networks.segmenter_steps},${budget.effort}} # for each fold
 learning_rate: 0.005
+channel_dropout: 0 # the share of patches that lose channels; above 0, a case may lack some
+transplants: 0 # the share of lesions that are moved into another patient
+devices: 1 # GPUs that train each network together
 folds: 2
 smallest_share: ${data.networks.smallest_share} # drop parts below this share of the largest part
+smallest_inner: 0 # mm3; a smaller innermost region joins the tissue around it
+review_above: 0.25 # the uncertainty that marks a case for review
 seed: ${seed}

@@ -18,10 +18,11 @@ from radnet.files import new_folder, read_json, write_json
 from radnet.imaging import read_image
 from radnet.models.chain import Chain
 from radnet.segmentation import Segmenter
-from radnet.segmentation.monai import MonaiSegmenter
+from radnet.segmentation.stored import is_stored, load_segmenter, save_segmenter
 
 _ATLAS = "atlas.mha"
 _ENCODER = "encoder"
+_SEGMENTER = "segmenter"
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,7 @@ class Bundle:
             write_json(partial / "study.json", asdict(study))
             write_json(partial / "warnings.json", self.warnings)
             if self.segmenter is not None:
-                self.segmenter.save(partial / "segmenter")
+                save_segmenter(self.segmenter, partial / _SEGMENTER)
             self.chain.save(partial / "classifier")
             for index, link in enumerate(self.chain.links.values()):
                 probe.write(partial / f"probe{index}.npz", link)
@@ -77,9 +78,13 @@ class Bundle:
     @classmethod
     def load(cls, folder: Path) -> "Bundle":
         """Open a run's `model/` folder, or the run's own folder."""
-        folder = folder / "model" if (folder / "model").is_dir() else folder
-        folder = folder.absolute()
+        folder = _model_folder(folder)
         changes = manifest.verify(folder)
+        if not (folder / "study.json").exists():
+            raise InputError(
+                f"The model in {folder} is a segmenter with no classifier. Use it with "
+                f"segmenter=monai segmenter.path={folder}."
+            )
         try:
             study = TypeAdapter(Study).validate_python(read_json(folder / "study.json"))
             if _atlas(study):
@@ -88,8 +93,8 @@ class Bundle:
                 encoder = replace(study.pretrained, encoder=str(folder / _ENCODER)).resolved()
                 study = replace(study, pretrained=encoder)
             segmenter = None
-            if study.protocol and (folder / "segmenter").is_dir():
-                segmenter = MonaiSegmenter.load(folder / "segmenter", study.protocol)
+            if study.protocol and is_stored(folder / _SEGMENTER):
+                segmenter = load_segmenter(folder / _SEGMENTER, study.protocol)
             chain = Chain.load(folder / "classifier")
             warnings = read_json(folder / "warnings.json")
         except (OSError, ValueError, TypeError, KeyError, RuntimeError) as error:
@@ -97,6 +102,30 @@ class Bundle:
         for index, link in enumerate(chain.links.values()):
             probe.verify(folder / f"probe{index}.npz", link)
         return cls(study, segmenter, chain, (*warnings, *(changes if study.protocol else ())))
+
+
+def save_segmenter_alone(segmenter: Segmenter, folder: Path) -> None:
+    """A `model/` folder with no classifier."""
+    with new_folder(folder) as partial:
+        save_segmenter(segmenter, partial / _SEGMENTER)
+        manifest.write(partial)
+
+
+def is_model(folder: Path) -> bool:
+    return manifest.is_in(_model_folder(folder))
+
+
+def open_segmenter(folder: Path, protocol: Protocol) -> Segmenter:
+    """The segmenter of a `model/` folder, for use in another study."""
+    folder = _model_folder(folder)
+    manifest.verify(folder)
+    if not is_stored(folder / _SEGMENTER):
+        raise InputError(f"The model in {folder} has no segmenter.")
+    return load_segmenter(folder / _SEGMENTER, protocol)
+
+
+def _model_folder(folder: Path) -> Path:
+    return (folder / "model" if (folder / "model").is_dir() else folder).absolute()
 
 
 def _atlas(study: Study) -> Path | None:

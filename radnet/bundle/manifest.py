@@ -35,9 +35,13 @@ def write(folder: Path) -> None:
     write_json(folder / _NAME, content | {"files": folder_digests(folder)})
 
 
+def is_in(folder: Path) -> bool:
+    return (folder / _NAME).is_file()
+
+
 def verify(folder: Path) -> list[str]:
     """Refuse a damaged or newer bundle. Returns a warning for each stage that has changed."""
-    if not (folder / _NAME).is_file():
+    if not is_in(folder):
         raise InputError(f"{folder} is not a radnet model. Give a run's model/ folder.")
     try:
         content = read_json(folder / _NAME)

@@ -1,15 +1,19 @@
 """Devices, seeds and stored weights."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 import torch
 from safetensors.torch import load_file, save_file
 from torch import nn
 
+from radnet.console import console
 from radnet.errors import InputError
+
+T = TypeVar("T")
 
 
 def find_device(name: str) -> torch.device:
@@ -34,6 +38,22 @@ def seeded(seed: int) -> Iterator[None]:
             yield
     finally:
         np.random.set_state(state)  # noqa: NPY002
+
+
+def within_memory(run: Callable[[int], T], batch: int) -> T:
+    """`run(batch)`, with the batch halved for as long as the GPU runs out of memory."""
+    while True:
+        try:
+            return run(batch)
+        except torch.OutOfMemoryError as error:
+            if batch == 1:
+                raise InputError(
+                    "The GPU has too little free memory even for a batch of one. Free it, lower "
+                    "segmenter.patch or segmenter.filters, or use device=cpu."
+                ) from error
+        batch //= 2
+        console.print(f"The GPU ran out of memory. Going on with batches of {batch}.")
+        torch.cuda.empty_cache()
 
 
 def save_weights(network: nn.Module, path: Path) -> None:

@@ -3,9 +3,10 @@
 import copy
 import logging
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import pytorch_lightning as lightning
@@ -19,11 +20,12 @@ from radnet.errors import InputError
 Batch = tuple[Tensor, ...]
 # As a share of all steps.
 _PATIENCE = 0.4
+_SAVE_EVERY = 200
 
 
 @dataclass(frozen=True)
 class Schedule:
-    """AdamW with a short warm-up, and a decay over the second half of the steps."""
+    """A short warm-up, and a decay over the second half of the steps."""
 
     steps: int
     learning_rate: float
@@ -44,48 +46,116 @@ def fit_network(
     `held_out` is a batch and a number of steps. The loss on that batch is checked that often,
     training stops once it has long not improved, and the best weights are kept.
     """
-    with _quiet_lightning(), progress(title, schedule.steps) as advance:
-        trainer = lightning.Trainer(
-            accelerator=device.type,
-            devices=1 if device.index is None else [device.index],
-            max_steps=schedule.steps,
-            gradient_clip_val=5.0,
-            barebones=True,
-            callbacks=[_KeepBest(*held_out)] if held_out else [],
-            # Without this, a run inside a SLURM job takes itself for one rank of many.
-            plugins=[LightningEnvironment()],
-        )
-        batches = (draw_batch() for _ in range(schedule.steps))
-        trainer.fit(_Task(network.train(), loss, schedule, advance), batches)
-    network.cpu().eval()
-    if not all(torch.isfinite(weights).all() for weights in network.parameters()):
-        raise InputError(f"{title} diverged. Lower its learning_rate.")
+    callbacks = [_KeepBest(*held_out)] if held_out else []
+    run_task(_Plain(network, schedule, draw_batch, loss), device, title, callbacks)
 
 
-class _Task(lightning.LightningModule):
-    def __init__(
-        self,
-        network: nn.Module,
-        loss: Callable[..., Tensor],
-        schedule: Schedule,
-        advance: Callable[[], None],
-    ) -> None:
+class Task(lightning.LightningModule):
+    """A network with its way of drawing a batch and of scoring it."""
+
+    def __init__(self, network: nn.Module, schedule: Schedule) -> None:
         super().__init__()
-        self.network, self.loss, self.schedule, self.advance = network, loss, schedule, advance
+        self.network, self.schedule = network.train(), schedule
 
-    def training_step(self, batch: Batch) -> Tensor:
-        self.advance()
-        return self.loss(*batch)
+    def draw(self) -> Batch:
+        raise NotImplementedError
+
+    def optimizer(self) -> torch.optim.Optimizer:
+        rate, decay = self.schedule.learning_rate, self.schedule.weight_decay
+        return torch.optim.AdamW(self.parameters(), rate, weight_decay=decay, fused=True)
+
+    def on_after_batch_transfer(self, *_: Any) -> Batch:
+        # Here the batch is drawn in full precision, and by the process that will use it.
+        return tuple(part.to(self.device) for part in self.draw())
 
     def configure_optimizers(self) -> Any:
-        rate, steps = self.schedule.learning_rate, self.schedule.steps
-        optimizer = torch.optim.AdamW(
-            self.parameters(), rate, weight_decay=self.schedule.weight_decay, fused=True
-        )
+        optimizer, steps = self.optimizer(), self.schedule.steps
         warm_up_then_decay = torch.optim.lr_scheduler.LambdaLR(
             optimizer, lambda step: min(10 * (step + 1) / steps, 1, 2 * (1 - step / steps))
         )
         return [optimizer], [{"scheduler": warm_up_then_decay, "interval": "step"}]
+
+
+def run_task(
+    task: Task,
+    device: torch.device,
+    title: str,
+    callbacks: Sequence[lightning.Callback],
+    *,
+    checkpoint: Path | None = None,
+    devices: int = 1,
+    mixed_precision: bool = False,
+) -> None:
+    """Train to the last step, going on from `checkpoint` if that file is there."""
+    steps = task.schedule.steps
+    with _quiet_lightning(), progress(title, steps) as advance:
+        trainer = lightning.Trainer(
+            accelerator=device.type,
+            devices=devices
+            if device.index is None
+            else list(range(device.index, device.index + devices)),
+            strategy="ddp_spawn" if devices > 1 else "auto",
+            precision="16-mixed" if mixed_precision and device.type == "cuda" else "32-true",
+            max_steps=steps,
+            gradient_clip_val=5.0,
+            barebones=True,
+            callbacks=[
+                *callbacks,
+                *([_Advance(advance)] if devices == 1 else []),
+                *([_Save(checkpoint)] if checkpoint else []),
+            ],
+            # Without this, a run inside a SLURM job takes itself for one rank of many.
+            plugins=[LightningEnvironment()],
+        )
+        resumed = checkpoint if checkpoint and checkpoint.exists() else None
+        trainer.fit(task, range(steps), ckpt_path=resumed, weights_only=True)
+    task.network.cpu().eval()
+    if not all(torch.isfinite(weights).all() for weights in task.network.parameters()):
+        raise InputError(f"{title} diverged. Lower its learning_rate.")
+
+
+class _Plain(Task):
+    def __init__(
+        self,
+        network: nn.Module,
+        schedule: Schedule,
+        draw_batch: Callable[[], Batch],
+        loss: Callable[..., Tensor],
+    ) -> None:
+        super().__init__(network, schedule)
+        self.draw_batch, self.loss = draw_batch, loss
+
+    def draw(self) -> Batch:
+        return self.draw_batch()
+
+    def training_step(self, batch: Batch) -> Tensor:
+        return self.loss(*batch)
+
+
+class _Advance(lightning.Callback):
+    def __init__(self, advance: Callable[[], None]) -> None:
+        self.advance = advance
+
+    def on_train_start(self, trainer: lightning.Trainer, _: Any) -> None:
+        for _ in range(trainer.global_step):
+            self.advance()
+
+    def on_train_batch_end(self, *_: Any) -> None:
+        self.advance()
+
+
+class _Save(lightning.Callback):
+    """Keeps one checkpoint, which is replaced in one step so that a kill cannot ruin it."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def on_train_batch_end(self, trainer: lightning.Trainer, *_: Any) -> None:
+        if trainer.global_step % _SAVE_EVERY == 0 and trainer.global_step < trainer.max_steps:
+            partial = self.path.with_suffix(".partial")
+            trainer.save_checkpoint(partial, weights_only=False)
+            if trainer.is_global_zero:
+                partial.replace(self.path)
 
 
 class _KeepBest(lightning.Callback):

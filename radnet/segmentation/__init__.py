@@ -30,6 +30,8 @@ class Example:
     load: Callable[[], tuple[Scan, sitk.Image]]
     # The fold whose network must not see it.
     fold: int
+    # What else the patient is known by: see `marks`.
+    aliases: tuple[str, ...] = ()
 
 
 class Segmenter(Protocol):

@@ -1,96 +1,72 @@
-"""Training examples for the segmenter: written once for each case, read a patch at a time."""
+"""Training examples for the segmenter, written once for each case."""
 
-import math
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 import SimpleITK as sitk
 import torch
-from scipy.spatial.transform import Rotation
-from torch import Tensor
-from torch.nn import functional
+from scipy import ndimage
 
-from radnet.arrays import FloatArray
+from radnet.arrays import BoolArray, FloatArray, IntArray
 from radnet.imaging import Scan
+from radnet.imaging.grid import resample
 from radnet.segmentation.labels import nested_regions
+from radnet.segmentation.volumes import channel_volume, coarsen, imaged_box
 
-_ON_LESION = 0.6
-_LESION_POINTS = 500
-
-
-def coarsen(volume: FloatArray, scan: Scan, spacing: float) -> Tensor:
-    """A (channel, z, y, x) array on the scan's grid, averaged onto voxels of about `spacing`."""
-    fine = next(iter(scan.channels.values())).GetSpacing()[0]
-    size = [max(1, round(length * fine / spacing)) for length in volume.shape[1:]]
-    if tuple(size) == volume.shape[1:]:
-        return torch.from_numpy(volume)
-    mode = "area" if spacing > fine else "trilinear"
-    return functional.interpolate(torch.from_numpy(volume)[None], size, mode=mode)[0]
+_POINTS = 500
+# The share of the healthy tissue that counts as looking like the lesion.
+_ALIKE = 0.02
 
 
 def write_example(
-    folder: Path, scan: Scan, mask: sitk.Image, values: Sequence[int], spacing: float
+    folder: Path,
+    scan: Scan,
+    mask: sitk.Image,
+    channels: Sequence[str],
+    values: Sequence[int],
+    spacing: float,
 ) -> None:
-    labels = sitk.GetArrayFromImage(scan.from_user_grid(mask))
-    regions = coarsen(nested_regions(labels, values).astype(np.float32), scan, spacing)
-    folder.mkdir()
-    np.save(folder / "volume.npy", torch.cat([coarsen(scan.array(), scan, spacing), regions]))
-    # As many points from each region, so that a small enhancing rim is seen as often as oedema.
-    points = [
-        found[np.linspace(0, len(found) - 1, _LESION_POINTS).astype(int)]
-        for region in regions.numpy()
-        if len(found := np.argwhere(region > region.max() / 2))
+    """The channels and each region's share of every voxel, and the places to draw patches from."""
+    box, forth = imaged_box(scan), scan.placements[scan.reference].transform
+    shares = [
+        resample(region.astype(np.float32), scan.user_grid, scan.grid, forth)[box]
+        for region in nested_regions(sitk.GetArrayFromImage(mask), values)
     ]
-    np.save(folder / "points.npy", np.concatenate(points))
+    images = channel_volume(scan, channels, box, spacing)
+    regions = coarsen(np.stack(shares), scan, spacing).clamp(0, 1)
+    folder.mkdir()
+    np.save(folder / "volume.npy", torch.cat([images, regions]))
+    inside = [region >= region.max() / 2 for region in regions.numpy() if region.any()]
+    # As many points from each region, so that a small enhancing rim is seen as often as oedema.
+    np.save(folder / "lesion.npy", np.concatenate([_points(region) for region in inside]))
+    np.save(folder / "elsewhere.npy", _elsewhere(images.nan_to_num().numpy(), inside[0]))
 
 
-class PatchSampler:
-    """Draws augmented patches from examples on disk, so memory does not grow with the cohort."""
-
-    def __init__(self, examples: Sequence[Path], channels: int, patch: int, seed: int) -> None:
-        self.examples, self.channels, self.patch = examples, channels, patch
-        self.random = np.random.default_rng(seed)
-        axis = torch.arange(patch) - (patch - 1) / 2
-        self.offsets = torch.stack(torch.meshgrid(axis, axis, axis, indexing="ij"), dim=-1)
-
-    def lesion_voxels(self, example: Path) -> FloatArray:
-        z, y, x = np.load(example / "points.npy")[:_LESION_POINTS].T
-        return np.asarray(_volume(example)[: self.channels, z, y, x])
-
-    def largest_volume(self) -> int:
-        return max(math.prod(_volume(example).shape[1:]) for example in self.examples)
-
-    def draw(self, count: int, spread: Tensor) -> tuple[Tensor, Tensor]:
-        """Images and regions. `spread` is the unit of each channel's intensity changes."""
-        chosen = self.random.integers(len(self.examples), size=count)
-        patches = torch.cat([self._patch(self.examples[index]) for index in chosen])
-        images, regions = patches[:, : self.channels], patches[:, self.channels :]
-        gain, shift = 0.1 * torch.randn(2, count, self.channels, 1, 1, 1)
-        noise = 0.1 * torch.rand(count, 1, 1, 1, 1) * torch.randn_like(images)
-        return images * (1 + gain) + (shift + noise) * spread, regions
-
-    def _patch(self, example: Path) -> Tensor:
-        volume = torch.from_numpy(_volume(example))
-        shape = np.array(volume.shape[1:])
-        if self.random.random() < _ON_LESION:
-            point = self.random.choice(np.load(example / "points.npy"))
-            centre = point + self.random.uniform(-0.35, 0.35, 3) * self.patch
-        else:
-            centre = self.random.uniform(0, shape - 1)
-        angles = self.random.uniform(-1, 1, 3) * (30, 10, 10)
-        stretch = self.random.choice((-1, 1), 3) * self.random.uniform(0.8, 1.25)
-        matrix = Rotation.from_euler("xyz", angles, degrees=True).as_matrix() * stretch
-        # grid_sample wants x, y, z from -1 to 1 across the volume.
-        to_grid = torch.tensor((matrix.T * 2 / shape)[:, ::-1].copy(), dtype=torch.float32)
-        origin = torch.tensor(((2 * centre + 1) / shape - 1)[::-1].copy(), dtype=torch.float32)
-        # Mirroring hides the image's edge. In a crop that was cut around its lesion, the edge
-        # would tell the network where the lesion is and how large.
-        grid = (self.offsets @ to_grid + origin)[None]
-        return functional.grid_sample(
-            volume[None], grid, padding_mode="reflection", align_corners=False
-        )
-
-
-def _volume(example: Path) -> FloatArray:
+def read_volume(example: Path) -> FloatArray:
     return np.load(example / "volume.npy", mmap_mode="c")
+
+
+def lesion_voxels(example: Path, channels: int) -> FloatArray:
+    z, y, x = np.load(example / "lesion.npy")[:_POINTS].T
+    return np.asarray(read_volume(example)[:channels, z, y, x])
+
+
+def _elsewhere(images: FloatArray, lesion: BoolArray) -> IntArray:
+    """Points all over the scan, and as many where it looks like the lesion, such as the bladder."""
+    imaged = images.any(axis=0)
+    healthy = imaged & ~ndimage.maximum_filter(lesion, 7)
+    if not healthy.any():
+        return _points(imaged)
+    smooth = ndimage.uniform_filter(images, (1, 3, 3, 3))
+    unlike = sum(
+        ((channel - channel[lesion].mean()) / (channel[lesion].std() + 1e-6)) ** 2
+        for channel in smooth
+    )
+    alike = healthy & (unlike <= np.quantile(np.asarray(unlike)[healthy], _ALIKE))
+    return np.concatenate([_points(imaged), _points(alike)])
+
+
+def _points(region: BoolArray) -> IntArray:
+    chosen = np.random.default_rng(0).choice(np.flatnonzero(region), _POINTS)
+    return np.stack(np.unravel_index(chosen, region.shape), axis=1)

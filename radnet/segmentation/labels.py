@@ -7,11 +7,9 @@ a glioma that gives whole tumour, core and enhancing tumour.
 from collections.abc import Iterable, Sequence
 
 import numpy as np
-import SimpleITK as sitk
 from scipy import ndimage
 
 from radnet.arrays import BoolArray, IntArray
-from radnet.cohort.protocol import Protocol
 
 
 def nested_regions(labels: IntArray, values: Sequence[int]) -> BoolArray:
@@ -23,7 +21,7 @@ def label_map(
 ) -> IntArray:
     """Labels from regions that may not be quite nested. The outer region bounds the inner one."""
     regions = iter(regions)
-    inside = _large_parts(next(regions), smallest_share)
+    inside = large_parts(next(regions), smallest_share)
     labels = inside * np.uint8(values[0])
     for region, value in zip(regions, values[1:], strict=True):
         inside = inside & region
@@ -31,23 +29,10 @@ def label_map(
     return labels
 
 
-def _large_parts(region: BoolArray, smallest_share: float) -> BoolArray:
+def large_parts(region: BoolArray, smallest_share: float) -> BoolArray:
     """The connected parts that have at least a share of the largest part's volume."""
     parts, count = ndimage.label(region, np.ones((3, 3, 3)))
     if count < 2:
         return region
     sizes = np.bincount(parts[region])
     return region & (sizes >= smallest_share * sizes.max())[parts]
-
-
-def dice_by_region(
-    found: sitk.Image, reference: sitk.Image, protocol: Protocol
-) -> dict[str, float]:
-    """2 |A and B| / (|A| + |B|) for each region, and NaN where neither mask has the region."""
-    arrays = [sitk.GetArrayViewFromImage(image) for image in (found, reference)]
-    scores = {}
-    for region in protocol.regions:
-        ours, theirs = (np.isin(array, protocol.region_labels(region)) for array in arrays)
-        total = int(ours.sum() + theirs.sum())
-        scores[region] = 2 * int((ours & theirs).sum()) / total if total else float("nan")
-    return scores

@@ -1,12 +1,13 @@
 """The `segmenter` group."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Annotated, Literal
 
 from annotated_types import Ge, Gt, Interval, Len
 
 from radnet.errors import InputError
+
+Share = Annotated[float, Interval(ge=0, le=1)]
 
 
 @dataclass(frozen=True)
@@ -15,28 +16,58 @@ class ManualMasks:
 
     @property
     def sentence(self) -> str:
-        return "Masks were taken from the cohort table."
+        return "The masks were those of the cohort table."
 
 
 @dataclass(frozen=True)
-class MonaiSettings:
-    name: Literal["monai"]
-    path: Path | None
+class ShippedSettings:
+    name: Literal["glioma", "lung_nodule"]
+
+    @property
+    def sentence(self) -> str:
+        return f"Masks were drawn by the U-Nets that radnet ships as `{self.name}`."
+
+
+@dataclass(frozen=True)
+class Training:
+    """All that decides a network's weights."""
+
     spacing: Annotated[float, Gt(0)]
     filters: Annotated[tuple[int, ...], Len(3, 6)]
     patch: Annotated[int, Interval(ge=16, le=256)]
     batch_size: Annotated[int, Ge(2)]
     steps: Annotated[int, Ge(1)]
     learning_rate: Annotated[float, Gt(0)]
+    channel_dropout: Share
+    transplants: Share
+    devices: Annotated[int, Ge(1)]
     folds: Annotated[int, Ge(2)]
-    smallest_share: Annotated[float, Interval(ge=0, le=1)]
     seed: Annotated[int, Ge(0)]
-
-    @property
-    def sentence(self) -> str:
-        return "Masks were drawn by a U-Net."
 
     def __post_init__(self) -> None:
         multiple = 2 ** (len(self.filters) - 1)
         if self.patch % multiple:
             raise InputError(f"segmenter.patch is {self.patch}. Give a multiple of {multiple}.")
+
+
+@dataclass(frozen=True)
+class MonaiSettings(Training):
+    name: Literal["monai"]
+    path: str | None
+    smallest_share: Share
+    smallest_inner: Annotated[float, Ge(0)]
+    review_above: Share
+
+    @property
+    def training(self) -> Training:
+        return Training(**{name: getattr(self, name) for name in Training.__annotations__})
+
+    @property
+    def sentence(self) -> str:
+        if self.path:
+            return "Masks were drawn by a segmenter that had been trained beforehand."
+        return (
+            f"Masks were drawn by {self.folds} U-Nets (MONAI; {self.spacing:g} mm, {self.steps} "
+            "steps each) trained on folds of the training patients: a training case by a network "
+            "that had not seen its patient, and any other by their mean."
+        )

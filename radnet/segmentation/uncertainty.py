@@ -5,7 +5,7 @@ import numpy as np
 from radnet.arrays import BoolArray, FloatArray
 
 # Below this a probability is the network's floor, whose sum grows with the size of the scan.
-_FLOOR = 0.02
+_FLOOR = 0.1
 
 
 def mask_uncertainty(probabilities: FloatArray, regions: BoolArray) -> float:

@@ -41,19 +41,24 @@ def open_sheet(data: DataSettings, cache: Cache) -> Sheet:
 
 
 def open_input(
-    source: Path | pd.DataFrame, protocol: Protocol | None, predictors: Mapping[str, bool]
+    source: Path | pd.DataFrame,
+    protocol: Protocol | None,
+    predictors: Mapping[str, bool],
+    partial: bool,
 ) -> Cohort:
-    """New cases, from a table or from folders."""
+    """New cases, from a table or from folders. With `partial`, a case may lack some channels."""
     if isinstance(source, pd.DataFrame):
-        return read_cohort(sheet_from_frame(source), protocol, predictors, strict=False)
+        return read_cohort(
+            sheet_from_frame(source), protocol, predictors, strict=False, partial=partial
+        )
     if not source.is_dir():
-        return read_cohort(read_sheet(source), protocol, predictors, strict=False)
+        return read_cohort(read_sheet(source), protocol, predictors, strict=False, partial=partial)
     if protocol is None or predictors:
         raise InputError(
             f"The model needs columns that a folder cannot give ({', '.join(list(predictors)[:8])}"
             "). Give a table as input."
         )
-    return Cohort.of_cases(imaging.find_cases(source.absolute(), protocol))
+    return Cohort.of_cases(imaging.find_cases(source.absolute(), protocol, partial))
 
 
 def prepare_scans(runner: Runner, cohort: Cohort, protocol: Protocol) -> dict[str, Prepared]:

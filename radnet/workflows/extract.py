@@ -3,21 +3,21 @@
 from collections.abc import Mapping
 from typing import Any
 
-from radnet.bundle import Bundle
+from radnet.bundle import Bundle, save_segmenter_alone
 from radnet.cohort.table import read_cohort
 from radnet.errors import InputError
 from radnet.files import write_csv
 from radnet.segmentation.settings import ManualMasks
 from radnet.workflows import cohorts, outputs
-from radnet.workflows.masks import cohort_masks, segmenter_source
+from radnet.workflows.masks import cohort_masks
 from radnet.workflows.runner import open_runner
+from radnet.workflows.segmenters import Trainable, segmenter_source
 from radnet.workflows.settings import ExtractSettings, parse
 from radnet.workflows.summary import print_summary
 
 
 def run(values: Mapping[str, Any], with_features: bool = True) -> int:
     settings = parse(ExtractSettings, values)
-    outputs.check_out(settings.out, settings.overwrite)
     data, given = settings.data, settings.input or settings.data.table
     bundle = Bundle.load(settings.checkpoint).choosing(data.choose) if settings.checkpoint else None
     if bundle is None and data.demo and given:
@@ -32,10 +32,12 @@ def run(values: Mapping[str, Any], with_features: bool = True) -> int:
         source = segmenter_source(settings.segmenter, protocol)
     else:
         source = bundle.segmenter or ManualMasks("manual")
+    learns = isinstance(source, Trainable)
+    outputs.check_out(settings.out, settings.overwrite, writes_model=learns)
 
     with open_runner(settings.cache, settings.workers, settings.device) as runner:
         if given:
-            cohort = cohorts.open_input(given, protocol, {})
+            cohort = cohorts.open_input(given, protocol, {}, partial=not learns)
         else:
             cohort = read_cohort(cohorts.open_sheet(data, runner.cache), protocol, {})
         scans = cohorts.prepare_scans(runner, cohort, protocol)
@@ -46,13 +48,15 @@ def run(values: Mapping[str, Any], with_features: bool = True) -> int:
         measured = {}
         if with_features:
             measured = cohorts.measure_cases(runner, masks.masks, protocol, features, encoder, None)
-        cases = runner.statuses(cohort.ids).join(masks.dice.add_prefix("dice_"))
+        cases = runner.statuses(cohort.ids).join(masks.table)
         with outputs.writing(settings.out, settings.overwrite, values) as folder:
+            if learns and masks.segmenter:
+                save_segmenter_alone(masks.segmenter, folder / "model")
             outputs.copy_masks(folder, masks.masks)
             outputs.copy_maps(folder, measured)
             write_csv(folder / "cases.csv", cases.reset_index())
             if measured:
                 write_csv(folder / "features.csv", cohorts.feature_table(measured).reset_index())
     synthetic = bundle.study.synthetic if bundle else data.demo is not None
-    print_summary(runner, cases["status"], settings.out, synthetic, dice=masks.dice)
+    print_summary(runner, cases["status"], settings.out, synthetic, masks.warnings, masks.dice)
     return runner.exit_status

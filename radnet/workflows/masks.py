@@ -2,24 +2,20 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import SimpleITK as sitk
 
-from radnet.bundle import Bundle
 from radnet.cache import Cache, make_key
 from radnet.cohort.protocol import Protocol
-from radnet.cohort.split import patient_folds
-from radnet.errors import InputError
 from radnet.files import file_digest
-from radnet.segmentation import Segmenter, monai
-from radnet.segmentation.labels import dice_by_region
+from radnet.segmentation import Segmenter
 from radnet.segmentation.monai import MonaiSegmenter
-from radnet.segmentation.settings import ManualMasks, MonaiSettings
+from radnet.segmentation.scores import mask_scores
+from radnet.segmentation.settings import ManualMasks
 from radnet.workflows.runner import Runner
+from radnet.workflows.segmenters import MaskSource, Trainable, cross_fit, segmenter_source  # noqa: F401
 from radnet.workflows.stages import Masked, Prepared, automatic_mask, given_mask
 
 SEGMENTING = "Segmenting"
@@ -29,10 +25,27 @@ SEGMENTING = "Segmenting"
 class CohortMasks:
     masks: dict[str, Masked]
     segmenter: Segmenter | None
-    # Automatic against given masks: a column for each region, a row for each case with both.
-    dice: pd.DataFrame
+    # Automatic against given masks: `<measure>_<region>`, with a row for each case with both.
+    scores: pd.DataFrame
     # The segmenter, or the one member of it, that drew each case's mask.
     drawn_by: Mapping[str, Segmenter] = field(default_factory=dict)
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def dice(self) -> pd.DataFrame:
+        """With a column for each region."""
+        return self.scores.filter(regex="^dice_").rename(columns=lambda name: name[len("dice_") :])
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """The masks' columns of cases.csv."""
+        return uncertainties(self.masks).join(self.scores, how="outer")
+
+
+def uncertainties(masks: Mapping[str, Masked]) -> pd.DataFrame:
+    """The column `mask_uncertainty`, if any mask has one."""
+    known = {k: mask.uncertainty for k, mask in masks.items() if mask.uncertainty is not None}
+    return pd.DataFrame({"mask_uncertainty": known} if known else {})
 
 
 def given_masks(
@@ -43,10 +56,29 @@ def given_masks(
     )
 
 
+def blind_segmenters(
+    runner: Runner, scans: Mapping[str, Prepared], segmenter: Segmenter
+) -> tuple[dict[str, Segmenter], list[str]]:
+    """Who draws each mask, and the cases that the segmenter was trained on.
+
+    Such a case gets the network that did not see it, where there is one.
+    """
+    seen = [k for k, scan in scans.items() if any(map(segmenter.has_seen, scan.marks))]
+    drawn_by = dict.fromkeys(scans, segmenter)
+    for case_id in seen:
+        note = "the segmenter was trained on this patient"
+        if isinstance(segmenter, MonaiSegmenter):
+            drawn_by[case_id] = segmenter.blind_to(scans[case_id].marks)
+        if drawn_by[case_id] is not segmenter:
+            note += ", so its one network that was not drew the mask"
+        runner.notes[case_id].append(note)
+    return drawn_by, seen
+
+
 def automatic_masks(
-    runner: Runner, jobs: Mapping[str, tuple[Prepared, Segmenter]]
+    runner: Runner, scans: Mapping[str, Prepared], drawn_by: Mapping[str, Segmenter]
 ) -> dict[str, Masked]:
-    device = runner.device
+    device, jobs = runner.device, {k: (scan, drawn_by[k]) for k, scan in scans.items()}
     return runner.each(
         SEGMENTING, lambda job, cache: automatic_mask(*job, device, cache), jobs, parallel=False
     )
@@ -57,7 +89,7 @@ def cohort_masks(
     scans: Mapping[str, Prepared],
     training_patients: pd.Series,
     protocol: Protocol,
-    source: ManualMasks | MonaiSettings | Segmenter,
+    source: MaskSource,
 ) -> CohortMasks:
     """A new segmenter learns only from `training_patients`, which is indexed by case id.
 
@@ -66,90 +98,33 @@ def cohort_masks(
     if isinstance(source, ManualMasks):
         return CohortMasks(given_masks(runner, scans, protocol), None, pd.DataFrame())
     given = given_masks(runner, {k: v for k, v in scans.items() if v.case.mask}, protocol)
-    blind: Mapping[str, Segmenter] = {}
-    if isinstance(source, MonaiSettings):
-        source, blind = _cross_fit(runner, given, training_patients, protocol, source)
-    drawn_by = {case_id: blind.get(case_id, source) for case_id in scans}
-    masks = automatic_masks(runner, {k: (scan, drawn_by[k]) for k, scan in scans.items()})
-    pairs = {k: (masks[k].path, given[k].path) for k in given if k in masks}
-    scores = runner.each("Scoring masks", lambda pair, cache: _dice(*pair, protocol, cache), pairs)
-    # Finding nothing is the worst mask, and must not drop out of the mean.
-    for case_id in given.keys() - masks.keys():
-        empty = sitk.ReadImage(given[case_id].path)
-        scores[case_id] = dice_by_region(empty * 0, empty, protocol)
-    dice = pd.DataFrame.from_dict(scores, orient="index", columns=list(protocol.regions))
-    return CohortMasks(masks, source, dice.reindex([k for k in scans if k in scores]), drawn_by)
-
-
-def segmenter_source(
-    settings: ManualMasks | MonaiSettings, protocol: Protocol
-) -> ManualMasks | MonaiSettings | Segmenter:
-    """The settings, or the trained segmenter that `segmenter.path` names."""
-    if isinstance(settings, ManualMasks) or settings.path is None:
-        return settings
-    bundle = Bundle.load(settings.path)
-    theirs = bundle.study.protocol
-    if bundle.segmenter is None or theirs is None:
-        raise InputError(f"The model in {settings.path} has no segmenter.")
-    for what, ours, trained in (
-        ("channels", list(protocol.channels.items()), list(theirs.channels.items())),
-        ("labels", protocol.written_labels, theirs.written_labels),
-    ):
-        if ours != trained:
-            raise InputError(
-                f"The segmenter in {settings.path} has the {what} {trained}, and this run has "
-                f"{ours}. Use the same data preset."
-            )
-    return bundle.segmenter
-
-
-def _cross_fit(
-    runner: Runner,
-    given: Mapping[str, Masked],
-    patients: pd.Series,
-    protocol: Protocol,
-    settings: MonaiSettings,
-) -> tuple[Segmenter, dict[str, Segmenter]]:
-    """The whole segmenter, and for each training case the member that never saw its patient."""
-    taught = patients[patients.index.isin(list(given))]
-    if taught.nunique() < settings.folds:
-        raise InputError(
-            f"segmenter=monai learns from masks, and {taught.nunique()} training patients have a "
-            f"usable one where {settings.folds} are the least. Add a mask column, or take a "
-            "trained segmenter with segmenter.path=<run>/model."
+    warnings = []
+    if isinstance(source, Trainable):
+        source, blind = cross_fit(
+            given, training_patients, protocol, source, runner.cache, runner.device
         )
-    folds = patient_folds(taught, np.zeros(len(taught)), settings.folds, settings.seed)
-    members = []
-    for fold in range(settings.folds):
-        cases = {given[k].key: given[k] for k in taught.index[folds != fold]}
-        key = make_key(monai.VERSION, sorted(cases), protocol.written_labels, settings, fold)
-        ordered = [cases[key] for key in sorted(cases)]
-        write = partial(_fit_member, ordered, protocol, settings, fold, runner.device)
-        members.append(runner.cache.folder("segmenters", key, write))
-    single = [MonaiSegmenter([member], protocol, settings) for member in members]
-    fold_of = dict(zip(taught, folds, strict=True))
-    blind: dict[str, Segmenter] = {
-        str(k): single[fold_of[patient]] for k, patient in patients.items() if patient in fold_of
-    }
-    return MonaiSegmenter(members, protocol, settings), blind
-
-
-def _fit_member(
-    cases: list[Masked],
-    protocol: Protocol,
-    settings: MonaiSettings,
-    fold: int,
-    device: str,
-    folder: Path,
-) -> None:
-    from radnet.segmentation.fitting import fit_member
-
-    examples = [(case.prepared.fingerprints[protocol.reference], case.load) for case in cases]
-    fit_member(folder, examples, protocol, settings, fold, device)
-
-
-def _dice(found: Path, given: Path, protocol: Protocol, cache: Cache) -> dict[str, float]:
-    key = make_key(file_digest(found), file_digest(given), protocol.labels, protocol.regions)
-    return cache.value(
-        "dice", key, lambda: dice_by_region(sitk.ReadImage(found), sitk.ReadImage(given), protocol)
+        drawn_by = {case_id: blind.get(case_id, source) for case_id in scans}
+    else:
+        drawn_by, seen = blind_segmenters(runner, scans, source)
+        if spared := sum(drawn_by[case_id] is not source for case_id in seen):
+            warnings.append(
+                f"{spared} of {len(scans)} cases are among those that the segmenter was trained "
+                "on. Each was segmented by the one of its networks that had not seen that patient."
+            )
+    masks = automatic_masks(runner, scans, drawn_by)
+    # Finding nothing is the worst mask, and must not drop out of the mean.
+    pairs = {k: (masks[k].path if k in masks else None, one.path) for k, one in given.items()}
+    scores = runner.aside().each(
+        "Scoring masks", lambda pair, cache: _scores(*pair, protocol, cache), pairs
     )
+    table = pd.DataFrame.from_dict(scores, orient="index", dtype=float)
+    return CohortMasks(masks, source, table, drawn_by, tuple(warnings))
+
+
+def _scores(found: Path | None, given: Path, protocol: Protocol, cache: Cache) -> dict[str, float]:
+    def compute() -> dict[str, float]:
+        reference = sitk.ReadImage(given)
+        return mask_scores(sitk.ReadImage(found) if found else reference * 0, reference, protocol)
+
+    digests = [path and file_digest(path) for path in (found, given)]
+    return cache.value("mask_scores", make_key(digests, protocol.labels, protocol.regions), compute)

@@ -35,7 +35,7 @@ def measure(
     cache: Cache,
 ) -> Measurements:
     labels = {region: protocol.region_labels(region) for region in protocol.regions}
-    key = make_key(masked.key, labels)
+    key = make_key(masked.key, labels, protocol.normalise)
 
     @once
     def opened() -> tuple[Scan, dict[str, sitk.Image]]:
@@ -45,7 +45,9 @@ def measure(
     def run(extractor: Extractor) -> Path:
         def write(folder: Path) -> None:
             scan, regions = opened()
-            found = extractor.measure(scan.channels[extractor.channel], regions)
+            channel = extractor.channel
+            image = scan.channels[channel] if protocol.normalise else scan.unscaled(channel)
+            found = extractor.measure(image, regions)
             write_json(folder / "values.json", [found.values, found.notes])
             for name, image in found.maps.items():
                 sitk.WriteImage(_on_user_grid(image, scan), folder / f"{name}.nii.gz")
@@ -66,6 +68,9 @@ def measure(
     maps: dict[str, Path] = {}
     notes: list[str] = []
     for extractor in extractors:
+        if extractor.channel not in masked.prepared.fingerprints:
+            notes.append(f"there is no {extractor.channel} image, so its features are missing")
+            continue
         folder = run(extractor)
         found, said = read_json(folder / "values.json")
         values |= {f"{extractor.channel}.{name}": value for name, value in found.items()}

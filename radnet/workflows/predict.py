@@ -16,7 +16,7 @@ from radnet.errors import InputError
 from radnet.files import write_csv
 from radnet.workflows import cohorts, outputs
 from radnet.workflows.explanations import Explained, attribution_table, explain_links
-from radnet.workflows.masks import automatic_masks, given_masks
+from radnet.workflows.masks import automatic_masks, blind_segmenters, given_masks, uncertainties
 from radnet.workflows.pages import Cases, write_pages
 from radnet.workflows.runner import Runner, open_runner
 from radnet.workflows.settings import PredictSettings, parse, unless_off
@@ -78,7 +78,7 @@ def predict(
 ) -> tuple[pd.DataFrame, Cases]:
     """The rows of predictions.csv, and what there is to show about the cases that did not fail."""
     study = bundle.study
-    cohort = cohorts.open_input(source, study.protocol, study.predictors)
+    cohort = cohorts.open_input(source, study.protocol, study.predictors, partial=False)
     for case_id, case in cohort.cases.items():
         if case.problem:
             runner.fail(case_id, case.problem)
@@ -94,7 +94,7 @@ def predict(
     samples = samples.subset(samples.table.index.difference(list(runner.failed), sort=False))
     predictions, samples = bundle.chain.predict(samples)
     table = outputs.prediction_table(predictions).reindex(cohort.ids)
-    table = table.join(runner.statuses(cohort.ids)).reset_index()
+    table = table.join(runner.statuses(cohort.ids)).join(uncertainties(masks)).reset_index()
     return table, Cases(samples, predictions, masks, measured or {}, {})
 
 
@@ -112,11 +112,10 @@ def _masks(runner: Runner, bundle: Bundle, cohort: Cohort) -> dict[str, Masked]:
     if segmenter is not None:
         for case_id in masks:
             runner.notes[case_id].append("the table's mask was used, not an automatic one")
-        for case_id, scan in scans.items():
-            if segmenter.has_seen(scan.fingerprints[protocol.reference]):
-                runner.notes[case_id].append("the model was trained on this scan")
-        rest = {k: (scan, segmenter) for k, scan in scans.items() if k not in given}
-        masks |= automatic_masks(runner, rest)
+        drawn_by, _ = blind_segmenters(
+            runner, {k: scans[k] for k in scans if k not in given}, segmenter
+        )
+        masks |= automatic_masks(runner, {k: scans[k] for k in drawn_by}, drawn_by)
     return {case_id: masks[case_id] for case_id in scans if case_id in masks}
 
 

@@ -1,9 +1,90 @@
-"""From the `segmenter` settings to a segmenter."""
+"""From the `segmenter` settings to a segmenter: opened, or trained fold by fold."""
 
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
 from typing import Annotated
 
+import numpy as np
+import pandas as pd
 from pydantic import Field
 
-from radnet.segmentation.settings import ManualMasks, MonaiSettings
+from radnet.bundle import open_segmenter
+from radnet.cache import Cache, make_key
+from radnet.cohort.protocol import Protocol
+from radnet.cohort.split import patient_folds
+from radnet.errors import InputError
+from radnet.segmentation import Example, Segmenter, monai
+from radnet.segmentation.lungs import LungsSegmenter, LungsSettings
+from radnet.segmentation.monai import MonaiSegmenter, Recipe
+from radnet.segmentation.settings import ManualMasks, MonaiSettings, ShippedSettings, Training
+from radnet.segmentation.shipped import shipped_segmenter
+from radnet.workflows.stages import Masked
 
-SegmenterSettings = Annotated[MonaiSettings | ManualMasks, Field(discriminator="name")]
+Trainable = MonaiSettings
+SegmenterSettings = Annotated[
+    Trainable | ShippedSettings | LungsSettings | ManualMasks, Field(discriminator="name")
+]
+MaskSource = ManualMasks | Trainable | Segmenter
+
+
+def segmenter_source(settings: SegmenterSettings, protocol: Protocol) -> MaskSource:
+    """The segmenter, or else the settings where there is none or it has yet to be trained."""
+    if isinstance(settings, ShippedSettings):
+        return shipped_segmenter(settings.name, protocol)
+    if isinstance(settings, LungsSettings):
+        return LungsSegmenter(protocol)
+    if isinstance(settings, ManualMasks) or settings.path is None:
+        return settings
+    return open_segmenter(Path(settings.path).expanduser(), protocol)
+
+
+def cross_fit(
+    given: Mapping[str, Masked],
+    patients: pd.Series,
+    protocol: Protocol,
+    settings: Trainable,
+    cache: Cache,
+    device: str,
+) -> tuple[Segmenter, dict[str, Segmenter]]:
+    """The whole segmenter, and for each training case the member that never saw its patient."""
+    taught = patients[patients.index.isin(list(given))]
+    if taught.nunique() < settings.folds:
+        raise InputError(
+            f"segmenter={settings.name} learns from masks, and {taught.nunique()} training "
+            f"patients have a usable one where {settings.folds} are the least. Add a mask column, "
+            "or take a trained segmenter with segmenter.path=<run>/model."
+        )
+    folds = patient_folds(taught, np.zeros(len(taught)), settings.folds, settings.seed)
+    examples = {
+        given[k].key: given[k].example(int(fold))
+        for k, fold in zip(taught.index, folds, strict=True)
+    }
+    whole = _fit_unets(dict(sorted(examples.items())), protocol, settings, cache, device)
+    fold_of = dict(zip(taught, folds, strict=True))
+    members = [whole.member(fold) for fold in range(settings.folds)]
+    return whole, {str(k): members[fold_of[one]] for k, one in patients.items() if one in fold_of}
+
+
+def _fit_unets(
+    examples: Mapping[str, Example],
+    protocol: Protocol,
+    settings: MonaiSettings,
+    cache: Cache,
+    device: str,
+) -> MonaiSegmenter:
+    def write(training: Training, cases: list[Example], fold: int, key: str, folder: Path) -> None:
+        from radnet.segmentation.fitting import fit_member
+
+        with cache.scratch("segmenters", key) as scratch:
+            fit_member(folder, scratch, cases, protocol, training, fold, device)
+
+    members, training = [], settings.training
+    for fold in range(settings.folds):
+        cases = {key: example for key, example in examples.items() if example.fold != fold}
+        known = {key: example.aliases for key, example in cases.items()}
+        key = make_key(monai.VERSION, known, protocol.written_labels, training, fold)
+        fit = partial(write, training, list(cases.values()), fold, key)
+        members.append(cache.folder("segmenters", key, fit))
+    recipe = Recipe(dict(protocol.channels), tuple(protocol.labels), settings)
+    return MonaiSegmenter(members, recipe, protocol)

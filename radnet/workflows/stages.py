@@ -1,5 +1,6 @@
 """The path of one case, from files to a scan and a mask. Training and prediction both take it."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -14,7 +15,8 @@ from radnet.errors import CaseError
 from radnet.files import file_digest, read_json, write_json
 from radnet.imaging import Scan
 from radnet.imaging.volume import OWN_LABELS
-from radnet.segmentation import Segmenter, perturb
+from radnet.segmentation import Example, Segmenter, perturb
+from radnet.segmentation.marks import public_marks
 
 _MASK = "mask.nii.gz"
 _REMARKS = "remarks.json"
@@ -32,12 +34,18 @@ class Result:
 class Prepared(Result):
     case: Case
     folder: Path
-    # A digest of each channel's file.
+    # A digest of each channel's file, the reference first.
     fingerprints: dict[str, str]
 
     @property
     def key(self) -> str:
         return self.folder.name
+
+    @property
+    def marks(self) -> tuple[str, ...]:
+        """Digests by which a segmenter knows that it has met this case."""
+        paths = ["/".join(source.path.parts[-3:]) for source in self.case.images.values()]
+        return *self.fingerprints.values(), *public_marks([self.case.case_id, *paths])
 
     def scan(self) -> Scan:
         return Scan.load(self.folder)
@@ -50,6 +58,7 @@ class Masked(Result):
     # it back to radnet gives the same features.
     path: Path
     automatic: bool
+    uncertainty: float | None = None
 
     @property
     def key(self) -> str:
@@ -60,19 +69,25 @@ class Masked(Result):
         # The scan has the grid in full precision; NIfTI rounds it.
         return scan, scan.user_grid.image(sitk.GetArrayFromImage(sitk.ReadImage(self.path)))
 
+    def example(self, fold: int) -> Example:
+        fingerprint, *aliases = self.prepared.marks
+        return Example(fingerprint, self.load, fold, tuple(aliases))
+
 
 def prepare(case: Case, protocol: Protocol, cache: Cache) -> Prepared:
     if case.problem:
         raise CaseError(case.problem)
-    fingerprints = {name: fingerprint(name, source) for name, source in case.images.items()}
+    protocol = protocol.keeping(case.images)
+    names = sorted(case.images, key=lambda name: name != protocol.reference)
+    fingerprints = {name: fingerprint(name, case.images[name]) for name in names}
 
     def write(folder: Path) -> None:
-        scan = imaging.prepare_scan(case.images, protocol)
+        scan = imaging.prepare_scan(case.images, protocol, case.point)
         scan.save(folder)
         doubts = [check.message for check in scan.checks if not check.passed]
         write_json(folder / _REMARKS, {"notes": scan.notes, "doubts": doubts})
 
-    key = make_key(imaging.VERSION, fingerprints, _for_scans(protocol))
+    key = make_key(imaging.VERSION, fingerprints, case.point, _for_scans(protocol))
     folder = cache.folder("scans", key, write)
     return Prepared(case, folder, fingerprints, **read_json(folder / _REMARKS))
 
@@ -99,10 +114,13 @@ def given_mask(prepared: Prepared, protocol: Protocol, cache: Cache) -> Masked:
 
 def automatic_mask(prepared: Prepared, segmenter: Segmenter, device: str, cache: Cache) -> Masked:
     def write(folder: Path) -> None:
-        _write_mask(segmenter.segment(prepared.scan(), device).mask, folder)
+        drawing = segmenter.segment(prepared.scan(), device)
+        _write_mask(drawing.mask, folder)
+        uncertainty = None if math.isnan(drawing.uncertainty) else drawing.uncertainty
+        write_json(folder / _REMARKS, {"uncertainty": uncertainty, "doubts": drawing.doubts})
 
     folder = cache.folder("masks", make_key(prepared.key, segmenter.key), write)
-    return Masked(prepared, folder / _MASK, True)
+    return Masked(prepared, folder / _MASK, True, **read_json(folder / _REMARKS))
 
 
 def perturbed_mask(

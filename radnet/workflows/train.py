@@ -87,7 +87,7 @@ def _analyse(runner: Runner, trained: Trained, settings: TrainSettings) -> Resul
         methods=Methods(
             study.protocol,
             study.features,
-            settings.segmenter,
+            settings.segmenter.sentence,
             study.pretrained,
             settings.validation,
         ),
@@ -137,11 +137,11 @@ def _case_table(runner: Runner, trained: Trained) -> pd.DataFrame:
     cases.insert(0, "split", design.split.parts)
     unknown = ~design.all_ids.isin(design.cohort.ids)
     cases.loc[unknown, ["status", "message"]] = "left out", "it has no outcome"
-    return cases.join(trained.masks.dice.add_prefix("dice_")).reset_index()
+    return cases.join(trained.masks.table).reset_index()
 
 
 def _warnings(runner: Runner, trained: Trained, tables: Mapping[str, pd.DataFrame]) -> list[str]:
-    warnings = []
+    warnings = list(trained.masks.warnings)
     if runner.failed:
         warnings.append(
             f"{len(runner.failed)} of {len(trained.design.cohort.ids)} cases failed and are not in "

@@ -1,0 +1,61 @@
+"""Muon (Jordan et al. 2024) for convolutions. torch's own takes only matrices, in bfloat16."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+_MOMENTUM = 0.9
+# Of the odd polynomial whose repetition takes every singular value to about one.
+_COEFFICIENTS = (3.4445, -4.7750, 2.0315)
+# Gives an update the root mean square of a usual AdamW update, so that one rate serves both.
+_AS_ADAM = 0.2
+
+
+class Muon(torch.optim.AdamW):
+    """Orthogonalised momentum for the kernels, and AdamW for all other parameters."""
+
+    def __init__(self, parameters: Iterable[Tensor], rate: float, weight_decay: float) -> None:
+        parameters = list(parameters)
+        kernels = [p for p in parameters if _is_kernel(p)]
+        others = [p for p in parameters if not _is_kernel(p)]
+        groups = [{"params": kernels}, {"params": others, "weight_decay": 0.0}]
+        super().__init__(groups, rate, weight_decay=weight_decay)
+
+    @torch.no_grad()
+    def step(self, closure: Callable[[], Any] | None = None) -> Any:
+        with torch.enable_grad():
+            loss = closure() if closure else None
+        group = self.param_groups[0]
+        for kernel in group["params"]:
+            # AdamW's own loader expects a step count in every state.
+            state = self.state[kernel]
+            state.setdefault("step", torch.zeros(()))
+            momentum = state.setdefault("momentum", torch.zeros_like(kernel))
+            momentum.lerp_(kernel.grad, 1 - _MOMENTUM)
+            update = _orthogonal(kernel.grad.lerp(momentum, _MOMENTUM).flatten(1))
+            size = group["lr"] * _AS_ADAM * max(update.shape) ** 0.5
+            kernel.mul_(1 - group["lr"] * group["weight_decay"])
+            kernel.sub_(update.view(kernel.shape), alpha=size)
+            # AdamW passes over a parameter with no gradient.
+            kernel.grad = None
+        super().step()
+        return loss
+
+
+def _is_kernel(parameter: Tensor) -> bool:
+    return parameter.ndim > 2 and parameter.shape[-1] > 1
+
+
+def _orthogonal(matrix: Tensor) -> Tensor:
+    """About U V' of the matrix's singular value decomposition, by Newton-Schulz iteration."""
+    a, b, c = _COEFFICIENTS
+    matrix = matrix / (matrix.norm() + 1e-12)
+    # Iterating on the small Gram matrix spares the products with the wide one.
+    gram = matrix @ matrix.T
+    total = identity = torch.eye(len(gram), device=gram.device)
+    for _ in range(5):
+        factor = a * identity + b * gram + c * gram @ gram
+        total, gram = factor @ total, factor @ gram @ factor
+    return total @ matrix

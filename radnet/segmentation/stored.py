@@ -1,0 +1,29 @@
+"""Saving a segmenter of any kind, and opening it again."""
+
+from pathlib import Path
+
+from radnet.cohort.protocol import Protocol
+from radnet.files import read_json, write_json
+from radnet.segmentation import Segmenter
+from radnet.segmentation.lungs import LungsSegmenter
+from radnet.segmentation.monai import MonaiSegmenter
+
+_KIND = "kind.json"
+_KINDS: dict[str, type[MonaiSegmenter | LungsSegmenter]] = {
+    "unet": MonaiSegmenter,
+    "lungs": LungsSegmenter,
+}
+
+
+def save_segmenter(segmenter: Segmenter, folder: Path) -> None:
+    segmenter.save(folder)
+    (kind,) = (name for name, one in _KINDS.items() if isinstance(segmenter, one))
+    write_json(folder / _KIND, kind)
+
+
+def is_stored(folder: Path) -> bool:
+    return (folder / _KIND).is_file()
+
+
+def load_segmenter(folder: Path, protocol: Protocol) -> Segmenter:
+    return _KINDS[read_json(folder / _KIND)].load(folder, protocol)
