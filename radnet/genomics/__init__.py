@@ -1,0 +1,1 @@
+"""The genes and pathways that go with a score."""
