@@ -15,6 +15,19 @@ class InputError(RadnetError):
 class CaseError(RadnetError):
     """One case cannot be used. The workflow names the case and goes on with the others."""
 
+    # The file that could not be opened, where that is the cause.
+    unopened: str | None = None
+
+
+class DiskError(OSError):
+    """A file could not be written. That is no case's fault, so the whole run stops."""
+
+    def __str__(self) -> str:
+        return (
+            f"cannot write to {self.args[0]}: the disk is full or a quota is used up. Free some "
+            "space, or move `cache` or `out`. The same command resumes."
+        )
+
 
 class MissingExtraError(InputError):
     """An option needs a library that is not installed by default."""

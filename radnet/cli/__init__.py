@@ -19,6 +19,7 @@ COMMANDS = {
 }
 UNUSABLE_INPUT = 2
 INTERRUPTED = 130
+_EXPECTED = (RadnetError, OSError)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -32,10 +33,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
             return 0
         console.print(f"{usage}\nerror: {command!r} is not a command.")
         return UNUSABLE_INPUT
-    from radnet.cli.jobs import run_jobs
+    from radnet.cli.commands import run_command
 
     try:
-        return run_jobs(command, overrides)
+        return run_command(command, overrides)
     except KeyboardInterrupt:
         console.print("Stopped. The same command resumes from the cache.")
         return INTERRUPTED
@@ -47,11 +48,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def print_error(error: Exception) -> None:
     if os.environ.get("RADNET_TRACEBACK"):
         traceback.print_exception(error)
-    elif isinstance(error, RadnetError | OSError):
-        console.print(f"error: {error}", style="red")
-    else:
-        console.print(
-            f"error: unexpected {type(error).__name__}: {error}\n"
-            "Run again with RADNET_TRACEBACK=1 to see where it arose.",
-            style="red",
-        )
+        return
+    console.print(f"error: {describe(error)}", style="red")
+    if not isinstance(error, _EXPECTED):
+        console.print("Run again with RADNET_TRACEBACK=1 to see where it arose.", style="red")
+
+
+def describe(error: Exception) -> str:
+    unexpected = f"unexpected {type(error).__name__}: " * (not isinstance(error, _EXPECTED))
+    return f"{unexpected}{error}"

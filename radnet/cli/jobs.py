@@ -1,25 +1,22 @@
-"""Composing the settings with Hydra, and running one job or a sweep."""
+"""Composing the settings with Hydra, and running a job."""
 
-import os
+import gc
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 from typing import Any
-from unittest import mock
 
 import hydra
-from hydra.core.hydra_config import HydraConfig
 from hydra.errors import HydraException
-from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from radnet.cli import UNUSABLE_INPUT, print_error
 from radnet.cli.overrides import as_hydra_arguments
-from radnet.console import console
-from radnet.errors import InputError
+from radnet.errors import InputError, MissingExtraError
 
 _PACKAGE = Path(__file__).parents[1]
 # A wheel has conf/ inside the package, and a checkout beside it.
@@ -37,50 +34,32 @@ OmegaConf.register_new_resolver(
 )
 
 
-def run_jobs(command: str, arguments: Sequence[str]) -> int:
-    """Returns the worst exit status. A job that fails does not stop a sweep."""
-    statuses: list[int] = []
-
-    def task(config: DictConfig) -> None:
-        statuses.append(_run_job(command, config))
-
-    # Hydra reads sys.argv, and unless told otherwise ends the process on an error.
-    with (
-        mock.patch.object(sys, "argv", ["radnet", *as_hydra_arguments(arguments)]),
-        mock.patch.dict(os.environ, HYDRA_FULL_ERROR="1"),
-    ):
-        try:
-            hydra.main(str(CONF), command, version_base="1.3")(task)()
-        except (HydraException, OmegaConfBaseException) as error:
-            raise InputError(_plain(error)) from error
-    return max(statuses, default=0)
-
-
 def compose(command: str, overrides: Sequence[str]) -> dict[str, Any]:
     """The settings that a command line would give."""
     with hydra.initialize_config_dir(str(CONF), version_base="1.3"):
         return resolve(hydra.compose(command, as_hydra_arguments(overrides)))
 
 
-def _run_job(command: str, config: DictConfig) -> int:
-    job = HydraConfig.get()
-    try:
-        settings = resolve(config)
-        if job.mode == RunMode.MULTIRUN:
-            settings["out"] = str(Path(settings["out"], str(job.job.num)))
-            console.rule(f"Job {job.job.num}: {' '.join(job.overrides.task)}", align="left")
-        return int(import_module(f"radnet.workflows.{command}").run(settings))
-    except Exception as error:
-        print_error(error)
-        return UNUSABLE_INPUT
+def run_job(command: str, settings: dict[str, Any]) -> int:
+    return int(_imported(f"radnet.workflows.{command}").run(settings))
+
+
+def _imported(name: str) -> ModuleType:
+    """Importing makes a million objects that live to the end. Collecting among them is wasted."""
+    if name not in sys.modules:
+        gc.disable()
+        try:
+            import_module(name)
+        finally:
+            gc.freeze()
+            gc.enable()
+    return sys.modules[name]
 
 
 def resolve(config: DictConfig) -> dict[str, Any]:
     """The settings as plain values."""
-    try:
+    with plain_errors():
         settings: Any = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
-    except OmegaConfBaseException as error:
-        raise InputError(_plain(error)) from error
     if "budget" in settings:
         # These reach the groups that use them by interpolation.
         del settings["budget"], settings["data"]["networks"]
@@ -90,9 +69,22 @@ def resolve(config: DictConfig) -> dict[str, Any]:
     return dict(settings)
 
 
-def _plain(error: Exception) -> str:
+@contextmanager
+def plain_errors() -> Iterator[None]:
     """Hydra's message, without its search path or its advice to append a mistyped key."""
-    message = str(error).split("Config search path")[0].strip()
-    if unknown := re.match(r"Could not override '(.+?)'", message):
-        return f"There is no setting {unknown[1]!r}. --help lists them."
-    return message
+    try:
+        yield
+    except (HydraException, OmegaConfBaseException) as error:
+        message = str(error).split("Config search path")[0].strip()
+        if unknown := re.match(r"Could not override '(.+?)'", message):
+            message = f"There is no setting {unknown[1]!r}. --help lists them."
+        elif launcher := re.search(
+            r"find 'hydra/launcher/(joblib|submitit_(local|slurm))'", message
+        ):
+            raise MissingExtraError(f"hydra/launcher={launcher[1]}", "cluster") from error
+        elif option := re.search(
+            r"Could not find '(.+)/(.+?)'\s+Available.*?:\n((?s:.*))", message
+        ):
+            options = ", ".join(option[3].split())
+            message = f"There is no {option[1]}={option[2]}. The options are {options}."
+        raise InputError(message) from error

@@ -1,6 +1,7 @@
 """Making what users type acceptable to Hydra's grammar."""
 
 import re
+import zlib
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import yaml
 from hydra.core.config_store import ConfigStore
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Quote, QuotedString
-from hydra.errors import OverrideParseException
+from hydra.errors import HydraException
 
 from radnet.errors import InputError
 
@@ -18,6 +19,7 @@ _TEXT_KEYS = re.compile(
     r"|features\.params|segmenter\.path|deep\.encoder|subgroups"
     r"|expression|table|gene_sets|score|covariates|sweep"
 )
+_YAML = (".yaml", ".yml")
 
 
 def as_hydra_arguments(arguments: Sequence[str]) -> list[str]:
@@ -30,33 +32,47 @@ def as_hydra_arguments(arguments: Sequence[str]) -> list[str]:
 
 def _override(text: str, sweeping: bool) -> str:
     key, value = text.split("=", 1)
-    if key == "data" and value.endswith((".yaml", ".yml")):
-        return f"data={_register_preset(Path(value))}"
+    several = sweeping and key != "out" and not _is_path(value)
+    choices = re.findall(r"\[[^\]]*\](?=,|$)|[^,]+", value) if several else [value]
+    if key == "data" and any(choice.endswith(_YAML) for choice in choices):
+        names = (_register_preset(Path(c)) if c.endswith(_YAML) else c for c in choices)
+        return f"data={','.join(names)}"
     if key.startswith(("data.choose.", "links.")):
         key = f"++{key}"
-    if value == "null" or value.startswith(("'", '"', "{")):
+    if value.startswith(("'", '"', "{")) or (_is_list(value) and _parses(text)):
         return f"{key}={value}"
-    if value.startswith("[") and value.endswith("]"):
-        return f"{key}={value}" if _parses(text) else f"{key}=[{_quoted_items(value[1:-1])}]"
-    if not _TEXT_KEYS.fullmatch(key.lstrip("+")):
-        return f"{key}={value}"
-    several = sweeping and key != "out" and not Path(value).exists()
-    return f"{key}={_quoted_items(value) if several else _quoted(value)}"
+    if _TEXT_KEYS.fullmatch(key.lstrip("+")) or _is_list(value):
+        value = ",".join(_as_text(choice.strip() if several else choice) for choice in choices)
+    return f"{key}={value}"
+
+
+def _is_path(value: str) -> bool:
+    try:
+        return Path(value).exists()
+    except OSError:
+        # A long sweep is too long for a file's name.
+        return False
+
+
+def _is_list(value: str) -> bool:
+    return value.startswith("[") and value.endswith("]")
+
+
+def _as_text(value: str) -> str:
+    if _is_list(value):
+        items = [item.strip() for item in value[1:-1].split(",")]
+        return f"[{','.join(_as_text(item) for item in items if item)}]"
+    return value if value == "null" else _quoted(value)
 
 
 def _quoted(value: str) -> str:
     return QuotedString(value, Quote.single).with_quotes()
 
 
-def _quoted_items(values: str) -> str:
-    items = [item.strip() for item in values.split(",")]
-    return ",".join(item if item == "null" else _quoted(item) for item in items)
-
-
 def _parses(override: str) -> bool:
     try:
         OverridesParser.create().parse_override(override)
-    except OverrideParseException:
+    except HydraException:
         return False
     return True
 
@@ -69,5 +85,7 @@ def _register_preset(path: Path) -> str:
         raise InputError(f"data={path} cannot be read: {error}") from error
     if not isinstance(content, dict):
         raise InputError(f"{path} must hold settings such as `channels: {{ct: ct}}`.")
-    ConfigStore.instance().store("own", content, group="data")
-    return "own"
+    # The digest keeps apart two files of one name, and a file from the preset of its name.
+    name = re.sub(r"\W", "_", path.stem, flags=re.ASCII) + f"_{zlib.crc32(bytes(path)):08x}"
+    ConfigStore.instance().store(f"own_{name}", content, group="data")
+    return f"own_{name}"

@@ -1,11 +1,14 @@
 """Running a stage over many cases, so that one bad case never stops the others."""
 
+import os
+import sys
 import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import joblib
 import pandas as pd
@@ -15,19 +18,24 @@ import SimpleITK as sitk
 from radnet.cache import Cache
 from radnet.console import console, progress
 from radnet.errors import CaseError, InputError
+from radnet.workflows.cluster import open_cluster
+from radnet.workflows.processes import Died, each_in_workers
 from radnet.workflows.stages import Result
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 
 _SHOWN_FAILURES = 10
+_NO_MEMORY = "Use fewer workers, more memory, or a coarser data.spacing."
 
 
 class Runner:
     """Remembers which cases failed, and what the stages said about the others."""
 
-    def __init__(self, cache: Path, workers: int, device: str) -> None:
+    def __init__(self, cache: Path, workers: int, device: str, remote: bool = False) -> None:
         self.cache, self.workers, self.device = Cache(cache), workers, device
+        # Whether the workers are a cluster's.
+        self.remote = remote
         self.silent = False
         self.failed: dict[str, str] = {}
         self.notes: defaultdict[str, list[str]] = defaultdict(list)
@@ -42,34 +50,44 @@ class Runner:
         items: Mapping[str, Item],
         parallel: bool = True,
     ) -> dict[str, Outcome]:
-        """The results of the cases that succeed. A stage that uses torch is not `parallel`."""
+        """The results of the cases that succeed, in the order of `items`.
+
+        A stage that uses torch is not `parallel`, since it fills this machine by itself. It still
+        goes to a cluster, unless `device` names a GPU here.
+        """
         items = {case_id: item for case_id, item in items.items() if case_id not in self.failed}
         if not items:
             return {}
+        parallel = parallel or (self.remote and not self.device.startswith("cuda"))
         workers = min(self.workers, len(items)) if parallel else 1
-        threads = max(1, joblib.cpu_count() // workers)
-        attempts = joblib.Parallel(workers, return_as="generator")(
-            joblib.delayed(_attempt)(stage, item, self.cache.root, threads)
-            for item in items.values()
-        )
+        threads = 1 if self.remote and workers > 1 else _threads(workers)
+        attempt = partial(_attempt, stage, self.cache.root, threads)
         results, reused = {}, 0
         with progress(title, len(items)) as advance:
-            for case_id, (result, computed) in zip(items, attempts, strict=True):
-                if isinstance(result, CaseError):
-                    self.fail(case_id, str(result))
+            for case_id, found in each_in_workers(attempt, items, workers):
+                if isinstance(found, Died):
+                    reason = "its process died, as when memory runs out. "
+                    self.fail(case_id, reason + _NO_MEMORY)
+                elif isinstance(found, CaseError):
+                    if self.remote:
+                        _require_shared(found)
+                    self.fail(case_id, str(found))
                 else:
-                    results[case_id] = result
-                    reused += not computed
-                if isinstance(result, Result):
-                    self.notes[case_id] += result.notes
-                    self.doubts[case_id] += result.doubts
+                    results[case_id] = result = found[0]
+                    reused += not found[1]
+                    if isinstance(result, Result):
+                        self.notes[case_id] += result.notes
+                        self.doubts[case_id] += result.doubts
+                        _share_names(result)
                 advance()
         self.reused[title] = reused, len(items)
-        return results
+        # The order in which workers finish must not show in any result.
+        self.failed |= {k: self.failed.pop(k) for k in items if k in self.failed}
+        return {case_id: results[case_id] for case_id in items if case_id in results}
 
     def aside(self) -> "Runner":
         """For extra work whose failures are no failures of the run's cases."""
-        runner = Runner(self.cache.root, self.workers, self.device)
+        runner = Runner(self.cache.root, self.workers, self.device, self.remote)
         runner.silent = True
         return runner
 
@@ -100,30 +118,69 @@ class Runner:
 
 @contextmanager
 def open_runner(cache: str | None, workers: int | str, device: str) -> Iterator[Runner]:
-    count = workers if isinstance(workers, int) else joblib.cpu_count()
+    """`workers` is a count, "auto", or a Dask scheduler, which then serves all use of joblib."""
     if device.startswith("cuda"):
         from radnet.networks.runtime import find_device
 
         find_device(device)
-    if cache in (None, "none"):
-        with tempfile.TemporaryDirectory(prefix="radnet-") as folder:
-            yield Runner(Path(folder), count, device)
-    else:
-        root = platformdirs.user_cache_path("radnet") if cache == "auto" else Path(str(cache))
-        yield Runner(root.expanduser().absolute(), count, device)
+    with ExitStack() as stack:
+        if cache in (None, "none"):
+            root = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="radnet-")))
+        else:
+            root = platformdirs.user_cache_path("radnet") if cache == "auto" else Path(str(cache))
+        root = root.expanduser().absolute()
+        Cache(root).tidy()
+        if isinstance(workers, str) and workers != "auto":
+            yield Runner(root, stack.enter_context(open_cluster(workers, root)), device, True)
+        else:
+            count = workers if isinstance(workers, int) else joblib.cpu_count()
+            # In a launcher's worker, joblib would otherwise use threads, and pass its limit on.
+            stack.enter_context(
+                joblib.parallel_config(backend="loky", inner_max_num_threads=_threads(count))
+            )
+            yield Runner(root, count, device)
+
+
+def _threads(workers: int) -> int:
+    """Each worker's share of the cores, and no more than the user allows."""
+    share, allowed = joblib.cpu_count() // workers, os.environ.get("OMP_NUM_THREADS", "")
+    return max(1, min(share, int(allowed)) if allowed.isdecimal() else share)
 
 
 def _attempt(
-    stage: Callable[[Item, Cache], Outcome], item: Item, root: Path, threads: int
-) -> tuple[Outcome | CaseError, int]:
+    stage: Callable[[Item, Cache], Outcome], root: Path, threads: int, item: Item
+) -> tuple[Outcome, int] | CaseError:
+    """The outcome, and how many cache entries were computed for it."""
     sitk.ProcessObject.SetGlobalDefaultNumberOfThreads(threads)
     cache = Cache(root)
     try:
         return stage(item, cache), cache.computed
     except CaseError as error:
-        return error, 0
+        error.unopened = getattr(error.__cause__, "filename", None)
+        return error
     except (InputError, OSError):
         # Bad settings or a full disk are not this case's fault.
         raise
+    except MemoryError:
+        return CaseError(f"memory ran out. {_NO_MEMORY}")
     except Exception as error:
-        return CaseError(f"unexpected {type(error).__name__}: {error}"), 0
+        if isinstance(error, RuntimeError) and "ImageFileWriter" in str(error):
+            raise OSError(f"an image could not be written: {error}") from error
+        return CaseError(f"unexpected {type(error).__name__}: {error}")
+
+
+def _require_shared(error: CaseError) -> None:
+    if error.unopened and os.access(error.unopened, os.R_OK):
+        raise InputError(
+            f"The cluster's workers cannot open {error.unopened}, which this machine can. Put the "
+            "images where every worker sees them under the same path."
+        )
+
+
+def _share_names(result: Any) -> None:
+    """Keep one copy of each feature's name. A copy for each case is most of a run's memory."""
+    for values in vars(result).values():
+        if isinstance(values, dict) and all(type(name) is str for name in values):
+            shared = {sys.intern(name): value for name, value in values.items()}
+            values.clear()
+            values.update(shared)

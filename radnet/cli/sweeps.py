@@ -1,0 +1,170 @@
+"""Running a sweep's jobs through one of Hydra's launchers."""
+
+import hashlib
+import json
+import os
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import BrokenExecutor
+from contextlib import contextmanager, suppress
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+from hydra._internal.callbacks import Callbacks
+from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
+from hydra.core.config_loader import ConfigLoader
+from hydra.core.hydra_config import HydraConfig
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.plugins import Plugins
+from hydra.types import HydraContext
+from omegaconf import DictConfig, OmegaConf
+
+from radnet.cli import UNUSABLE_INPUT, describe, print_error
+from radnet.cli.jobs import resolve, run_job
+from radnet.console import console
+from radnet.errors import InputError
+from radnet.files import file_digest
+from radnet.workflows.sweep import Job, Record, Sweep
+
+# These say where and how a job runs, not what it finds.
+_CIRCUMSTANCES = ("hydra", "out", "overwrite", "workers", "cache", "device")
+
+
+def run_sweep(command: str, config: DictConfig, loader: ConfigLoader) -> int:
+    """Returns the worst exit status. A job that fails or is killed does not stop the others."""
+    if not isinstance(config.overwrite, bool):
+        raise InputError(f"overwrite is {config.overwrite!r}. Give true or false.")
+    out = Path(str(config.out)).expanduser()
+    sweep = Sweep.begin(out, command, list(_jobs(config, loader)), config.overwrite)
+    # For submitit's logs.
+    config.hydra.sweep.dir = str(out)
+    context = HydraContext(loader, Callbacks(config))
+    waiting = sweep.remaining()
+    if kept := len(sweep.jobs) - len(waiting):
+        console.print(f"Resuming: {kept} of {len(sweep.jobs)} jobs had finished, and are kept.")
+
+    def launch(numbers: list[int]) -> bool:
+        """False where a job's death took the launcher's pool with it."""
+        task = partial(_run_one, sweep, numbers, _thread_limits(config, len(numbers)))
+        launcher = Plugins.instance().instantiate_launcher(context, task, config)
+        try:
+            with _outliving_jobs(config):
+                launcher.launch([sweep.jobs[n].overrides for n in numbers], 0)
+        except BrokenExecutor:
+            return False
+        return True
+
+    while waiting and not launch(waiting):
+        # Nothing says whose death it was, so each job that was running is tried alone.
+        states = {number: sweep.record(number).state for number in waiting}
+        suspects = [n for n in waiting if states[n] == "unfinished"] or waiting[:1]
+        for number in suspects:
+            launch([number])
+        waiting = [n for n in waiting if states[n] != "finished" and n not in suspects]
+    return _conclude(sweep)
+
+
+def _jobs(config: DictConfig, loader: ConfigLoader) -> Iterator[Job]:
+    """Composes every job, so that a mistyped option stops the sweep before any work."""
+    if config.hydra.runtime.choices["hydra/sweeper"] != "basic":
+        raise InputError("A sweep is a grid. To tune a classifier, use search=bayesian.")
+    words = [f"{key}={value}" for key, value in (config.hydra.sweeper.params or {}).items()]
+    parser = OverridesParser.create(config_loader=loader)
+    parsed = parser.parse_overrides([*words, *config.hydra.overrides.task])
+    (grid,) = BasicSweeper.split_arguments(parsed, None)
+    digest = cache(file_digest)
+    for overrides in grid:
+        composed = loader.load_sweep_config(config, overrides)
+        if composed.hydra.sweeper.params != config.hydra.sweeper.params:
+            raise InputError("An ablation is a sweep of its own. Run one at a time.")
+        settings: Any = OmegaConf.to_container(composed)
+        settings = {key: value for key, value in settings.items() if key not in _CIRCUMSTANCES}
+        identity = repr([settings, *map(digest, _files(settings))])
+        factors = {
+            override.get_key_element().lstrip("+"): _as_typed(override.value())
+            for place, override in enumerate(parser.parse_overrides(overrides))
+            if any(other[place] != overrides[place] for other in grid)
+        }
+        yield Job(overrides, factors, hashlib.sha256(identity.encode()).hexdigest())
+
+
+def _files(value: Any) -> Iterator[Path]:
+    """The files that settings name."""
+    if isinstance(value, dict):
+        for item in value.values():
+            yield from _files(item)
+    elif isinstance(value, str):
+        with suppress(OSError, RuntimeError):
+            if (path := Path(value).expanduser()).is_file():
+                yield path
+
+
+def _as_typed(value: Any) -> str:
+    if isinstance(value, list):
+        return f"[{','.join(map(_as_typed, value))}]"
+    return value if isinstance(value, str) else json.dumps(value)
+
+
+def _run_one(
+    sweep: Sweep, numbers: Sequence[int], limits: Mapping[str, str], config: DictConfig
+) -> None:
+    """Runs wherever the launcher puts it, and reports through the sweep's folder."""
+    number = numbers[HydraConfig.get().job.num]
+    with sweep.lock(number), mock.patch.dict(os.environ, limits):
+        if (before := sweep.record(number).state) == "finished":
+            return
+        sweep.note(number, Record("unfinished"))
+        console.rule(f"Job {number}: {sweep.jobs[number].label}", align="left")
+        try:
+            settings = resolve(config) | {"out": str(sweep.out(number))}
+            # It may have been killed between writing its results and saying so.
+            settings["overwrite"] |= before == "unfinished"
+            record = Record("finished", run_job(sweep.command, settings))
+        except Exception as error:
+            print_error(error)
+            record = Record("failed", UNUSABLE_INPUT, describe(error))
+        sweep.note(number, record)
+
+
+def _thread_limits(config: DictConfig, jobs: int) -> dict[str, str]:
+    """Jobs that run side by side on this machine each get their share of its cores."""
+    import joblib
+
+    launcher = config.hydra.runtime.choices["hydra/launcher"]
+    if launcher == "joblib":
+        jobs = min(jobs, joblib.effective_n_jobs(config.hydra.launcher.n_jobs))
+    elif launcher != "submitit_local":
+        return {}
+    share = str(max(1, joblib.cpu_count() // jobs))
+    threads = joblib.ParallelBackendBase.MAX_NUM_THREADS_VARS
+    return {name: os.environ.get(name, share) for name in threads} | {"LOKY_MAX_CPU_COUNT": share}
+
+
+@contextmanager
+def _outliving_jobs(config: DictConfig) -> Iterator[None]:
+    """The submitit launcher would stop waiting for the other jobs at the first that is killed."""
+    if not config.hydra.runtime.choices["hydra/launcher"].startswith("submitit"):
+        yield
+        return
+    import submitit
+
+    def wait(job: Any) -> list[None]:
+        job.wait()
+        return [None]
+
+    with mock.patch.object(submitit.Job, "results", wait):
+        yield
+
+
+def _conclude(sweep: Sweep) -> int:
+    records = sweep.records()
+    finished = sum(record.state == "finished" for record in records)
+    console.rule(f"{finished} of {len(records)} jobs finished", align="left")
+    for number, record in enumerate(records):
+        if record.state != "finished":
+            console.print(f"job {number} ({sweep.jobs[number].label}): {record.why}", style="red")
+    if sweep.command == "train" and finished:
+        console.print(f"To compare them: radnet summarize {shlex.quote(f'sweep={sweep.folder}')}")
+    return max(UNUSABLE_INPUT if record.status is None else record.status for record in records)

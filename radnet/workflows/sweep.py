@@ -1,0 +1,128 @@
+"""A multirun's folder: which jobs it has, and what became of each."""
+
+import uuid
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from filelock import FileLock
+
+from radnet.errors import InputError
+from radnet.files import read_json, replace_json
+
+_PLAN = "sweep.json"
+_RECORDS = "jobs"
+
+State = Literal["not started", "unfinished", "failed", "finished"]
+_WHY = {
+    "not started": "It never started, or is still waiting its turn.",
+    "unfinished": "It was killed, as for lack of memory or time, or is still running.",
+}
+
+
+@dataclass(frozen=True)
+class Job:
+    overrides: list[str]
+    # The settings that the sweep varies, as they were typed.
+    factors: dict[str, str]
+    # A digest of the settings that decide the result, and of the files that they name.
+    identity: str
+
+    @property
+    def label(self) -> str:
+        return " ".join(map("=".join, self.factors.items()))
+
+
+@dataclass(frozen=True)
+class Record:
+    """A job is unfinished while it runs, and stays so if it is killed."""
+
+    state: State
+    status: int | None = None
+    reason: str = ""
+
+    @property
+    def why(self) -> str:
+        return self.reason or _WHY.get(self.state, "")
+
+
+@dataclass(frozen=True)
+class Sweep:
+    folder: Path
+    command: str
+    jobs: list[Job]
+    # Tells this sweep's records from those of one that it replaced.
+    key: str
+    # Where the paths in the settings start from.
+    started_in: str
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        try:
+            plan = read_json(folder / _PLAN)
+            return cls(folder, **plan | {"jobs": [Job(**job) for job in plan["jobs"]]})
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise InputError(
+                f"{folder} is not the `out` of a multirun: it has no readable {_PLAN}."
+            ) from error
+
+    @classmethod
+    def begin(cls, folder: Path, command: str, jobs: Sequence[Job], overwrite: bool) -> Self:
+        """A new sweep, or the same one again if some of its jobs are still to do."""
+        if folder.is_file():
+            raise InputError(f"out={folder} is a file. Give a folder.")
+        folder.mkdir(parents=True, exist_ok=True)
+        sweep = cls(folder, command, list(jobs), uuid.uuid4().hex, str(Path.cwd()))
+        with FileLock(folder / ".lock"):
+            if not (folder / _PLAN).exists():
+                if (folder / _RECORDS).exists():
+                    raise InputError(
+                        f"{folder} has {_RECORDS}, which radnet did not write. Choose another out."
+                    )
+                held = "earlier results" * any(sweep.out(n).exists() for n in range(len(jobs)))
+            elif (earlier := cls.load(folder))._identity() != sweep._identity():
+                failed = all(record.state == "failed" for record in earlier.records())
+                held = "a sweep of other settings or files" * (not failed)
+            elif earlier.remaining() and not overwrite:
+                return replace(sweep, key=earlier.key)
+            else:
+                held = "this sweep, finished"
+            if held and not overwrite:
+                raise InputError(
+                    f"{folder} holds {held}. Choose another out, or add overwrite=true."
+                )
+            replace_json(folder / _PLAN, {k: v for k, v in asdict(sweep).items() if k != "folder"})
+        return sweep
+
+    def out(self, number: int) -> Path:
+        return self.folder / str(number)
+
+    def remaining(self) -> list[int]:
+        return [n for n, record in enumerate(self.records()) if record.state != "finished"]
+
+    def records(self) -> list[Record]:
+        return [self.record(number) for number in range(len(self.jobs))]
+
+    def lock(self, number: int) -> FileLock:
+        (self.folder / _RECORDS).mkdir(exist_ok=True)
+        return FileLock(self._path(number).with_name(f".{number}.lock"))
+
+    def record(self, number: int) -> Record:
+        try:
+            found: dict[str, Any] = read_json(self._path(number))
+            if found["sweep"] == self.key:
+                return Record(found["state"], found["status"], found["reason"])
+        except (OSError, ValueError, KeyError, TypeError):
+            pass
+        return Record("not started")
+
+    def note(self, number: int, record: Record) -> None:
+        about = {"overrides": self.jobs[number].overrides, "sweep": self.key}
+        replace_json(self._path(number), asdict(record) | about)
+
+    def _identity(self) -> list[str]:
+        return [self.command, *(job.identity for job in self.jobs)]
+
+    def _path(self, number: int) -> Path:
+        return self.folder / _RECORDS / f"{number}.json"
