@@ -36,6 +36,9 @@ defaults:
   - model@models.svm: svm
   - model@models.tree: tree
   - model@models.xgboost: xgboost
+  # A paper's whole method, and a sweep over one of its choices.
+  - experiment: null
+  - ablation: null
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
 
@@ -49,10 +52,12 @@ select: {}
 select_clinical: false # true lets selection drop clinical columns
 calibration: none # or sigmoid
 threshold: 0.5 # or youden, f1; for two classes
-inner_folds: 5 # for searches, stacking, calibration, thresholds and chains
+inner_folds: 5 # for searches, elimination, stacking, calibration, thresholds and chains
+inner_repeats: 1 # of those folds, in searches and elimination
 subgroups: ["sex?", "age>60?", "site?"] # a column, or a number and a cut; ? skips one that is absent
 figures: true # false leaves the plots out of the report, which saves a few seconds
-links: {} # target: its own model, select, only, without
+estimate: ${by_budget:false,false,true} # first print how long the classifiers will take
+links: {} # target: its own model, select, only, without, filter
 chain:
   upstream: predicted # what a link is told of those before it; or none, or labels (an ablation)
   subtypes: # decoded when the targets and their classes are these
@@ -65,7 +70,7 @@ chain:
 # A `data` preset, or your own file, changes these.
 data:
   table: null # the cohort table
-  clinical: [] # columns that the model may use
+  clinical: [] # columns that the model may use; "name?" skips one that is absent
   ignore: [] # with data=table, numeric columns to leave out
   yardsticks: []
   target: null

@@ -1,3 +1,2 @@
-# Multiplies training steps, epochs, trials and repeats.
 name: default
-effort: 1
+effort: 1 # multiplies training steps, epochs, trials and repeats

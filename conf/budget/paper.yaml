@@ -1,3 +1,4 @@
-# What an experiment's paper spent, which can be hours. The run first prints an estimate.
+# The trials, folds and repeats of an experiment's paper, which can take hours.
 name: paper
 effort: 1
+explained: null

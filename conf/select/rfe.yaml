@@ -2,5 +2,5 @@
 rfe:
   ranker: xgboost # or logistic
   step: 0.4 # share that is dropped in each round
-  folds: 5
-  repeats: ${scaled:1,${budget.effort}}
+  folds: ${inner_folds}
+  repeats: ${inner_repeats}

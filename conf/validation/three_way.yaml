@@ -2,4 +2,4 @@
 name: holdout
 test_share: 0.15
 validation_share: 0.15
-folds: 5
+folds: ${by_budget:2,5,5}

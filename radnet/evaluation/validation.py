@@ -7,6 +7,7 @@ from typing import Any
 
 import joblib
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 from radnet.cohort.split import TRAIN, Round, Split
 from radnet.console import console, progress
@@ -103,22 +104,31 @@ def _each_round(
     device: str,
     workers: int,
 ) -> Iterator[Fitted]:
-    """In order. The rounds move to worker processes once they prove slow enough to gain by it."""
+    """In order. Rounds go to worker processes if they are slow enough to gain by it."""
     jobs = [
         (plans, samples, outcomes, one, device, number <= _KEPT_REFITS)
         for number, one in enumerate(rounds)
     ]
-    # Networks use the cores or the GPU themselves.
-    parallel = workers > 1 and not any(plan.trains_networks for plan in plans)
-    while jobs:
+    parallel = workers > 1 and not (any(plan.trains_networks for plan in plans) and _on_gpu(device))
+    # A search or a CNN is slow for certain. Otherwise the second round tells, since the first
+    # also pays for imports.
+    slow = any(r.cnn or r.search.name != "none" for plan in plans for r in plan.recipes.values())
+    while jobs and not (parallel and slow):
         start = time.monotonic()
         yield _fit_round(*jobs.pop(0))
-        # The first round also pays for imports.
-        timed = len(jobs) < len(rounds) - 1
-        if parallel and timed and (time.monotonic() - start) * len(jobs) > _WORTH_WORKERS_SECONDS:
-            run = joblib.Parallel(workers, return_as="generator")
-            yield from run(joblib.delayed(_fit_quietly)(*job) for job in jobs)
-            return
+        ahead = (time.monotonic() - start) * len(jobs)
+        slow = len(jobs) < len(rounds) - 1 and ahead > _WORTH_WORKERS_SECONDS
+    if len(jobs) > 1:
+        run = joblib.Parallel(min(workers, len(jobs)), return_as="generator")
+        yield from run(joblib.delayed(_fit_quietly)(*job) for job in jobs)
+    elif jobs:
+        yield _fit_round(*jobs[0])
+
+
+def _on_gpu(device: str) -> bool:
+    from radnet.networks.runtime import find_device
+
+    return find_device(device).type != "cpu"
 
 
 def _fit_round(
@@ -131,8 +141,10 @@ def _fit_round(
 ) -> Fitted:
     training, held = samples.subset(one.fitted_on), samples.subset(one.predicted)
     shared: dict[str, Any] = {}
-    chains = [plan.fit(training, outcomes.loc[one.fitted_on], device, shared) for plan in plans]
-    return [(chain if keep else None, chain.predict(held, outcomes)[0]) for chain in chains]
+    # As in a worker process, so that not even the last digit depends on where a round ran.
+    with threadpool_limits(1, "blas"):
+        chains = [plan.fit(training, outcomes.loc[one.fitted_on], device, shared) for plan in plans]
+        return [(chain if keep else None, chain.predict(held, outcomes)[0]) for chain in chains]
 
 
 def _fit_quietly(*job: Any) -> Fitted:

@@ -12,6 +12,7 @@ Count = Annotated[int, Ge(1)]
 class ExplainSettings:
     name: Literal["default", "full"]
     cases: Count | None
+    baselines: bool
     stability_cases: Count
     refits: Count
     top: Count

@@ -7,12 +7,12 @@ import numpy as np
 
 from radnet.arrays import FloatArray
 from radnet.explain.question import Question
+from radnet.explain.walk import scores_along
 from radnet.models.learners import LinearLearner, SklearnLearner
 
 # With more than two classes, shap refuses the first of these and gives wrong values for the second.
 # It cannot read CatBoost, whose own values against a background differ from enumeration.
 _BINARY_TREES = ("gradient_boosting", "lightgbm")
-_CELLS_AT_ONCE = 2_000_000
 
 
 def shapley_values(
@@ -57,11 +57,9 @@ def _sampled(question: Question, case: FloatArray, rounds: int, seed: int) -> Fl
     inputs. A round does that for every background row, so the values always add up.
     """
     random, count = np.random.default_rng(seed), len(case)
-    batches = np.array_split(np.arange(count + 1), 1 + count * count // _CELLS_AT_ONCE)
-    case, total = case.astype(np.float32), np.zeros(count)
-    for row in np.repeat(question.background.astype(np.float32), rounds, axis=0):
+    total = np.zeros(count)
+    for row in np.repeat(question.background, rounds, axis=0):
         forward = random.permutation(count)
         for turn in (forward, count - 1 - forward):
-            path = [question.score(np.where(turn < steps[:, None], case, row)) for steps in batches]
-            total += np.diff(np.concatenate(path))[turn]
+            total += np.diff(scores_along(question, row, case, turn))[turn]
     return total / (2 * rounds * len(question.background))

@@ -1,54 +1,54 @@
 """LIME, as contributions that can stand beside Shapley values."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
-from sklearn.linear_model import Ridge
+from scipy.linalg import blas, solve
+from sklearn.preprocessing import StandardScaler
 
 from radnet.arrays import FloatArray
 from radnet.explain.question import Question
 
-
-class _SinglePrecisionRidge(Ridge):
-    """The package's own surrogate at twice the speed. Its sampling noise is far above rounding."""
-
-    def fit(self, X: FloatArray, y: FloatArray, sample_weight: Any = None) -> Any:
-        return super().fit(X.astype(np.float32), y, sample_weight)
+# A regression's cost is the cube of its width.
+_MOST_INPUTS = 2000
+_ROWS_AT_ONCE = 500
 
 
 def lime_values(
     question: Question, cases: FloatArray, samples: int, seed: int
 ) -> Iterator[tuple[FloatArray, float]]:
-    """For each case, the surrogate's slopes times its distance from the mean, and their R2."""
-    from lime.lime_tabular import LimeTabularExplainer
+    """For each case, the surrogate's slopes times its distance from the mean, and their R2.
 
-    drawn: FloatArray = np.empty(0)
-    scores = drawn
+    This is the `lime` package's method for tables, without discretising. The rows that it draws
+    around the background are the same for every case, so they are drawn and scored only once.
+    """
+    scaler, width = StandardScaler().fit(question.background), cases.shape[1]
+    # A regression needs several samples for each of its slopes.
+    count = max(samples, 3 * min(width, _MOST_INPUTS))
+    random, drawn = np.random.RandomState(seed), np.empty((count, width), np.float32)
+    scores = []
+    for block in np.array_split(drawn, 1 + count // _ROWS_AT_ONCE):
+        block[:] = random.standard_normal(block.shape)
+        scores.append(question.score(scaler.inverse_transform(block)))
+    outputs = np.concatenate(scores)
+    # Of more inputs than fit, the surrogate takes those that go most with the score.
+    alike = np.abs((outputs - outputs.mean()).astype(np.float32) @ drawn)
+    taken = np.sort(np.argsort(-alike)[:_MOST_INPUTS])
+    rows, lengths = drawn.take(taken, axis=1), np.einsum("ij,ij->i", drawn, drawn)
+    for case, score in zip(scaler.transform(cases), question.score(cases), strict=True):
+        distances = lengths - 2 * (drawn @ case.astype(np.float32)) + case @ case
+        rows[0], outputs[0], distances[0] = case[taken], score, 0
+        slopes = np.zeros(width)
+        slopes[taken], fit = _ridge(rows, outputs, np.exp(-distances / (2 * 0.75**2 * width)))
+        yield slopes * case, fit
 
-    def score(rows: FloatArray) -> FloatArray:
-        """After the case come rows drawn around the background, which one seed repeats."""
-        nonlocal drawn, scores
-        if not np.array_equal(rows[1:], drawn):
-            drawn, scores = rows[1:], question.score(rows[1:].astype(np.float32))
-        return np.append(question.score(rows[:1]), scores)
 
-    for case in cases:
-        explainer = LimeTabularExplainer(
-            question.background,
-            mode="regression",
-            discretize_continuous=False,
-            feature_selection="none",
-            random_state=seed,
-        )
-        explanation = explainer.explain_instance(
-            case,
-            score,
-            num_features=len(case),
-            # A regression needs several samples for each of its slopes.
-            num_samples=max(samples, 3 * len(case)),
-            model_regressor=_SinglePrecisionRidge(),
-        )
-        slopes = np.array([slope for _, slope in sorted(explanation.local_exp[1])])
-        distances = (case - explainer.scaler.mean_) / explainer.scaler.scale_
-        yield slopes * distances, float(explanation.score)
+def _ridge(rows: FloatArray, outputs: FloatArray, weights: FloatArray) -> tuple[FloatArray, float]:
+    """Weighted least squares with a penalty of 1 and a free intercept: the slopes, and R2."""
+    shares, roots = (weights / weights.sum()).astype(np.float32), np.sqrt(weights, dtype=np.float32)
+    x = rows - shares @ rows
+    x *= roots[:, None]
+    y = ((outputs - np.average(outputs, weights=weights)) * roots).astype(np.float32)
+    gram = blas.ssyrk(1.0, x.T) + np.eye(x.shape[1], dtype=np.float32)
+    slopes = solve(gram, y @ x, assume_a="pos", check_finite=False)
+    return slopes, 1 - float(np.square(y - x @ slopes).sum() / (y @ y or 1))

@@ -32,6 +32,16 @@ def lesion_crop(
     return np.clip(stack, -6e4, 6e4).astype(np.float16)
 
 
+def largest_sections(lesion: np.ndarray) -> list[int]:
+    """The axial, coronal and sagittal slice with most of the lesion, whose centre may be empty."""
+    return [int(lesion.sum(others, dtype=float).argmax()) for others in ((1, 2), (0, 2), (0, 1))]
+
+
+def planes(volume: np.ndarray, at: list[int]) -> list[np.ndarray]:
+    """Those three slices, with the head at the top."""
+    return [volume[at[0]], volume[::-1, at[1]], volume[::-1, :, at[2]]]
+
+
 def crop_as_image(cube: FloatArray, lesion: sitk.Image, size_mm: float) -> sitk.Image:
     """An array on a lesion's crop, put in its place."""
     step = size_mm / len(cube)

@@ -11,6 +11,7 @@ from radnet.cohort.protocol import Protocol as ImagingProtocol
 from radnet.errors import InputError
 from radnet.features import crop, ith, radiomics
 from radnet.features.pretrained import PretrainedSettings, embed
+from radnet.features.radiomics.names import feature_names
 
 Regions = Mapping[str, sitk.Image]
 
@@ -22,19 +23,53 @@ class FeatureSettings:
     engine: Literal["radnet", "pyradiomics"]
     params: Path | None
     radiomics: dict[str, dict[str, Any]]
-    ith: dict[str, ith.IthSettings]
+    ith: dict[str, ith.IthSettings] | None
+    # In these three, None stands for all that there are.
+    filters: tuple[str, ...] | None
+    regions: tuple[str, ...] | None
+    flags: tuple[str, ...] | None
 
     def resolved(self, protocol: ImagingProtocol) -> "FeatureSettings":
         """Checked, with every default spelt out and no file to depend on."""
         modalities = dict.fromkeys(protocol.channels.values())
-        if missing := [m for m in modalities if m not in self.radiomics or m not in self.ith]:
-            raise InputError(f"features.radiomics and features.ith need an entry for {missing[0]}.")
-        params = {
-            modality: radiomics.load_params(self.params or self.radiomics[modality]).to_dict()
-            for modality in modalities
-        }
-        heterogeneity = {modality: self.ith[modality] for modality in modalities}
-        return replace(self, params=None, radiomics=params, ith=heterogeneity)
+        for modality in modalities:
+            if modality not in self.radiomics or (self.ith and modality not in self.ith):
+                raise InputError(
+                    f"features.radiomics and features.ith need an entry for {modality}."
+                )
+        if self.regions == ():
+            raise InputError("features.regions is empty. Name a region, or give null for all.")
+        for name in (*(self.regions or ()), *(self.flags or ())):
+            if name not in protocol.regions:
+                raise InputError(
+                    f"features.regions or features.flags has {name!r}, which is not one of "
+                    f"data.regions ({', '.join(protocol.regions)}). Change it, or give null."
+                )
+        return replace(
+            self,
+            params=None,
+            filters=None,
+            radiomics={modality: self._params(modality) for modality in modalities},
+            ith={modality: self.ith[modality] for modality in modalities} if self.ith else None,
+        )
+
+    def measured(self, protocol: ImagingProtocol) -> tuple[str, ...]:
+        return self.regions or tuple(protocol.regions)
+
+    def flagged(self, protocol: ImagingProtocol) -> tuple[str, ...]:
+        return tuple(protocol.regions)[1:] if self.flags is None else self.flags
+
+    def _params(self, modality: str) -> dict[str, Any]:
+        params = radiomics.load_params(self.params or self.radiomics[modality]).to_dict()
+        if self.filters is None or self.params:
+            return params
+        known = params["imageType"]
+        if not self.filters or not set(self.filters) <= known.keys():
+            raise InputError(
+                f"features.filters is {list(self.filters)}, and these features have "
+                f"{', '.join(known)}. Choose among those. features=all has every filter."
+            )
+        return params | {"imageType": {k: v for k, v in known.items() if k in self.filters}}
 
 
 @dataclass
@@ -64,6 +99,7 @@ class Radiomics:
     params: dict[str, Any]
     engine: str
     shape: bool
+    regions: tuple[str, ...]
 
     @property
     def identity(self) -> tuple[Any, ...]:
@@ -71,7 +107,8 @@ class Radiomics:
 
     def measure(self, image: sitk.Image, regions: Regions) -> Measured:
         params = radiomics.load_params(self.params)
-        found = radiomics.extract_regions(image, regions, params, self.engine, self.shape)
+        wanted = {name: regions[name] for name in self.regions}
+        found = radiomics.extract_regions(image, wanted, params, self.engine, self.shape)
         measured = Measured()
         for region, result in found.items():
             measured.values |= {f"{region}.{name}": value for name, value in result.values.items()}
@@ -84,6 +121,7 @@ class Radiomics:
 class Heterogeneity:
     channel: str
     settings: ith.IthSettings
+    regions: tuple[str, ...]
 
     @property
     def identity(self) -> tuple[Any, ...]:
@@ -91,7 +129,8 @@ class Heterogeneity:
 
     def measure(self, image: sitk.Image, regions: Regions) -> Measured:
         measured = Measured()
-        for name, region in regions.items():
+        for name in self.regions:
+            region = regions[name]
             result = ith.measure_ith(image, region, self.settings)
             measured.values[f"{name}.ith_score"] = result.score
             if name == next(iter(regions)) and _is_present(result.clusters):
@@ -106,13 +145,14 @@ class Presence:
     """1 where a case has a subregion, and 0 where its features are missing for want of one."""
 
     channel: str
+    regions: tuple[str, ...]
 
     @property
     def identity(self) -> tuple[Any, ...]:
         return "presence", self
 
     def measure(self, image: sitk.Image, regions: Regions) -> Measured:
-        present = {name: _is_present(region) for name, region in list(regions.items())[1:]}
+        present = {name: _is_present(regions[name]) for name in self.regions}
         return Measured(
             {f"{name}.present": float(found) for name, found in present.items()},
             [f"{name}: the region is absent" for name, found in present.items() if not found],
@@ -141,15 +181,28 @@ def extractors(
     settings: FeatureSettings, protocol: ImagingProtocol, pretrained: PretrainedSettings | None
 ) -> list[Extractor]:
     """Shape and presence depend on the mask alone, and go under the reference channel."""
+    regions, flags = settings.measured(protocol), settings.flagged(protocol)
     jobs: list[Extractor] = []
     for channel, modality in protocol.channels.items():
-        shape = channel == protocol.reference
-        jobs.append(Radiomics(channel, settings.radiomics[modality], settings.engine, shape))
-        jobs.append(Heterogeneity(channel, settings.ith[modality]))
+        params, shape = settings.radiomics[modality], channel == protocol.reference
+        jobs.append(Radiomics(channel, params, settings.engine, shape, regions))
+        if settings.ith:
+            jobs.append(Heterogeneity(channel, settings.ith[modality], regions))
     if pretrained:
         content = pretrained.without_path()
         jobs += [Embedding(*channel, pretrained, content) for channel in protocol.channels.items()]
-    return jobs + [Presence(protocol.reference)] * (len(protocol.regions) > 1)
+    return jobs + [Presence(protocol.reference, flags)] * bool(flags)
+
+
+def column_names(settings: FeatureSettings, protocol: ImagingProtocol) -> list[str]:
+    """Those that `extractors` will measure, apart from a pretrained encoder's."""
+    columns = []
+    for channel, modality in protocol.channels.items():
+        params = radiomics.load_params(settings.radiomics[modality])
+        names = feature_names(params, channel == protocol.reference)
+        names += ["ith_score"] * bool(settings.ith)
+        columns += [f"{channel}.{r}.{name}" for r in settings.measured(protocol) for name in names]
+    return columns + [f"{protocol.reference}.{r}.present" for r in settings.flagged(protocol)]
 
 
 def _is_present(region: sitk.Image) -> bool:

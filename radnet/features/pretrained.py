@@ -13,7 +13,7 @@ from annotated_types import Gt, Interval
 
 from radnet.arrays import FloatArray
 from radnet.errors import InputError, MissingExtraError
-from radnet.features.crop import lesion_crop
+from radnet.features.crop import largest_sections, lesion_crop, planes
 from radnet.files import file_digest, read_json
 
 _FILES = ("config.json", "model.safetensors")
@@ -73,7 +73,7 @@ class PretrainedSettings:
 def embed(
     image: sitk.Image, lesion: sitk.Image, modality: str, settings: PretrainedSettings
 ) -> FloatArray:
-    """The mean embedding of the three planes through the lesion's centre, black outside it."""
+    """The mean embedding of the lesion's three largest sections, black outside it."""
     import torch
 
     low, high = settings.windows[modality]
@@ -82,10 +82,8 @@ def embed(
     spacing = image.GetSpacing()[0]
     cube = lesion_crop(grey[None], inside[None], spacing, settings.crop_mm, _CROP_VOXELS)
     masked = cube[0].astype(np.float32) * cube[1]
-    # A ring or a crescent may have nothing at its centre, so take its largest sections.
-    at = [cube[1].sum(axis=others, dtype=float).argmax() for others in ((1, 2), (0, 2), (0, 1))]
-    planes = np.stack([masked[at[0]], masked[::-1, at[1]], masked[::-1, :, at[2]]])
-    colour = (planes[..., None] - _IMAGENET_MEAN) / _IMAGENET_SPREAD
+    sections = np.stack(planes(masked, largest_sections(cube[1])))
+    colour = (sections[..., None] - _IMAGENET_MEAN) / _IMAGENET_SPREAD
     pixels = torch.tensor(colour, dtype=torch.float32).permute(0, 3, 1, 2)
     pixels = torch.nn.functional.interpolate(pixels, settings.pixels, mode="bilinear")
     with torch.inference_mode():

@@ -96,6 +96,12 @@ class Chain:
             predictions[SUBTYPE] = decode(predictions, self.subtypes)
         return predictions, samples
 
+    def hand_on(self, samples: Samples, outcomes: pd.DataFrame) -> Samples:
+        """The samples as `predict` returns them. The last link hands nothing on."""
+        if self.upstream == "none" or len(self.links) == 1:
+            return samples
+        return self.predict(samples, outcomes)[1]
+
     def save(self, folder: Path) -> None:
         for index, link in enumerate(self.links.values()):
             link.save(folder / f"link{index}")

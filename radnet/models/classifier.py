@@ -23,7 +23,7 @@ from radnet.models.member import Blend, Candidate, Head
 from radnet.models.preprocessor import Preprocessor
 from radnet.models.samples import Samples
 from radnet.models.scoring import Platt, best_threshold
-from radnet.models.search import tune
+from radnet.models.search import Grid, tune
 from radnet.models.settings import Recipe
 from radnet.models.training_set import TrainingSet
 
@@ -58,7 +58,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
     def fit(
         self, X: Samples | pd.DataFrame, y: IntArray, shared: dict[str, Any] | None = None
     ) -> "Classifier":
-        """Classifiers fitted on the same rows and outcome may share their CNN through `shared`."""
+        """Classifiers fitted on the same rows and outcome may share work through `shared`."""
         self._fit(Samples.of(X), np.asarray(y, dtype=int), {} if shared is None else shared)
         return self
 
@@ -124,22 +124,34 @@ class Classifier(ClassifierMixin, BaseEstimator):
                 f"A fold has no training case of {', '.join(absent)}. Add patients of that "
                 "class, or merge it with another."
             )
-        joint = self.uses_cnn and recipe.model.name == "dnn"
         scores: FloatArray = np.empty((len(samples), 0))
         self.cnn_ = None
-        if self.uses_cnn and not joint:
+        if self.uses_cnn and not recipe.joint:
             self.cnn_, scores = self._cross_fit(samples, classes, shared)
+        if not (self.uses_cnn and recipe.joint):
+            samples = replace(samples, crops=None)
         # These matrices are too small for threads to pay.
         with threadpool_limits(1, "blas"):
-            training = TrainingSet(samples, classes, recipe, scores, joint, self.device)
+            training = self._training_set(samples, classes, scores, shared)
             candidates = self._choose(training)
             members = {name: training.fit(candidate) for name, candidate in candidates.items()}
             blend, self.threshold_ = self._blend(training, list(candidates.values()))
         first, rows = next(iter(members.values())), np.arange(len(samples))
-        self._keep_used(
-            training, Head(members, blend), training.with_embeddings(first, training.inputs, rows)
-        )
+        inputs = training.with_embeddings(first, training.whole.inputs, rows)
+        self._keep_used(training, Head(members, blend), inputs)
         return training
+
+    def _training_set(
+        self, samples: Samples, classes: IntArray, scores: FloatArray, shared: dict[str, Any]
+    ) -> TrainingSet:
+        recipe, table = self.recipe, samples.table
+        # Among these columns are a chain's, which differ from model to model.
+        clinical = table[table.columns.intersection(recipe.layout.clinical)].to_numpy().tolist()
+        steps = asdict(recipe) | dict.fromkeys(("model", "search", "calibration", "threshold"))
+        key = make_key(steps, recipe.joint, table.index.tolist(), classes.tolist(), clinical)
+        if key not in shared:
+            shared[key] = TrainingSet(samples, classes, scores, recipe, self.device)
+        return shared[key]
 
     def _cross_fit(
         self, samples: Samples, classes: IntArray, shared: dict[str, Any]
@@ -168,7 +180,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
                 if recipe.model.method == "best":
                     board.append((name, chosen[name], training.score(chosen[name])))
             else:
-                tried = tune(recipe.select, model, recipe.search, training.score, recipe.seed)
+                tried = tune(Grid(recipe.select, model), recipe.search, training.score, recipe.seed)
                 chosen[name] = tried[0][0]
                 board += [(name, *pair) for pair in tried]
         board.sort(key=lambda row: -row[2])
@@ -198,16 +210,16 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
     def _keep_used(self, training: TrainingSet, head: Head, inputs: FloatArray) -> None:
         """Forget the predictors that no member takes, so that prediction does not ask for them."""
-        sources = training.preprocessor.encoder.sources
+        sources = training.whole.preprocessor.encoder.sources
         taken = np.concatenate([member.columns for member in head.members.values()])
         names = {sources[column] for column in taken[taken < len(sources)]}
         kept = np.ones(inputs.shape[1], dtype=bool)
         kept[: len(sources)] = [name in names for name in sources]
         position = kept.cumsum() - 1
         members = {k: replace(m, columns=position[m.columns]) for k, m in head.members.items()}
-        self.preprocessor_ = training.preprocessor.keep(names)
-        self.background_ = summarise(inputs[:, kept], training.classes)
-        self.quantiles_ = quantiles(inputs[:, kept])
+        self.preprocessor_ = training.whole.preprocessor.keep(names)
+        used = inputs[:, kept]
+        self.background_, self.quantiles_ = summarise(used, training.classes), quantiles(used)
         self.head_ = replace(head, members=members)
 
     def save(self, folder: Path) -> None:
@@ -228,7 +240,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
             self.background_, self.quantiles_ = arrays["background"], arrays["quantiles"]
         self.preprocessor_ = Preprocessor.load(folder)
         self.head_ = Head.load(folder, self.recipe)
-        if self.uses_cnn and self.recipe.model.name != "dnn":
+        if self.uses_cnn and not self.recipe.joint:
             from radnet.models.cnn import CrossFittedCnn
 
             self.cnn_ = CrossFittedCnn(self.recipe)

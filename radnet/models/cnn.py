@@ -1,7 +1,9 @@
 """The CNN as a cross-fitted score, which any classifier can take as a column."""
 
 import math
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +21,20 @@ from radnet.networks.runtime import find_device, load_weights, save_weights, see
 _BATCH = 32
 # So that a small cohort still gets enough steps.
 _FEWEST_BATCHES_PER_EPOCH = 4
+# torch's generator and its number of threads belong to the process.
+_IN_USE = threading.RLock()
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """The order of a sum, and so a trained network, depends on the number of threads."""
+    with _IN_USE:
+        threads = torch.get_num_threads()
+        torch.set_num_threads(1)
+        try:
+            yield
+        finally:
+            torch.set_num_threads(threads)
 
 
 class CrossFittedCnn:
@@ -33,6 +49,7 @@ class CrossFittedCnn:
         self.recipe, self.settings = recipe, recipe.cnn
         self.networks: list[LesionCnn] = []
 
+    @one_thread()
     def fit(
         self, crops: FloatArray, classes: IntArray, patients: np.ndarray, device: str
     ) -> FloatArray:
@@ -61,6 +78,7 @@ class CrossFittedCnn:
         )
         return cnn
 
+    @one_thread()
     def columns(self, crops: FloatArray) -> FloatArray:
         return _log_odds(np.mean([network.logits(crops) for network in self.networks], axis=0))
 

@@ -15,7 +15,7 @@ from radnet.arrays import FloatArray, IntArray
 from radnet.errors import InputError
 from radnet.files import read_json, write_json
 from radnet.models.balance import class_weights, resample
-from radnet.models.cnn import batches, batches_per_epoch, load_each, new_cnn
+from radnet.models.cnn import batches, batches_per_epoch, load_each, new_cnn, one_thread
 from radnet.models.rows import Rows
 from radnet.models.selection import emphasise
 from radnet.models.settings import Balance, Count, Folds, Positive, Recipe, Step
@@ -49,6 +49,7 @@ class Dnn:
         self.recipe, self.device = recipe, device
         self.networks: list[JointNetwork] = []
 
+    @one_thread()
     def fit(self, rows: Rows, balance: Balance) -> None:
         if rows.crops is not None and balance.name not in ("none", "weights"):
             raise InputError(
@@ -111,6 +112,7 @@ class Dnn:
     def cnns(self) -> list[LesionCnn]:
         return [network.cnn for network in self.networks if network.cnn]
 
+    @one_thread()
     def columns(self, crops: FloatArray) -> FloatArray:
         return torch.cat([cnn.embeddings(crops) for cnn in self.cnns], dim=1).double().numpy()
 
@@ -118,6 +120,7 @@ class Dnn:
     def committee(self) -> Committee:
         return Committee(self.networks)
 
+    @one_thread()
     @torch.inference_mode()
     def logits(self, inputs: FloatArray) -> FloatArray:
         return self.committee(torch.tensor(inputs, dtype=torch.float32)).double().numpy()

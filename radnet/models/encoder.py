@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from radnet.arrays import FloatArray
+from radnet.cohort.sheet import fold
 from radnet.errors import InputError
 
 MAX_CATEGORIES = 50
@@ -80,7 +81,7 @@ class Encoder:
         return [
             name
             for name, shares in self.categories.items()
-            if pd.notna(row[name]) and row[name].casefold() not in map(str.casefold, shares)
+            if pd.notna(row[name]) and fold(row[name]) not in map(fold, shares)
         ]
 
 
@@ -102,4 +103,4 @@ def _finite(table: pd.DataFrame) -> FloatArray:
 
 
 def _folded(column: pd.Series) -> np.ndarray:
-    return np.array([cell.casefold() if isinstance(cell, str) else "" for cell in column])
+    return np.array([fold(cell) if isinstance(cell, str) else "" for cell in column])

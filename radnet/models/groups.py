@@ -55,6 +55,8 @@ def describe(name: str, layout: Layout) -> Feature:
 def kept_columns(columns: Iterable[str], groups: Groups, layout: Layout) -> list[str]:
     """A chain's upstream predictions are no group of features, and stay."""
     features = [describe(name, layout) for name in columns]
+    if groups.filter and any(feature.filter == groups.filter for feature in features):
+        features = [feature for feature in features if feature.filter in (None, groups.filter)]
     return [f.name for f in features if f.branch == "chain" or _is_kept(f, groups)]
 
 

@@ -31,6 +31,11 @@ class Candidate:
         """What is applied before the learner. A network applies its own."""
         return None if self.model.name == "dnn" else self.model.params.get("emphasis")
 
+    def unrepeated(self) -> "Candidate":
+        """For inner folds, which are repeated themselves: no selection step repeats its own."""
+        steps = [s.with_params({"repeats": 1}) if "repeats" in s.params else s for s in self.select]
+        return Candidate(tuple(steps), self.model)
+
     def describe(self) -> str:
         """As overrides that would fix these settings."""
         steps = {f"select.{step.name}": step for step in self.select} | {"model": self.model}

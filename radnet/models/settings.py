@@ -59,6 +59,7 @@ class CnnSettings:
     epochs: Count
     learning_rate: Positive
     folds: Folds
+    joint: bool
 
 
 @dataclass(frozen=True)
@@ -78,13 +79,16 @@ class Balance:
 @dataclass(frozen=True)
 class Search:
     name: Literal["none", "grid", "random", "bayesian"]
-    trials: Count = 1
+    # None is the whole grid.
+    trials: Count | None = None
 
 
 @dataclass(frozen=True)
 class Groups:
     only: tuple[str, ...] = ()
     without: tuple[str, ...] = ()
+    # Where there are features of this filter, those of other filters are left out.
+    filter: str | None = None
 
 
 @dataclass(frozen=True)
@@ -116,6 +120,12 @@ class Recipe:
     calibration: Literal["none", "sigmoid"]
     threshold: Threshold
     inner_folds: Folds
+    inner_repeats: Count
     layout: Layout
     classes: tuple[str, ...]
     seed: int
+
+    @property
+    def joint(self) -> bool:
+        """Whether the classifier trains the CNN itself, or is handed its cross-fitted score."""
+        return self.cnn is not None and self.cnn.joint and self.model.name == "dnn"

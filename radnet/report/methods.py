@@ -1,7 +1,7 @@
 """A methods section, written from the settings that ran."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 from typing import Any
 
@@ -11,7 +11,8 @@ from radnet.evaluation.bootstrap import RESAMPLES
 from radnet.features.extractors import FeatureSettings
 from radnet.features.pretrained import PretrainedSettings
 from radnet.models.classifier import Classifier
-from radnet.models.settings import CombatSettings, Step
+from radnet.models.groups import kept_columns
+from radnet.models.settings import CombatSettings, Search, Step
 from radnet.report.names import word
 from radnet.report.text import listed, readable
 
@@ -56,19 +57,23 @@ class Methods:
             if features.engine == "pyradiomics"
             else "radnet, with PyRadiomics' definitions,"
         )
-        yield f"Features were computed by {engine} in the {listed(map(word, protocol.regions))}."
+        regions = listed(map(word, features.measured(protocol)))
+        yield f"Features were computed by {engine} in the {regions}."
         for modality, params in features.radiomics.items():
-            ith, setting = features.ith[modality], params["setting"]
+            setting, score = params["setting"], ""
             bins = (
                 f"{setting['binCount']} bins"
                 if setting.get("binCount")
                 else f"a bin width of {setting['binWidth']:g}"
             )
+            if ith := features.ith and features.ith[modality]:
+                score = f", and the ITH score from {ith.clusters} clusters in {ith.dimensions}D"
             yield (
                 f"For {modality.upper()} these were {listed(params['featureClass'])} features of "
-                f"the {listed(params['imageType'])} images with {bins}, and the ITH score from "
-                f"{ith.clusters} clusters in {ith.dimensions}D."
+                f"the {listed(params['imageType'])} images with {bins}{score}."
             )
+        if flags := features.flagged(protocol):
+            yield f"Flags said whether the {listed(map(word, flags))} were present."
         if self.pretrained:
             yield "A frozen pretrained encoder added an embedding of three planes of each channel."
 
@@ -100,10 +105,14 @@ class Methods:
         yield f"The software was radnet {version('radnet')}."
 
 
-def modelling(target: str, link: Classifier, features: int) -> Iterator[str]:
+def modelling(target: str, link: Classifier, columns: Sequence[str]) -> Iterator[str]:
     recipe, members = link.recipe, link.head_.members
-    clinical = f", among them {listed(recipe.layout.clinical)}" if recipe.layout.clinical else ""
-    yield f"For {target} there were {features} candidate predictors{clinical}."
+    kept = kept_columns(columns, recipe.groups, recipe.layout)
+    clinical = [name for name in recipe.layout.clinical if name in kept]
+    among = f", among them {listed(clinical)}" if clinical else ""
+    yield f"For {target} there were {len(kept)} candidate predictors{among}."
+    if kept != kept_columns(columns, replace(recipe.groups, filter=None), recipe.layout):
+        yield f"Of the filters, only {recipe.groups.filter} was used."
     if recipe.groups.only:
         yield f"Only the groups {listed(recipe.groups.only)} were used."
     if recipe.groups.without:
@@ -113,8 +122,8 @@ def modelling(target: str, link: Classifier, features: int) -> Iterator[str]:
         "interquartile range, with outliers compressed."
     )
     if isinstance(combat := recipe.harmonize, CombatSettings):
-        kept = f", keeping the effects of {listed(combat.covariates)}" if combat.covariates else ""
-        yield f"Sites were harmonised by ComBat with {_COMBAT[combat.name]}{kept}."
+        keeping = f", keeping the effects of {listed(combat.covariates)}" * bool(combat.covariates)
+        yield f"Sites were harmonised by ComBat with {_COMBAT[combat.name]}{keeping}."
     if steps := next(iter(members.values())).candidate.select:
         kept_count = len(set(link.preprocessor_.encoder.sources))
         yield f"Selection by {', then '.join(map(_step, steps))} kept {kept_count} of them."
@@ -133,19 +142,28 @@ def modelling(target: str, link: Classifier, features: int) -> Iterator[str]:
     )
     chosen = listed(_step(member.candidate.model) for member in members.values())
     inner = f"{recipe.inner_folds}-fold inner cross-validation"
+    repeated = inner + f" with {recipe.inner_repeats} repeats" * (recipe.inner_repeats > 1)
     if recipe.model.method == "best":
-        yield f"Of {listed(recipe.model.members)}, {inner} chose {chosen}."
+        yield f"Of {listed(recipe.model.members)}, {repeated} chose {chosen}."
     else:
         blend = f"the {recipe.model.method} ensemble of " * (len(members) > 1)
         yield f"The classifier was {blend}{chosen}."
     if recipe.search.name != "none":
-        yield f"Settings were tuned by {recipe.search.name} search for the AUC in {inner}."
+        yield f"Settings were tuned by {_search(recipe.search)} for the AUC in {repeated}."
     if recipe.calibration != "none":
         yield f"Probabilities were calibrated by a sigmoid fitted in {inner}."
     if len(recipe.classes) == 2:
         fixed = isinstance(recipe.threshold, float)
         how = "fixed" if fixed else f"that with the best {recipe.threshold} in {inner}"
         yield f"The threshold for {recipe.classes[1]}, {link.threshold_:.2f}, was {how}."
+
+
+def _search(search: Search) -> str:
+    """As it ran: a part of the grid is a random search, and any search of all of it a grid."""
+    if search.trials is None:
+        return "grid search"
+    kind = "Bayesian" if search.name == "bayesian" else "random"
+    return f"{kind} search with up to {search.trials} trials"
 
 
 def _step(step: Step) -> str:

@@ -15,6 +15,8 @@ _WORDS = {
     "wt": "whole tumour",
     "tc": "tumour core",
     "et": "enhancing tumour",
+    "ncr": "necrosis",
+    "ed": "oedema",
     "ith": "ITH",
     "ith_score": "ITH score",
     "deep.cnn": "CNN on the lesion",

@@ -11,8 +11,9 @@ from radnet.models.chain import Chain
 from radnet.models.samples import Samples
 from radnet.report.methods import Methods
 
-# Two of the reference models.
+# Some of the reference models.
 ALL_FEATURES = "all features"
+NO_ITH = "all but ITH"
 SITE_ALONE = "site alone"
 
 

@@ -25,7 +25,8 @@ def _methods(results: Results) -> Iterator[Block]:
     }
     for target, link in results.chain.links.items():
         unseen = handed_on - set(link.recipe.layout.clinical)
-        yield " ".join(modelling(target, link, results.samples.table.shape[1] - len(unseen)))
+        columns = [name for name in results.samples.table if name not in unseen]
+        yield " ".join(modelling(target, link, columns))
     explainers = results.tables["importance"]["method"] if results.explained else ()
     yield " ".join(results.methods.evaluation(bool(results.pages), explainers))
 

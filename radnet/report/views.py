@@ -10,6 +10,7 @@ from scipy import ndimage
 
 from radnet.arrays import FloatArray, IntArray
 from radnet.cohort.protocol import Protocol
+from radnet.features.crop import largest_sections, planes
 from radnet.imaging import Scan
 from radnet.report.names import word
 from radnet.report.pages import COLOURS, picture_url
@@ -44,23 +45,19 @@ def three_planes(
     `evidence` is in the working space, and `clusters`, by channel, on the user's grid.
     """
     labels = sitk.GetArrayFromImage(scan.from_user_grid(mask))
-    at = [np.count_nonzero(labels, axis=others).argmax() for others in ((1, 2), (0, 2), (0, 1))]
-
-    def planes(volume: np.ndarray) -> list[np.ndarray]:
-        return [volume[at[0]], volume[::-1, at[1]], volume[::-1, :, at[2]]]
-
+    at = largest_sections(labels > 0)
     pictures, greys = {}, {}
     for channel, image in scan.channels.items():
-        slices = planes(sitk.GetArrayViewFromImage(image))
+        slices = planes(sitk.GetArrayViewFromImage(image), at)
         window = display_range(np.concatenate([part.ravel() for part in slices]))
         greys[channel] = _grey(slices[0], window)
         pictures[channel] = [
             picture_url(outlined(part, marks, protocol.written_labels, window, 260))
-            for part, marks in zip(slices, planes(labels), strict=True)
+            for part, marks in zip(slices, planes(labels, at), strict=True)
         ]
     maps, lesion = {}, labels[at[0]] > 0
     for name, image in evidence.items():
-        axial = scan.channels[protocol.reference][:, :, int(at[0]) : int(at[0]) + 1]
+        axial = scan.channels[protocol.reference][:, :, at[0] : at[0] + 1]
         values = sitk.GetArrayFromImage(sitk.Resample(image, axial))[0]
         values = (values / max(float(np.percentile(np.abs(values[lesion]), 99)), 1e-12)).clip(-1, 1)
         head, method = name.rsplit(".", 1)

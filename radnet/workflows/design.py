@@ -14,6 +14,8 @@ from radnet.cohort.table import Cohort, choose_predictors, read_cohort, read_col
 from radnet.cohort.values import NumberReader
 from radnet.errors import InputError
 from radnet.models.chain import SUBTYPE, Subtypes, true_subtypes
+from radnet.models.settings import Layout
+from radnet.workflows.optional import settled
 from radnet.workflows.settings import Incremental, TrainSettings
 
 
@@ -43,19 +45,20 @@ class Design:
     def outcomes(self) -> pd.DataFrame:
         return self.truth[list(self.classes)]
 
+    @property
+    def layout(self) -> Layout:
+        if self.protocol is None:
+            return Layout(self.clinical)
+        return Layout(self.clinical, tuple(self.protocol.channels), tuple(self.protocol.regions))
+
 
 def read_design(sheet: Sheet, settings: TrainSettings) -> Design:
+    settings, left_out = settled(sheet, settings)
     data, targets, protocol = settings.data, settings.targets, settings.data.protocol()
     predictors = choose_predictors(sheet, protocol, targets, data.clinical, data.ignore)
     everyone = read_cohort(sheet, protocol, predictors)
     truth = pd.DataFrame({name: read_outcome(sheet, name) for name in targets}).dropna(how="all")
-    classes = {name: order_classes(name, truth[name], settings.positive) for name in targets}
-    known = {fold(name) for names in classes.values() for name in names}
-    # The demo's own positive class means nothing for its other columns.
-    if not data.demo and (
-        unknown := [name for name in settings.positive if fold(name) not in known]
-    ):
-        raise InputError(f"positive={unknown[0]} is not a class. The classes are {classes}.")
+    classes = _classes(truth, settings)
     cohort = everyone.subset(truth.index)
     leaks = [text for name in targets for text in _leaks(name, truth[name].dropna(), cohort)]
     if settings.chain.upstream == "labels" and len(targets) > 1:
@@ -85,8 +88,19 @@ def read_design(sheet: Sheet, settings: TrainSettings) -> Design:
         subgroups=subgroups,
         yardsticks=_read(sheet, filter(None, map(sheet.find, wanted))),
         model_warnings=tuple(leaks),
-        warnings=(*leaks, *repeated_rows(cohort)),
+        warnings=(*left_out, *leaks, *repeated_rows(cohort)),
     )
+
+
+def _classes(truth: pd.DataFrame, settings: TrainSettings) -> dict[str, tuple[str, ...]]:
+    positive = [*settings.positive, *(name.removesuffix("?") for name in settings.positive)]
+    classes = {name: order_classes(name, truth[name], positive) for name in settings.targets}
+    known = {fold(name) for names in classes.values() for name in names}
+    unknown = [n for n in settings.positive if fold(n) not in known and not n.endswith("?")]
+    # The demo's own positive class means nothing for its other columns.
+    if unknown and not settings.data.demo:
+        raise InputError(f"positive={unknown[0]} is not a class. The classes are {classes}.")
+    return classes
 
 
 def _leaks(target: str, outcome: pd.Series, cohort: Cohort) -> list[str]:

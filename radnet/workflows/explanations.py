@@ -15,6 +15,7 @@ from radnet.explain.settings import ExplainSettings
 from radnet.explain.stability import Variations
 from radnet.models.chain import Chain
 from radnet.models.encoder import Encoder
+from radnet.models.groups import kept_columns
 from radnet.models.samples import Samples
 from radnet.models.selection import anova_p
 from radnet.workflows.contours import Contours
@@ -66,7 +67,8 @@ def explain_study(
 ) -> StudyExplanations:
     by_model: dict[str, Explained] = {}
     changed: dict[str, dict[str, list[Explained]]] = {}
-    for model in trained.models:
+    models = trained.models if settings.baselines else trained.models[:1]
+    for model in models:
         primary = by_model.get(trained.models[0].name)
         found = _explain_model(trained, model, contours, primary, settings, seed)
         by_model[model.name], changed[model.name] = found
@@ -74,14 +76,22 @@ def explain_study(
     good = good[good["low"] > 0.5]
     beat_chance = set(zip(good["model"], good["target"], strict=True))
     parts: dict[str, list[pd.DataFrame]] = {}
-    for model in trained.models:
+    for model in models:
+        samples = model.chain.hand_on(trained.samples, trained.design.outcomes)
         rivals = [explained for name, explained in by_model.items() if name != model.name]
         changes = changed[model.name] | {"classifier": rivals}
         for target, main in by_model[model.name].items():
             others = {source: [one[target] for one in each] for source, each in changes.items()}
             useful = (model.name, target) in beat_chance
             tables = _tables(
-                trained, model, target, Variations(main, others), useful, settings.top, seed
+                trained,
+                model,
+                samples,
+                target,
+                Variations(main, others),
+                useful,
+                settings.top,
+                seed,
             )
             for name, table in tables.items():
                 keys = pd.DataFrame({"target": target, "model": model.name}, table.index)
@@ -115,7 +125,7 @@ def _explain_model(
     with progress(f"Explaining {model.name}", count * len(model.chain.links)) as advance:
 
         def run(chain: Chain, cases: Samples, own_seed: int, like: Explained | None) -> Explained:
-            handed_on = chain.predict(cases, outcomes)[1]
+            handed_on = chain.hand_on(cases, outcomes)
             return explain_links(chain, handed_on, settings, own_seed, advance, like)
 
         main = run(model.chain, trained.samples.subset(ids), seed, primary)
@@ -125,6 +135,7 @@ def _explain_model(
 def _tables(
     trained: Trained,
     model: Validated,
+    samples: Samples,
     target: str,
     variations: Variations,
     beats_chance: bool,
@@ -132,7 +143,6 @@ def _tables(
     seed: int,
 ) -> dict[str, pd.DataFrame]:
     link, main = model.chain.links[target], variations.main
-    samples = model.chain.predict(trained.samples, trained.design.outcomes)[1]
     training = samples.table.loc[trained.split.training]
     by_case = [
         variations.by_case(top),
@@ -141,7 +151,9 @@ def _tables(
         ),
     ]
     summary = [stability.summarise(pd.concat(by_case), samples.patients, seed)]
-    candidates = samples.table.shape[1] + link.uses_cnn
+    # Columns that the link was never offered would make any selection look stable.
+    offered = kept_columns(samples.table, link.recipe.groups, link.recipe.layout)
+    candidates = len(offered) + link.uses_cnn
     summary += [
         stability.set_stability(
             method, "nogueira_top", variations.top_sets(method, top), candidates

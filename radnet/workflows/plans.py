@@ -8,38 +8,29 @@ from pydantic import TypeAdapter
 
 from radnet.cohort.sheet import column_key
 from radnet.errors import InputError, MissingExtraError
+from radnet.features.radiomics.catalogue import IMAGE_TYPES
 from radnet.models.chain import Plan
-from radnet.models.encoder import MAX_CATEGORIES
-from radnet.models.groups import describe
 from radnet.models.learners import check_learners
-from radnet.models.samples import Samples
 from radnet.models.settings import (
-    Balance,
     CombatSettings,
     FlatStep,
     Groups,
+    Harmonize,
     Layout,
     ModelSettings,
-    Off,
     Recipe,
-    Search,
-    Step,
 )
-from radnet.report.results import ALL_FEATURES, SITE_ALONE
 from radnet.workflows.design import Design
-from radnet.workflows.settings import Incremental, Link, TrainSettings, parse
-
-_SIZES = {
-    "volume": ("_shape_MeshVolume", "_shape_VoxelVolume"),
-    "diameter": ("_shape_Maximum3DDiameter",),
-}
+from radnet.workflows.settings import Link, TrainSettings, parse
 
 
 def model_plans(design: Design, settings: TrainSettings) -> list[Plan]:
     """The primary model, then the baselines, each of which serves every link of a chain."""
     if design.protocol is None and settings.deep.name != "none":
         raise InputError(f"deep={settings.deep.name} needs images, and there are no channels.")
-    if unknown := settings.links.keys() - design.classes.keys():
+    # An experiment's links stay in the settings when the user names fewer targets.
+    usual = {target for classes in (settings.chain.subtypes or {}).values() for target in classes}
+    if unknown := settings.links.keys() - design.classes.keys() - usual:
         raise InputError(f"links names {unknown.pop()!r}, which is not a target.")
     links = {target: settings.links.get(target, Link()) for target in design.classes}
     choices = [{target: link.model for target, link in links.items()}]
@@ -50,7 +41,7 @@ def model_plans(design: Design, settings: TrainSettings) -> list[Plan]:
             target: recipe(
                 settings,
                 design.classes[target],
-                _layout(design),
+                design.layout,
                 replace(link, model=models[target]),
             )
             for target, link in links.items()
@@ -72,23 +63,16 @@ def recipe(settings: TrainSettings, classes: tuple[str, ...], layout: Layout, li
     if link.select is not None:
         wanted = [name for name in link.select if name != "none"]
         steps = {name: _named(settings.selectors, name, "selection step") for name in wanted}
-    harmonize = settings.harmonize
-    if isinstance(harmonize, CombatSettings):
-        spelling = {column_key(name): name for name in layout.clinical}
-        if unknown := [name for name in harmonize.covariates if column_key(name) not in spelling]:
-            raise InputError(f"harmonize.covariates has {unknown[0]!r}, which data.clinical lacks.")
-        harmonize = replace(
-            harmonize, covariates=tuple(spelling[column_key(n)] for n in harmonize.covariates)
-        )
     model = _named(settings.models, link.model, "classifier") if link.model else settings.model
     return Recipe(
         model=_model(model, settings),
         cnn=settings.cnn,
         groups=Groups(
             settings.groups["only"] if link.only is None else link.only,
-            settings.groups["without"] if link.without is None else link.without,
+            (*settings.groups["without"], *link.without),
+            _filter(link),
         ),
-        harmonize=harmonize,
+        harmonize=_harmonize(settings.harmonize, layout),
         select=tuple(
             TypeAdapter(FlatStep).validate_python({"name": k, **v}) for k, v in steps.items()
         ),
@@ -98,69 +82,33 @@ def recipe(settings: TrainSettings, classes: tuple[str, ...], layout: Layout, li
         calibration=settings.calibration,
         threshold=settings.threshold,
         inner_folds=settings.inner_folds,
+        inner_repeats=settings.inner_repeats,
         layout=layout,
         classes=classes,
         seed=settings.seed,
     )
 
 
-def reference_plans(
-    primary: Plan, design: Design, settings: TrainSettings, samples: Samples
-) -> list[tuple[Plan, Samples]]:
-    """One simple classifier on each part of the data, on all of it, and on the site alone."""
-    if not isinstance(settings.incremental, Incremental):
-        return []
-    layout, step = _layout(design), settings.incremental.model
-    table = samples.table
-    features = [describe(name, layout) for name in table]
-    parts = {
-        "clinical alone": [f.name for f in features if f.branch == "clinical"],
-        **{
-            f"mask {size} alone": [n for n in table if n.endswith(ends)][:1]
-            for size, ends in _SIZES.items()
-        },
-        "ITH alone": [f.name for f in features if f.branch == "ith"],
-    }
-    if len(channels := dict.fromkeys(f.channel for f in features if f.channel)) > 1:
-        parts |= {f"{c} alone": [f.name for f in features if f.channel == c] for c in channels}
-    if parts["clinical alone"]:
-        parts["imaging alone"] = [f.name for f in features if f.branch != "clinical"]
-    tables = {name: table[columns] for name, columns in parts.items() if columns}
-    tables |= {
-        f"{name} alone": design.yardsticks.loc[table.index, [name]] for name in design.yardsticks
-    }
-    if tables:
-        tables[ALL_FEATURES] = table
-    if samples.sites.nunique() > 1 and settings.validation.name != "sites":
-        common = samples.sites.value_counts().index[:MAX_CATEGORIES]
-        tables[SITE_ALONE] = samples.sites.where(samples.sites.isin(common)).to_frame("site")
-    recipes = {target: _simple(one, step) for target, one in primary.recipes.items()}
-    return [
-        (Plan(name, recipes, "none", design.subtypes), replace(samples, table=columns, crops=None))
-        for name, columns in tables.items()
-    ]
+def _harmonize(harmonize: Harmonize, layout: Layout) -> Harmonize:
+    """With the covariates in the table's own spelling."""
+    if not isinstance(harmonize, CombatSettings):
+        return harmonize
+    spelling, covariates = {column_key(name): name for name in layout.clinical}, []
+    for name in harmonize.covariates:
+        if column := spelling.get(column_key(name), spelling.get(column_key(name.rstrip("?")))):
+            covariates.append(column)
+        elif not name.endswith("?"):
+            raise InputError(f"harmonize.covariates has {name!r}, which data.clinical lacks.")
+    return replace(harmonize, covariates=tuple(covariates))
 
 
-def _simple(recipe: Recipe, step: Step) -> Recipe:
-    return replace(
-        recipe,
-        model=ModelSettings(step.name, "voting", {step.name: step}),
-        cnn=None,
-        groups=Groups(),
-        harmonize=Off("none"),
-        select=(),
-        # Otherwise a weak model mostly predicts its fold's class shares, which, pooled over the
-        # folds, gives an AUC below chance that anything would beat.
-        balance=Balance("weights"),
-        search=Search("none"),
-        calibration="none",
-    )
-
-
-def _layout(design: Design) -> Layout:
-    protocol = design.protocol
-    images = (tuple(protocol.channels), tuple(protocol.regions)) if protocol else ((), ())
-    return Layout(design.clinical, *images)
+def _filter(link: Link) -> str | None:
+    """As it stands in the features' names."""
+    if link.filter is None:
+        return None
+    if link.filter not in IMAGE_TYPES:
+        raise InputError(f"There is no filter {link.filter!r}. Use {', '.join(IMAGE_TYPES)}.")
+    return link.filter.lower().removesuffix("2d").removesuffix("3d")
 
 
 def _model(values: dict[str, Any], settings: TrainSettings) -> ModelSettings:

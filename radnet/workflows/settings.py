@@ -70,7 +70,6 @@ class DataSettings:
     brain: BrainSteps | None
     choose: dict[str, str]
     demo: DemoSettings | None
-    segmenter: str | None = None
 
     def protocol(self) -> Protocol | None:
         """None where the table's columns are the features. An entry set to null is left out."""
@@ -101,7 +100,8 @@ class Link:
     model: str | None = None
     select: OneOrMany[str] | None = None
     only: OneOrMany[str] | None = None
-    without: OneOrMany[str] | None = None
+    without: OneOrMany[str] = ()
+    filter: str | None = None
 
 
 @dataclass(frozen=True)
@@ -113,8 +113,10 @@ class ChainSettings:
 @dataclass(frozen=True)
 class Incremental:
     name: Literal["default"]
+    parts: OneOrMany[Literal["clinical", "size", "ith", "no_ith", "channels", "imaging"]]
     columns: OneOrMany[str]
     model: FlatStep
+    refit_primary: bool
 
 
 @dataclass(frozen=True)
@@ -146,6 +148,7 @@ class TrainSettings(RunSettings):
     calibration: Literal["none", "sigmoid"]
     threshold: Threshold
     inner_folds: Folds
+    inner_repeats: Count
     links: dict[str, Link]
     chain: ChainSettings
     validation: Validation
@@ -154,6 +157,7 @@ class TrainSettings(RunSettings):
     reproducibility: Annotated[Reproducibility | Off, Field(discriminator="name")]
     explain: Explain
     figures: bool
+    estimate: bool
 
     @property
     def targets(self) -> tuple[str, ...]:

@@ -1,6 +1,7 @@
 """A trained study's tables of results."""
 
 from collections.abc import Iterable, Sequence
+from itertools import combinations, product
 
 import pandas as pd
 
@@ -29,31 +30,37 @@ def performance_tables(trained: Trained, seed: int) -> dict[str, pd.DataFrame]:
     resampled = {id(one): metrics.resampled_metrics(one, seed) for one in (*models, *references)}
     primary = [one for one in models if one.model == trained.models[0].name]
 
-    def comparisons(firsts: Sequence[Scored], seconds: Sequence[Scored]) -> pd.DataFrame:
+    def comparisons(pairs: Iterable[tuple[Scored, Scored]]) -> pd.DataFrame:
         table = pd.DataFrame(
             compare(a, b, resampled[id(a)]["auc"], resampled[id(b)]["auc"])
-            for a in firsts
-            for b in seconds
+            for a, b in pairs
             if (a.target, a.part) == (b.target, b.part) and a.model != b.model
         )
         if len(table):
             table["delong_p_holm"] = table.groupby(["target", "split"])["delong_p"].transform(holm)
         return table
 
+    def measured(scored: Sequence[Scored]) -> pd.DataFrame:
+        table = stacked(metrics.metric_table(one, resampled[id(one)]) for one in scored)
+        return table.reindex(columns=metrics.COLUMNS)
+
     together = [one for one in references if one.model == ALL_FEATURES]
     parts = [one for one in references if one.model != SITE_ALONE]
-    table = stacked(metrics.metric_table(one, resampled[id(one)]) for one in models)
+    # Parts that the primary model was refitted on are also compared with each other.
+    refitted = [one for one in references if one.model in trained.refitted]
+    pairs = [*product([*primary, *together], parts), *combinations(refitted, 2)]
     groups = trained.design.subgroups
     return {
-        "metrics": table.reindex(columns=metrics.COLUMNS),
-        "comparisons": comparisons(primary, models),
+        "metrics": measured(models),
+        "comparisons": comparisons(product(primary, models)),
         "reference_models": pd.DataFrame(
             one.keys
             | {"auc": (aucs := resampled[id(one)]["auc"])[0]}
             | dict(zip(("low", "high"), metrics.interval("auc", aucs, one), strict=True))
             for one in references
         ),
-        "incremental": comparisons([*primary, *together], parts),
+        "part_metrics": measured(refitted),
+        "incremental": comparisons(pairs),
         "subgroups": stacked(subgroup_table(one, groups, seed) for one in primary),
         "confusion": stacked(_confusion(one.per_case()) for one in models),
     }

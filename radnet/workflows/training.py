@@ -8,7 +8,7 @@ import pandas as pd
 
 from radnet.bundle import Bundle, Study
 from radnet.cohort.split import Split, require_patients
-from radnet.console import progress
+from radnet.console import console, progress
 from radnet.errors import InputError
 from radnet.evaluation.validation import Validated, validate
 from radnet.models.chain import Plan
@@ -16,9 +16,11 @@ from radnet.models.groups import check_groups
 from radnet.models.samples import Samples
 from radnet.workflows import cohorts
 from radnet.workflows.design import Design
+from radnet.workflows.estimate import estimate
 from radnet.workflows.masks import CohortMasks, cohort_masks, segmenter_source
 from radnet.workflows.measurement import Measurements
-from radnet.workflows.plans import model_plans, reference_plans
+from radnet.workflows.plans import model_plans
+from radnet.workflows.references import references
 from radnet.workflows.runner import Runner
 from radnet.workflows.settings import TrainSettings
 
@@ -36,6 +38,16 @@ class Trained:
     models: list[Validated]
     references: list[Validated]
 
+    @property
+    def refitted(self) -> list[str]:
+        """The references that are the primary model on a part of the data."""
+        primary = [link.recipe.model for link in self.models[0].chain.links.values()]
+        return [
+            one.name
+            for one in self.references
+            if [link.recipe.model for link in one.chain.links.values()] == primary
+        ]
+
     def showcase(self, seed: int) -> pd.Index:
         """The cases in the order in which to explain them: held-out ones first, each at random."""
         shuffled = self.split.parts.sample(frac=1, random_state=seed).index
@@ -47,6 +59,8 @@ def train(runner: Runner, design: Design, settings: TrainSettings) -> Trained:
     plans = model_plans(design, settings)
     features = settings.features.resolved(protocol) if protocol else None
     pretrained = settings.pretrained()
+    if settings.estimate:
+        console.print(str(estimate(plans, design, settings)))
     masks, measured = CohortMasks({}, None, pd.DataFrame()), None
     if protocol and features:
         source = segmenter_source(settings.segmenter, protocol)
@@ -70,13 +84,13 @@ def train(runner: Runner, design: Design, settings: TrainSettings) -> Trained:
             title, plans, samples, design.outcomes, split, runner.device, runner.workers
         )
 
-    models, references = fit("Fitting classifiers", plans, samples), []
-    if split.rounds and (simple := reference_plans(plans[0], design, settings, samples)):
-        with progress("Fitting reference models", len(simple)) as advance:
-            for plan, columns in simple:
+    models, compared = fit("Fitting classifiers", plans, samples), []
+    if split.rounds and (others := list(references(plans[0], design, settings, samples))):
+        with progress("Fitting reference models", len(others)) as advance:
+            for other in others:
                 # Columns that are constant in some round make no model.
                 with suppress(InputError):
-                    references += fit(plan.name, [plan], columns)
+                    compared += fit(other.plan.name, [other.plan], other.samples)
                 advance()
 
     chain = models[0].chain
@@ -90,7 +104,7 @@ def train(runner: Runner, design: Design, settings: TrainSettings) -> Trained:
         pretrained=pretrained,
     )
     bundle = Bundle(study, masks.segmenter, chain, design.model_warnings)
-    return Trained(design, bundle, masks, measured or {}, samples, split, models, references)
+    return Trained(design, bundle, masks, measured or {}, samples, split, models, compared)
 
 
 def _require_enough(runner: Runner, design: Design) -> None:

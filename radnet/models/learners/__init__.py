@@ -17,7 +17,9 @@ __all__ = [
     "LinearLearner",
     "MlpLearner",
     "SklearnLearner",
+    "SvmLearner",
     "check_learners",
+    "needs_sigmoid",
     "new_learner",
 ]
 
@@ -50,6 +52,10 @@ def new_learner(step: Step, recipe: Recipe, device: str) -> Learner:
     if step.name not in KINDS:
         raise InputError(f"There is no classifier {step.name!r}. Use dnn, {', '.join(KINDS)}.")
     return _SPECIAL.get(step.name, SklearnLearner)(step)
+
+
+def needs_sigmoid(step: Step) -> bool:
+    return step.name in KINDS and KINDS[step.name].needs_sigmoid
 
 
 def check_learners(recipe: Recipe) -> None:

@@ -16,6 +16,9 @@ _ACTIVATIONS: dict[str, Callable[[FloatArray], FloatArray]] = {
     "logistic": expit,
     "identity": np.asarray,
 }
+_WIDE = 100
+# Beyond these, the kernel matrix takes over a gigabyte.
+_MOST_KERNEL_ROWS = 11_000
 
 
 class _ArrayLearner(SklearnLearner):
@@ -45,27 +48,33 @@ class SvmLearner(_ArrayLearner):
         values = np.unique(classes)
         values = values[1:] if len(values) == 2 else values
         duals, bias = np.zeros((len(inputs), len(values))), np.zeros(len(values))
-        for column, value in enumerate(values):
-            estimator.fit(inputs, classes == value, **weights)
-            duals[estimator.support_, column] = estimator.dual_coef_[0]
-            bias[column] = estimator.intercept_[0]
-        used = duals.any(axis=1)
         kernel = {
             name: np.array(getattr(estimator, name)) for name in ("kernel", "degree", "coef0")
         }
-        arrays = {"vectors": inputs[used], "weights": duals[used], "bias": bias}
-        return arrays | kernel | {"gamma": np.array(estimator._gamma)}
+        named = {"scale": 1 / (inputs.shape[1] * inputs.var() or 1), "auto": 1 / inputs.shape[1]}
+        kernel["gamma"] = np.array(named.get(estimator.gamma, estimator.gamma))
+        # On a wide table libsvm spends its time on the kernel, which BLAS computes far faster.
+        rows = inputs
+        if inputs.shape[1] >= _WIDE and len(inputs) <= _MOST_KERNEL_ROWS:
+            estimator.kernel, rows = "precomputed", _kernel(inputs, None, kernel)
+        for column, value in enumerate(values):
+            estimator.fit(rows, classes == value, **weights)
+            duals[estimator.support_, column] = estimator.dual_coef_[0]
+            bias[column] = estimator.intercept_[0]
+        used = duals.any(axis=1)
+        return kernel | {"vectors": inputs[used], "weights": duals[used], "bias": bias}
 
     def _scores(self, inputs: FloatArray) -> FloatArray:
-        from sklearn.metrics.pairwise import pairwise_kernels
-
         model = self.model
-        shape = {name: model[name].item() for name in ("gamma", "degree", "coef0")}
-        vectors = model["vectors"].astype(inputs.dtype)
-        kernel = pairwise_kernels(
-            inputs, vectors, str(model["kernel"]), filter_params=True, **shape
-        )
+        kernel = _kernel(inputs, model["vectors"].astype(inputs.dtype, copy=False), model)
         return kernel @ model["weights"] + model["bias"]
+
+
+def _kernel(rows: FloatArray, others: FloatArray | None, settings: dict[str, Any]) -> FloatArray:
+    from sklearn.metrics.pairwise import pairwise_kernels
+
+    shape = {name: settings[name].item() for name in ("gamma", "degree", "coef0")}
+    return pairwise_kernels(rows, others, str(settings["kernel"]), filter_params=True, **shape)
 
 
 class MlpLearner(_ArrayLearner):

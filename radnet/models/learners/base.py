@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from radnet.arrays import FloatArray, IntArray
+from radnet.arrays import BoolArray, FloatArray, IntArray
 from radnet.errors import InputError, MissingExtraError
 from radnet.models.balance import class_weights, resample
 from radnet.models.rows import Rows
@@ -93,9 +93,16 @@ class SklearnLearner:
             raise InputError(f"model={self.step.name} cannot be fitted: {error}") from error
 
     def logits(self, inputs: FloatArray) -> FloatArray:
-        scores = np.asarray(self._scores(inputs), dtype=float).reshape(len(inputs), -1)
+        scores = np.asarray(self._scores(inputs), dtype=float)
+        return self.as_logits(scores.reshape(len(inputs), -1))
+
+    def as_logits(self, scores: FloatArray) -> FloatArray:
         # A binary model has one score: the second class's, the first's being 0.
         return (np.hstack([0 * scores, scores]) if scores.shape[1] == 1 else scores) + self.prior
+
+    def used(self, columns: int) -> BoolArray:
+        """The inputs on which the logits can depend."""
+        return np.ones(columns, dtype=bool)
 
     def save(self, folder: Path) -> None:
         np.save(folder / "prior.npy", self.prior)

@@ -1,9 +1,12 @@
 """The boosting libraries, each stored in its own format."""
 
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from radnet.arrays import FloatArray, IntArray
+import numpy as np
+
+from radnet.arrays import BoolArray, FloatArray, IntArray
 from radnet.models.learners.base import SklearnLearner
 
 
@@ -13,6 +16,13 @@ class XgboostLearner(SklearnLearner):
 
     def _scores(self, inputs: FloatArray) -> FloatArray:
         return self.model.inplace_predict(inputs, predict_type="margin")
+
+    def used(self, columns: int) -> BoolArray:
+        return np.isin(np.arange(columns), self._split_on)
+
+    @cached_property
+    def _split_on(self) -> list[int]:
+        return [int(name[1:]) for name in self.model.get_score()]
 
     def _write(self, folder: Path) -> None:
         (folder / "xgboost.json").write_bytes(self.model.save_raw("json"))
@@ -31,6 +41,9 @@ class LightgbmLearner(SklearnLearner):
 
     def _scores(self, inputs: FloatArray) -> FloatArray:
         return self.model.predict(inputs, raw_score=True, num_threads=1)
+
+    def used(self, columns: int) -> BoolArray:
+        return self.model.feature_importance() > 0
 
     def _write(self, folder: Path) -> None:
         (folder / "lightgbm.txt").write_bytes(self.model.model_to_string().encode())

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from radnet.explain.attributions import Attributions
@@ -14,6 +15,7 @@ from radnet.report.plots import legend, marker, name_rows, panels
 from radnet.report.text import readable, shortened
 
 _SHOWN = 12
+_PALE = "#cfe6f5"
 _HATCHES = ("", "////", "....", "xxxx", "\\\\\\\\")
 
 
@@ -25,17 +27,19 @@ def bars(found: Attributions, figure: Figure) -> None:
     features, count = _largest(found, _SHOWN), len(found.by_method)
     figure.set_size_inches(9, 0.9 + len(features) * (0.14 + 0.07 * count))
     axes = figure.add_subplot(xlabel=f"Mean absolute contribution to the {found.scale}")
-    for number, (method, table) in enumerate(found.by_method.items()):
-        rows = np.arange(len(features)) - 0.4 + (number + 0.5) * 0.8 / count
-        look: dict[str, Any] = {
-            "color": COLOURS[number],
-            "hatch": _HATCHES[number],
-            "edgecolor": "white",
-        }
-        sizes = table[features].abs().mean()
-        axes.barh(rows, sizes, 0.8 / count, label=readable(method), linewidth=0, **look)
+    sizes = {method: table[features].abs().mean() for method, table in found.by_method.items()}
+    _side_by_side(axes, pd.DataFrame(sizes))
     name_rows(axes, map(feature_name, features))
     legend(figure)
+
+
+def _side_by_side(axes: Axes, table: pd.DataFrame) -> None:
+    """For each row, a bar for each method."""
+    height = 0.8 / table.shape[1]
+    for number, (method, values) in enumerate(table.items()):
+        rows = np.arange(len(table)) - 0.4 + (number + 0.5) * height
+        look: dict[str, Any] = {"color": COLOURS[number], "hatch": _HATCHES[number]}
+        axes.barh(rows, values, height, label=readable(method), edgecolor="white", lw=0, **look)
 
 
 def beeswarm(found: Attributions, table: pd.DataFrame, figure: Figure) -> None:
@@ -108,14 +112,19 @@ def force(found: Attributions, case_id: str, figure: Figure) -> None:
     values, facts = _steps(found, case_id)["shap"].to_numpy(), found.cases.loc[case_id]
     figure.set_size_inches(9, 1.35)
     axes = figure.add_subplot(xlabel=f"{found.scale.capitalize()} of {facts['class']}", yticks=[])
-    for sign, colour, label in ((1, COLOURS[1], "raises it"), (-1, COLOURS[0], "lowers it")):
+    # One side is dark and the other pale, so that they differ in grey too.
+    sides = (
+        (1, "raises it", COLOURS[1], "white", "white"),
+        (-1, "lowers it", _PALE, COLOURS[0], "black"),
+    )
+    for sign, label, colour, edge, ink in sides:
         if not len(rows := np.flatnonzero(sign * values > 0)):
             continue
         starts = facts["score"] - values[rows].cumsum()
-        drawn = axes.barh(0, values[rows], 1, starts, color=colour, edgecolor="white", label=label)
+        drawn = axes.barh(0, values[rows], 1, starts, color=colour, edgecolor=edge, label=label)
         wide = np.abs(values[rows]) > np.abs(values).sum() / 45
         axes.bar_label(
-            drawn, np.where(wide, (rows + 1).astype(str), ""), label_type="center", color="white"
+            drawn, np.where(wide, (rows + 1).astype(str), ""), label_type="center", color=ink
         )
     axes.axvline(facts["score"], color="black", label="this case")
     axes.spines["left"].set_visible(False)
@@ -123,14 +132,16 @@ def force(found: Attributions, case_id: str, figure: Figure) -> None:
 
 
 def shares(groups: pd.DataFrame, figure: Figure) -> None:
-    """Rows of importance_groups for one method."""
+    """Rows of importance_groups for SHAP and LIME."""
     kinds = dict(list(groups.groupby("kind", sort=False)))
     titles = [f"By {'feature class' if kind == 'family' else kind}" for kind in kinds]
-    for axes, rows in zip(panels(figure, titles, 1.7), kinds.values(), strict=True):
-        rows = rows.head(7)
-        axes.barh(range(len(rows)), 100 * rows["share"], 0.7, color=COLOURS[0])
-        name_rows(axes, (shortened(word(name), 18) for name in rows["group"]))
+    for axes, rows in zip(panels(figure, titles, 1.9), kinds.values(), strict=True):
+        table = rows.pivot(index="group", columns="method", values="share")[["shap", "lime"]]
+        table = 100 * table.fillna(0).nlargest(7, "shap")
+        _side_by_side(axes, table)
+        name_rows(axes, (shortened(word(name), 18) for name in table.index))
         axes.set(xlim=(0, 100), xlabel="Share, %")
+    legend(figure)
 
 
 def auc_against_stability(rows: pd.DataFrame, figure: Figure) -> None:

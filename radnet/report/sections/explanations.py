@@ -46,11 +46,12 @@ def explanations(results: Results) -> Iterator[Block]:
 
 def _closer_look(results: Results, target: str, found: Attributions) -> Iterator[Block]:
     table, case_id = results.samples.table, found.cases.index[0]
-    groups = results.rows("importance_groups", target=target, model=results.model, method="shap")
-    groups = groups[(groups["kind"] != "cluster") & groups.duplicated("kind", keep=False)]
+    groups = results.rows("importance_groups", target=target, model=results.model)
+    groups = groups[groups["method"].isin(["shap", "lime"]) & (groups["kind"] != "cluster")]
+    groups = groups[groups.duplicated(["method", "kind"], keep=False)]
     if len(groups):
         yield Plot(
-            f"groups_{target}", partial(plots.shares, groups), "SHAP values summed within groups."
+            f"groups_{target}", partial(plots.shares, groups), "Contributions summed within groups."
         )
     caption = (
         "Each dot is a case. An open one has no percentile: a category, the CNN or a missing value."

@@ -9,7 +9,7 @@ from radnet.evaluation.subgroups import FEWEST_PER_CLASS
 from radnet.report.blocks import Block, Heading, Note, Plot, Table, wide
 from radnet.report.plots import performance as plots
 from radnet.report.results import Results
-from radnet.report.text import number, p_value, readable, with_interval
+from radnet.report.text import listed, number, p_value, readable, with_interval
 
 _CURVES = (
     (plots.roc, "ROC curves."),
@@ -32,16 +32,7 @@ def performance(results: Results) -> Iterator[Block]:
             yield f"{names[1]} is positive, and predicted above a probability of {cut}.{own}"
         else:
             yield "A metric is the mean over the classes, each against the rest."
-        for model, rows in metrics.groupby("model", sort=False):
-            table = wide(
-                (
-                    {f"{model} (95% interval)": readable(row.metric)},
-                    f"{readable(row.split)}, {row.cases} cases",
-                    _metric(row),
-                )
-                for row in rows.itertuples()
-            )
-            yield Table(table, None if model == results.model else f"The same for {model}")
+        yield from _metric_tables(metrics, results.model)
         for draw, caption in _CURVES:
             yield Plot(f"{draw.__name__}_{target}", partial(draw, parts), caption)
         counts = results.rows("confusion", target=target, model=results.model)
@@ -58,6 +49,19 @@ def performance(results: Results) -> Iterator[Block]:
             + " Plots, calibration and subgroups use each case's mean over the repeats."
             * repeated
         )
+
+
+def _metric_tables(metrics: pd.DataFrame, unfolded: str) -> Iterator[Table]:
+    for model, rows in metrics.groupby("model", sort=False):
+        table = wide(
+            (
+                {f"{model} (95% interval)": readable(row.metric)},
+                f"{readable(row.split)}, {row.cases} cases",
+                _metric(row),
+            )
+            for row in rows.itertuples()
+        )
+        yield Table(table, None if model == unfolded else f"Every metric of {model}")
 
 
 def _metric(row: pd.Series) -> str:
@@ -82,10 +86,14 @@ def comparison(results: Results) -> Iterator[Block]:
 def incremental(results: Results) -> Iterator[Block]:
     if not len(results.tables["incremental"]):
         return
-    yield (
-        "One simple classifier was fitted on each part of the data and on all features (without "
-        "the CNN), in the same folds as the model."
-    )
+    if len(refitted := results.tables["part_metrics"]):
+        names = listed(refitted["model"].unique())
+        yield f"The model was fitted again on {names}, by the same steps and in the same folds."
+    else:
+        yield (
+            "One simple classifier was fitted on each part of the data and on all features "
+            "(without the CNN), in the same folds as the model."
+        )
     for target in results.targets:
         own = results.rows("metrics", target=target, model=results.model, metric="auc")
         aucs = pd.concat(
@@ -93,8 +101,11 @@ def incremental(results: Results) -> Iterator[Block]:
         )
         draw = partial(plots.forest, aucs.rename(columns={"model": "label"}))
         yield Plot(f"incremental_{target}", draw, f"Predicting {target}.")
+        if len(rows := results.rows("part_metrics", target=target)):
+            yield from _metric_tables(rows, results.model)
     for model, rows in results.tables["incremental"].groupby("model", sort=False):
-        yield Table(_differences(rows), None if model == results.model else f"The same for {model}")
+        folded = None if model == results.model else f"What {model} gains"
+        yield Table(_differences(rows), folded)
 
 
 def _differences(rows: pd.DataFrame) -> pd.DataFrame:

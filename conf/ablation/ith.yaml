@@ -1,0 +1,7 @@
+# @package _global_
+# With and without the ITH score.
+hydra:
+  mode: MULTIRUN
+  sweeper:
+    params:
+      groups.without: "[],[ith]"

@@ -1,0 +1,4 @@
+# The default, with LIME drawn over each channel's image.
+defaults: [default]
+
+maps: [lime]

@@ -1,0 +1,4 @@
+# The default, for the primary model alone.
+defaults: [default]
+
+baselines: false

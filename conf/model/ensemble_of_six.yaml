@@ -1,0 +1,3 @@
+defaults: [ensemble]
+
+members: [xgboost, lightgbm, catboost, forest, logistic, dnn]

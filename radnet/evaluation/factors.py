@@ -1,0 +1,165 @@
+"""Comparing the jobs of a sweep on their cross-validated predictions.
+
+Every AUC is computed on the same resamples of the patients. So any mean or difference of them, over
+seeds or over the other factors, has a paired interval.
+"""
+
+import warnings
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from radnet.arrays import FloatArray
+from radnet.evaluation.bootstrap import patient_weights, percentiles
+from radnet.evaluation.metrics import interval, ranking_metrics
+from radnet.evaluation.scored import Scored
+
+Levels = tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One job's cross-validated predictions of one target."""
+
+    job: int
+    factors: Mapping[str, str]
+    scored: Scored
+    # The true class of each of the job's cases, in any part.
+    classes: pd.Series
+    held_out_patients: frozenset[str]
+
+    def is_like(self, other: "Entry") -> bool:
+        """Whether the two answer one question, on much the same cases."""
+        ours, theirs = self.classes.align(other.classes, join="inner")
+        return (
+            self.scored.target == other.scored.target
+            and set(self.scored.names) == set(other.scored.names)
+            and 2 * len(ours) > max(len(self.classes), len(other.classes))
+            and bool((ours == theirs).all())
+        )
+
+
+def comparable(entries: Sequence[Entry]) -> list[list[Entry]]:
+    groups: list[list[Entry]] = []
+    for entry in entries:
+        if home := next((group for group in groups if entry.is_like(group[0])), None):
+            home.append(entry)
+        else:
+            groups.append([entry])
+    return groups
+
+
+def is_seed(factor: str) -> bool:
+    return factor.rpartition(".")[2] == "seed"
+
+
+class Comparison:
+    """Comparable entries. Jobs that differ only in a seed are repeats of one setting."""
+
+    def __init__(self, entries: Sequence[Entry], seed: int) -> None:
+        self.entries, self.target = entries, entries[0].scored.target
+        varied = [k for k in entries[0].factors if len({e.factors[k] for e in entries}) > 1]
+        self.factors = [name for name in varied if not is_seed(name)]
+        by_seed = defaultdict(list)
+        for entry in entries:
+            by_seed[tuple(entry.factors[name] for name in varied if is_seed(name))].append(entry)
+        self.seeds = list(by_seed)
+        self.patients = pd.Index(np.unique(np.concatenate([e.scored.patients for e in entries])))
+        weights = patient_weights(self.patients.to_numpy(), seed)
+        # Setting, then seed, to the AUC of the sample and of each resample.
+        self.aucs: defaultdict[Levels, dict[Levels, FloatArray]] = defaultdict(dict)
+        self.jobs: defaultdict[Levels, list[Entry]] = defaultdict(list)
+        # The most cases that any one job loses because another lacks them.
+        self.dropped = 0
+        for seeds, peers in by_seed.items():
+            common = set.intersection(*(set(entry.scored.ids) for entry in peers))
+            for entry in peers:
+                self.dropped = max(self.dropped, len(set(entry.scored.ids) - common))
+                scored = entry.scored.take(pd.Index(entry.scored.ids).isin(common))
+                own = weights[:, self.patients.get_indexer(scored.patients)]
+                setting = tuple(entry.factors[name] for name in self.factors)
+                self.aucs[setting][seeds] = _aucs(scored, own)
+                self.jobs[setting].append(entry)
+
+    @property
+    def lacks_seeds(self) -> bool:
+        return any(len(found) < len(self.seeds) for found in self.aucs.values())
+
+    @property
+    def held_out_but_scored(self) -> int:
+        """Patients whom one job holds out and another cross-validates on."""
+        held = frozenset().union(*(entry.held_out_patients for entry in self.entries))
+        return int(self.patients.isin(held).sum())
+
+    def ranking(self) -> pd.DataFrame:
+        """A row for each setting, best first, indexed by its levels."""
+        means = {
+            setting: np.mean([*found.values()], axis=0) for setting, found in self.aucs.items()
+        }
+        order = sorted(means, key=lambda setting: -np.nan_to_num(means[setting][0]))
+        rows = []
+        for rank, setting in enumerate(order, start=1):
+            jobs = self.jobs[setting]
+            low, high = interval("auc", means[setting], jobs[0].scored)
+            behind = _summary(self._differences(setting, order[0]))
+            rows.append(
+                {"rank": rank, "auc": means[setting][0], "low": low, "high": high}
+                | dict(
+                    zip(
+                        ("against_best", "against_best_low", "against_best_high"),
+                        behind,
+                        strict=True,
+                    )
+                )
+                | {
+                    "seeds": len(self.aucs[setting]),
+                    "sd_over_seeds": pd.Series(v[0] for v in self.aucs[setting].values()).std(),
+                    "jobs": " ".join(str(entry.job) for entry in jobs),
+                }
+            )
+        return pd.DataFrame(rows, pd.Index(order, tupleize_cols=False))
+
+    def effects(self) -> pd.DataFrame:
+        columns = ["factor", "level", "against", "pairs", "difference", "low", "high"]
+        return pd.DataFrame(self._effects(), columns=columns)
+
+    def _effects(self) -> Iterator[tuple[Any, ...]]:
+        """Each level less the first, as the mean over pairs of jobs that differ in nothing else."""
+        for place, factor in enumerate(self.factors):
+            first, *others = dict.fromkeys(entry.factors[factor] for entry in self.entries)
+            for level in others:
+                pairs = [
+                    difference
+                    for setting in self.aucs
+                    if setting[place] == level
+                    for difference in self._differences(
+                        setting, (*setting[:place], first, *setting[place + 1 :])
+                    )
+                ]
+                yield factor, level, first, len(pairs), *_summary(pairs)
+
+    def _differences(self, setting: Levels, against: Levels) -> list[FloatArray]:
+        ours, theirs = self.aucs[setting], self.aucs.get(against, {})
+        return [ours[seeds] - theirs[seeds] for seeds in ours if seeds in theirs]
+
+
+def _aucs(scored: Scored, weights: FloatArray) -> FloatArray:
+    """As in metrics.csv: the mean over the classes against the rest, and then over repeats."""
+    each = [np.full(len(weights), np.nan)]
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+        for rows in (scored.repeats == repeat for repeat in np.unique(scored.repeats)):
+            if classes := scored.take(rows).against_rest().values():
+                found = [ranking_metrics(*one, weights[:, rows])[0] for one in classes]
+                each.append(np.mean(found, axis=0))
+        return np.nanmean(each, axis=0)
+
+
+def _summary(differences: Sequence[FloatArray]) -> tuple[float, float, float]:
+    if not differences:
+        return np.nan, np.nan, np.nan
+    mean = np.mean(differences, axis=0)
+    return float(mean[0]), *percentiles(mean)

@@ -1,0 +1,85 @@
+"""Telling when a new case is unlike all that a model was trained on."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from radnet.arrays import FloatArray
+from radnet.models.encoder import Encoder
+
+Range = tuple[float, float]
+# Channel to the edges of its image's voxels, in mm.
+Voxels = Mapping[str, Iterable[float]]
+
+# How far past the training cases a new one may lie: as a share of a feature's range, as a multiple
+# of the largest distance, and as a ratio of voxel sizes.
+_PAST_RANGE, _PAST_DISTANCE, _PAST_VOXEL = 0.75, 1.2, 1.5
+_NAMED = 3
+
+
+@dataclass(frozen=True)
+class FeatureRanges:
+    """The training cases' extent, on the robust scale that the classifier sees."""
+
+    ranges: dict[str, Range]
+    largest_distance: float
+
+    @classmethod
+    def fit(cls, table: pd.DataFrame, encoder: Encoder) -> "FeatureRanges":
+        scaled = _scaled(table, encoder)
+        ends = zip(scaled.min(axis=0).tolist(), scaled.max(axis=0).tolist(), strict=True)
+        return cls(dict(zip(encoder.numbers, ends, strict=True)), float(_distances(scaled).max()))
+
+    def doubts(self, table: pd.DataFrame, encoder: Encoder) -> Iterator[tuple[str, str]]:
+        """Case id and reason, for one feature that is far out or for many that are somewhat so."""
+        scaled, names = _scaled(table, encoder), np.array(list(encoder.numbers))
+        low, high = np.reshape([self.ranges[name] for name in names], (-1, 2)).T
+        outside = np.maximum(low - scaled, scaled - high) / (high - low)
+        distant = _distances(scaled) > _PAST_DISTANCE * self.largest_distance
+        for case_id, row, is_distant in zip(table.index, outside, distant, strict=True):
+            if count := np.count_nonzero(row > _PAST_RANGE):
+                listed = ", ".join(names[np.argsort(-row)[: min(count, _NAMED)]])
+                more = f" and {count - _NAMED} more" * (count > _NAMED)
+                yield case_id, f"far outside the training cases' range: {listed}{more}"
+            elif is_distant:
+                yield case_id, "its features together are unlike those of any training case"
+
+
+@dataclass(frozen=True)
+class VoxelRanges:
+    """For each channel, the range of the training images' finest and of their coarsest edge."""
+
+    ranges: dict[str, tuple[Range, Range]]
+
+    @classmethod
+    def fit(cls, cases: Iterable[Voxels]) -> "VoxelRanges":
+        edges: dict[str, list[Range]] = {}
+        for case in cases:
+            for channel, voxel in case.items():
+                edges.setdefault(channel, []).append((min(voxel), max(voxel)))
+        ranges = {}
+        for channel, pairs in edges.items():
+            fine, coarse = zip(*pairs, strict=True)
+            ranges[channel] = (min(fine), max(fine)), (min(coarse), max(coarse))
+        return cls(ranges)
+
+    def doubts(self, case: Voxels) -> Iterator[str]:
+        for channel, voxel in case.items():
+            edges = {"pixels": min(voxel), "slices": max(voxel)}
+            for (what, edge), (low, high) in zip(edges.items(), self.ranges[channel], strict=True):
+                if not low / _PAST_VOXEL <= edge <= high * _PAST_VOXEL:
+                    yield (
+                        f"{channel} has {what} of {edge:.3g} mm, and the training scans had "
+                        f"{low:.3g} to {high:.3g} mm"
+                    )
+
+
+def _scaled(table: pd.DataFrame, encoder: Encoder) -> FloatArray:
+    return encoder.keep(encoder.numbers).transform(table)
+
+
+def _distances(scaled: FloatArray) -> FloatArray:
+    """Each row's root mean square."""
+    return np.sqrt((scaled**2).sum(axis=1) / max(1, scaled.shape[1]))

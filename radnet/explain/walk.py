@@ -1,0 +1,83 @@
+"""A model's score along a walk from one row to another, which changes one input at a time."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from radnet.arrays import FloatArray, IntArray
+from radnet.explain.question import Question
+from radnet.models.learners import LinearLearner, SklearnLearner, SvmLearner
+from radnet.models.member import Member
+
+_CELLS_AT_ONCE = 2_000_000
+
+
+def scores_along(
+    question: Question, start: FloatArray, end: FloatArray, turn: IntArray
+) -> FloatArray:
+    """Before the first step and after each. Input i changes in step `turn[i]`."""
+    if question.scale != "log-odds":
+        return _row_by_row(question.score, start, end, np.argsort(turn))
+    head = question.classifier.head_
+    each = [_logits_along(member, start, end, turn) for member in head.members.values()]
+    return head.blend(each) @ question.contrast
+
+
+def _logits_along(member: Member, start: FloatArray, end: FloatArray, turn: IntArray) -> FloatArray:
+    """The learner is asked only about the steps that can change its answer."""
+    learner, own_turn = member.learner, turn[member.columns]
+    start, end = member.view(np.stack([start, end]))
+    matters = start != end
+    if isinstance(learner, SklearnLearner):
+        matters &= learner.used(len(start))
+    order = np.flatnonzero(matters)[np.argsort(own_turn[matters])]
+    if isinstance(learner, LinearLearner):
+        scores = _products(learner.model["weights"], start, end, order) + learner.model["bias"]
+        logits = learner.as_logits(scores)
+    elif isinstance(learner, SvmLearner) and learner.model["kernel"] == "rbf":
+        logits = learner.as_logits(_rbf_scores(learner.model, start, end, order))
+    else:
+        logits = _row_by_row(learner.logits, start, end, order)
+    return member.sigmoid(logits)[np.searchsorted(own_turn[order], np.arange(len(turn) + 1))]
+
+
+def _products(
+    matrix: FloatArray, start: FloatArray, end: FloatArray, order: IntArray
+) -> FloatArray:
+    """Each row of the walk times the matrix, as a running sum."""
+    steps = np.empty((len(order) + 1, matrix.shape[1]))
+    steps[0] = start @ matrix
+    np.multiply(matrix[order], (end - start)[order, None], out=steps[1:])
+    return np.cumsum(steps, axis=0, out=steps)
+
+
+def _rbf_scores(
+    model: dict[str, FloatArray], start: FloatArray, end: FloatArray, order: IntArray
+) -> FloatArray:
+    """Squared distances to the support vectors are |x|^2 - 2 x.v + |v|^2."""
+    lengths = np.append(start @ start, (end**2 - start**2)[order]).cumsum()
+    scores = np.tile(model["bias"], (len(lengths), 1))
+    blocks = 1 + model["vectors"].size // _CELLS_AT_ONCE
+    for vectors, weights in zip(
+        *(np.array_split(model[name], blocks) for name in ("vectors", "weights")), strict=True
+    ):
+        kernel = _products(vectors.T, start, end, order)
+        kernel -= (lengths[:, None] + np.einsum("ij,ij->i", vectors, vectors)) / 2
+        kernel *= 2 * model["gamma"]
+        scores += np.exp(kernel, out=kernel) @ weights
+    return scores
+
+
+def _row_by_row(
+    function: Callable[[FloatArray], FloatArray],
+    start: FloatArray,
+    end: FloatArray,
+    order: IntArray,
+) -> FloatArray:
+    turn = np.full(len(start), len(order))
+    turn[order] = np.arange(len(order))
+    count, start, end = len(order) + 1, start.astype(np.float32), end.astype(np.float32)
+    batches = np.array_split(np.arange(count), min(count, 1 + count * len(start) // _CELLS_AT_ONCE))
+    return np.concatenate(
+        [function(np.where(turn < steps[:, None], end, start)) for steps in batches]
+    )

@@ -1,0 +1,119 @@
+"""How long the classifiers will take: a count of their fits, times the cost of one fit here."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from radnet.features.extractors import column_names
+from radnet.models.chain import Plan
+from radnet.models.learners import needs_sigmoid
+from radnet.models.prepared import PreparedRows
+from radnet.models.samples import Samples
+from radnet.models.search import Grid
+from radnet.models.settings import Recipe, Step
+from radnet.workflows.design import Design
+from radnet.workflows.references import on_part, parts
+from radnet.workflows.settings import Incremental, TrainSettings
+
+# Real features are much alike, which decides how many pass a selection step.
+_FACTORS = 40
+
+
+@dataclass(frozen=True)
+class Estimate:
+    fits: int
+    seconds: float
+    rounds: int
+
+    def __str__(self) -> str:
+        minutes = self.seconds / 60
+        duration = f"{minutes / 60:.1f} hours" if minutes > 90 else f"{max(minutes, 1):.0f} min"
+        return (
+            f"Estimate: {self.fits:,} fits of classifiers in {self.rounds} rounds take about "
+            f"{duration} of one core, from timing one of each here. Workers share the rounds. "
+            "Images, the CNN and explanations come on top."
+        )
+
+
+def estimate(plans: Sequence[Plan], design: Design, settings: TrainSettings) -> Estimate:
+    samples, how = _stand_in(design, settings), settings.incremental
+    if isinstance(how, Incremental) and how.refit_primary and design.split.rounds:
+        chosen = parts(how.parts, list(samples.table), design.layout)
+        plans = [*plans, *(on_part(plans[0], name, groups) for name, groups in chosen.items())]
+    # Models of one round share their preparation, and the fits of a classifier that several have.
+    work: dict[str, tuple[str, Recipe, dict[str, tuple[Step, int]]]] = {}
+    for plan in plans:
+        for position, (target, recipe) in enumerate(plan.recipes.items()):
+            chained = plan.upstream != "none"
+            key = repr((target, recipe.groups, recipe.select, chained and position and plan.name))
+            members = work.setdefault(key, (target, recipe, {}))[2]
+            for step in recipe.model.members.values():
+                inner = _inner_fits(recipe, step, chained and position < len(plan.recipes) - 1)
+                members[repr(step)] = step, max(inner, members.get(repr(step), (step, 0))[1])
+    fits, seconds = 0, 0.0
+    for target, recipe, members in work.values():
+        outcome = design.outcomes.loc[samples.table.index, target].dropna()
+        fits += sum(1 + inner for _, inner in members.values())
+        seconds += _seconds(samples.subset(outcome.index), outcome, recipe, list(members.values()))
+    rounds = 1 + len(design.split.rounds)
+    return Estimate(fits * rounds, seconds * rounds, rounds)
+
+
+def _inner_fits(recipe: Recipe, step: Step, hands_on: bool) -> int:
+    if recipe.search.name != "none":
+        trials = Grid(recipe.select, step).trials(recipe.search)
+        return trials * recipe.inner_folds * recipe.inner_repeats
+    if recipe.model.method == "best":
+        return recipe.inner_folds * recipe.inner_repeats
+    adjusted = recipe.calibration != "none" or not isinstance(recipe.threshold, float)
+    stacked = recipe.model.method == "stacking"
+    return recipe.inner_folds * (hands_on or adjusted or stacked or needs_sigmoid(step))
+
+
+def _seconds(
+    samples: Samples, outcome: pd.Series, recipe: Recipe, members: Sequence[tuple[Step, int]]
+) -> float:
+    """Of one round's fit of one target."""
+    classes, recipe = outcome.map(recipe.classes.index).to_numpy(int), replace(recipe, cnn=None)
+    grids = [Grid(recipe.select, step) for step, _ in members]
+    candidates = [grid.candidate(grid.start).unrepeated() for grid in grids]
+
+    def prepare() -> PreparedRows:
+        rows = PreparedRows(samples, classes, np.empty((len(samples), 0)), recipe, "cpu")
+        rows.selected(candidates[0].select)
+        return rows
+
+    def fit(number: int) -> None:
+        rows.fit(candidates[number]).logits(rows.inputs[:: recipe.inner_folds])
+
+    rows = prepare()
+    folds = min(max(inner for _, inner in members), recipe.inner_folds * recipe.inner_repeats)
+    fitting = [(1 + inner) * _timed(partial(fit, n)) for n, (_, inner) in enumerate(members)]
+    return (folds + recipe.inner_repeats) * _timed(prepare) + sum(fitting)
+
+
+def _timed(work: Callable[[], object]) -> float:
+    """The second call, since the first pays for imports."""
+    work()
+    start = time.thread_time()
+    work()
+    return time.thread_time() - start
+
+
+def _stand_in(design: Design, settings: TrainSettings) -> Samples:
+    """The training cases, with random numbers for the features that are yet to be measured."""
+    cohort = design.cohort.subset(design.split.training)
+    table = cohort.predictors
+    if protocol := design.protocol:
+        names = column_names(settings.features.resolved(protocol), protocol)
+        random = np.random.default_rng(0)
+        factors = random.standard_normal((len(table), _FACTORS))
+        factors[:, :5] += design.outcomes.loc[table.index].iloc[:, 0].factorize()[0][:, None]
+        values = factors[:, random.integers(_FACTORS, size=len(names))]
+        values += random.uniform(0, 1, len(names)) * random.standard_normal(values.shape)
+        table = pd.DataFrame(values, table.index, names).join(table)
+    return Samples(table, cohort.patients, cohort.sites)

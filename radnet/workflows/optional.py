@@ -1,0 +1,48 @@
+"""Names that end in "?", which an experiment uses if the user's table has them."""
+
+from dataclasses import replace
+
+from radnet.cohort.sheet import Sheet
+from radnet.cohort.table import read_cohort, read_outcome
+from radnet.workflows.settings import TrainSettings
+
+# With fewer, some inner fold of some round has no patient of the class to learn from.
+FEWEST_PER_CLASS = 5
+
+
+def settled(sheet: Sheet, settings: TrainSettings) -> tuple[TrainSettings, list[str]]:
+    """The settings with no optional target or clinical column, and what was left out."""
+    warnings, targets, absent, clinical = [], [], [], []
+    ignore = list(settings.data.ignore)
+    for text in settings.targets:
+        name = _optional(sheet, text)
+        if name is None or not (reason := _cannot_learn(sheet, name)):
+            targets.append(name or text)
+            continue
+        warnings.append(f"The target {name} was left out: {reason}.")
+        # An outcome must not turn into a feature of the others.
+        ignore += [name] * bool(sheet.find(name))
+    for text in settings.data.clinical:
+        name = _optional(sheet, text)
+        (absent if name and not sheet.find(name) else clinical).append(name or text)
+    if absent:
+        warnings.append(
+            f"The model does without clinical columns that the table lacks: {', '.join(absent)}."
+        )
+    data = replace(settings.data, clinical=tuple(clinical), ignore=tuple(ignore))
+    return replace(settings, target=tuple(targets), data=data), warnings
+
+
+def _optional(sheet: Sheet, text: str) -> str | None:
+    """The name, unless it is required. A header may itself end in a question mark."""
+    return text[:-1] if text.endswith("?") and not sheet.find(text) else None
+
+
+def _cannot_learn(sheet: Sheet, target: str) -> str | None:
+    if not sheet.find(target):
+        return "the table has no such column"
+    counts = read_cohort(sheet, None, {}).patients.groupby(read_outcome(sheet, target)).nunique()
+    if len(counts) > 1 and counts.min() >= FEWEST_PER_CLASS:
+        return None
+    found = ", ".join(f"{name}: {count}" for name, count in counts.items()) or "none"
+    return f"it needs {FEWEST_PER_CLASS} patients in each of its classes, and has {found}"

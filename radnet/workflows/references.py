@@ -1,0 +1,99 @@
+"""The models on parts of the data that the primary model is compared with."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import pandas as pd
+
+from radnet.models.chain import Plan
+from radnet.models.encoder import MAX_CATEGORIES
+from radnet.models.groups import describe, kept_columns
+from radnet.models.samples import Samples
+from radnet.models.settings import Balance, Groups, Layout, ModelSettings, Off, Recipe, Search, Step
+from radnet.report.results import ALL_FEATURES, NO_ITH, SITE_ALONE
+from radnet.workflows.design import Design
+from radnet.workflows.settings import Incremental, TrainSettings
+
+_SIZES = {
+    "volume": ("_shape_MeshVolume", "_shape_VoxelVolume"),
+    "diameter": ("_shape_Maximum3DDiameter",),
+}
+
+
+@dataclass(frozen=True)
+class Reference:
+    plan: Plan
+    samples: Samples
+
+
+def references(
+    primary: Plan, design: Design, settings: TrainSettings, samples: Samples
+) -> Iterator[Reference]:
+    """A model on each part of the data, and a simple one on each yardstick and on the site."""
+    if not isinstance(how := settings.incremental, Incremental):
+        return
+    table, layout = samples.table, design.layout
+    recipes = {target: _simple(one, how.model) for target, one in primary.recipes.items()}
+
+    def simple(name: str, columns: pd.DataFrame) -> Reference:
+        plan = Plan(name, recipes, "none", design.subtypes)
+        return Reference(plan, replace(samples, table=columns, crops=None))
+
+    chosen = parts(how.parts, list(table), layout)
+    for name, groups in chosen.items():
+        if how.refit_primary:
+            yield Reference(on_part(primary, name, groups), samples)
+        else:
+            yield simple(name, table[kept_columns(table, groups, layout)])
+    for name in design.yardsticks:
+        yield simple(f"{name} alone", design.yardsticks.loc[table.index, [name]])
+    if (chosen or design.yardsticks.shape[1]) and not how.refit_primary:
+        yield simple(ALL_FEATURES, table)
+    if samples.sites.nunique() > 1 and settings.validation.name != "sites":
+        common = samples.sites.value_counts().index[:MAX_CATEGORIES]
+        yield simple(SITE_ALONE, samples.sites.where(samples.sites.isin(common)).to_frame("site"))
+
+
+def parts(kinds: Sequence[str], columns: Sequence[str], layout: Layout) -> dict[str, Groups]:
+    """Those that these columns have, by the name under which the report shows them."""
+    features = [describe(name, layout) for name in columns]
+    branches = {feature.branch for feature in features}
+    channels = list(dict.fromkeys(f.channel for f in features if f.channel))
+    sizes = {size: [n for n in columns if n.endswith(ends)] for size, ends in _SIZES.items()}
+    known = {
+        "size": {f"mask {size} alone": Groups((n[0],)) for size, n in sizes.items() if n},
+        "channels": {f"{c} alone": Groups((c,)) for c in channels if len(channels) > 1},
+    }
+    if "clinical" in branches:
+        known["clinical"] = {"clinical alone": Groups(("clinical",))}
+        known["imaging"] = {"imaging alone": Groups(without=("clinical",))}
+    if "ith" in branches:
+        known["ith"] = {"ITH alone": Groups(("ith",))}
+        known["no_ith"] = {NO_ITH: Groups(without=("ith",))}
+    return {name: groups for kind in kinds for name, groups in known.get(kind, {}).items()}
+
+
+def on_part(primary: Plan, name: str, part: Groups) -> Plan:
+    """What the primary model leaves out stays out."""
+
+    def narrowed(own: Groups) -> Groups:
+        return replace(own, only=part.only or own.only, without=(*own.without, *part.without))
+
+    recipes = {t: replace(one, groups=narrowed(one.groups)) for t, one in primary.recipes.items()}
+    return replace(primary, name=name, recipes=recipes)
+
+
+def _simple(recipe: Recipe, step: Step) -> Recipe:
+    return replace(
+        recipe,
+        model=ModelSettings(step.name, "voting", {step.name: step}),
+        cnn=None,
+        groups=Groups(),
+        harmonize=Off("none"),
+        select=(),
+        # Otherwise a weak model mostly predicts its fold's class shares, which, pooled over the
+        # folds, gives an AUC below chance that anything would beat.
+        balance=Balance("weights"),
+        search=Search("none"),
+        calibration="none",
+    )
