@@ -41,6 +41,7 @@ WAYS = {
     "quoted thousands": CLEAN.replace("1250.25", '"1,250.25"'),
     "tabs": CLEAN.replace(",", "\t"),
     "byte-order mark": "\ufeff" + CLEAN,
+    "byte-order mark and quotes": "\ufeff" + CLEAN.replace("case_id", '"case_id"'),
     "CRLF": CLEAN.replace("\n", "\r\n"),
     "blank rows": CLEAN.replace("\n", "\n\n,,,\n"),
     "title row": "Our cohort; export of May\n\n" + CLEAN,
@@ -98,6 +99,14 @@ def test_a_workbook_is_read_from_the_sheet_that_has_the_cases(tmp_path):
 def test_an_ambiguous_table_is_refused_with_the_cause(tmp_path, content, message):
     with pytest.raises(InputError, match=message):
         load(saved(tmp_path, content))
+
+
+@pytest.mark.parametrize("delimiter", ",\t")
+def test_a_header_of_thousands_of_long_names_is_read(tmp_path, delimiter):
+    names = [f"t1c.wt.wavelet-LLH_glszm_ZoneVariance{number}" for number in range(4000)]
+    rows = [["case_id", *names], ["a", *map(str, range(4000))]]
+    sheet = read_sheet(saved(tmp_path, "\n".join(map(delimiter.join, rows))))
+    assert read_cohort(sheet, None, {names[-1].upper(): True}).predictors.squeeze() == 3999
 
 
 def test_a_table_past_the_limit_is_refused(tmp_path, monkeypatch):

@@ -5,9 +5,11 @@ import io
 import re
 import unicodedata
 import zipfile
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -15,6 +17,7 @@ from typing import Any
 import charset_normalizer
 import pandas as pd
 
+from radnet.cohort.cells import Cells, Row
 from radnet.errors import InputError
 from radnet.files import unquote_formula
 
@@ -23,8 +26,6 @@ MAX_ROWS = 200_000
 MAX_COLUMNS = 100_000
 _HEADER_WITHIN_ROWS = 50
 _SUMMARY_ROWS = {"total", "totals", "grand total", "sum", "mean", "average", "median"}
-
-Row = tuple[int, list[str]]
 
 
 def fold(text: str) -> str:
@@ -41,7 +42,7 @@ class Sheet:
     """A table's cells as text, indexed by their line in the file."""
 
     name: str
-    cells: pd.DataFrame
+    cells: Cells | pd.DataFrame
     folder: Path
     delimiter: str | None = None
 
@@ -49,7 +50,7 @@ class Sheet:
         """The header that means `wanted`: "Case ID" for "case_id"."""
         if wanted in self.cells:
             return wanted
-        found = [name for name in self.cells if column_key(name) == column_key(wanted)]
+        found = self._by_key.get(column_key(wanted), [])
         if len(found) > 1:
             raise InputError(f"{self.name}: {wanted!r} could be any of {found}. Rename one.")
         return found[0] if found else None
@@ -57,9 +58,16 @@ class Sheet:
     def require(self, wanted: str, purpose: str) -> str:
         found = self.find(wanted)
         if found is None:
-            shown = ", ".join(self.cells.columns[:15]) + (", ..." * (self.cells.shape[1] > 15))
+            shown = ", ".join(islice(self.cells, 15)) + (", ..." * (len(self.cells) > 15))
             raise InputError(f"{self.name} has no column {wanted!r} ({purpose}). It has: {shown}.")
         return found
+
+    @cached_property
+    def _by_key(self) -> dict[str, list[str]]:
+        names = defaultdict(list)
+        for name in self.cells:
+            names[column_key(name)].append(name)
+        return names
 
 
 def read_sheet(path: Path) -> Sheet:
@@ -103,11 +111,14 @@ def _check_size(name: str, size: int) -> None:
 
 
 def _text_rows(path: Path) -> Iterator[tuple[str | None, Iterator[Row]]]:
-    text = charset_normalizer.from_path(
-        path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0
-    ).best()
+    data = path.read_bytes()
+    encodings = ["utf_8", "utf_16", "cp1252"]
+    found = charset_normalizer.from_bytes(data, cp_isolation=encodings, threshold=1.0).best()
+    if found is None:
+        return
+    encoding = found.encoding.replace("utf_8", "utf_8_sig")
     for delimiter in ",;\t|":
-        lines = io.StringIO(str(text or ""), newline="")
+        lines = io.TextIOWrapper(io.BytesIO(data), encoding, newline="")
         reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
         yield delimiter, _numbered(reader)
 
@@ -136,18 +147,23 @@ def _clean(cell: str) -> str:
     return unquote_formula(cell.strip())
 
 
+def _is_clean(text: str) -> bool:
+    """Whether `_clean` would change no part of this text."""
+    return text.isascii() and text.isprintable() and " " not in text and "'" not in text
+
+
 def _find_header(rows: Iterator[Row]) -> list[str] | None:
     """Consume the rows up to and including the header."""
-    for _, row in islice(rows, _HEADER_WITHIN_ROWS):
-        names = [_clean(cell) for cell in row]
-        if any(column_key(name) == "case_id" for name in names):
-            return names
+    # Under the wrong delimiter a wide header is one cell, over the csv module's limit.
+    with suppress(csv.Error):
+        for _, row in islice(rows, _HEADER_WITHIN_ROWS):
+            names = [_clean(cell) for cell in row]
+            if any(column_key(name) == "case_id" for name in names):
+                return names
     return None
 
 
-def _to_cells(
-    name: str, header: Sequence[str], rows: Iterable[Row], exact: bool = False
-) -> pd.DataFrame:
+def _to_cells(name: str, header: Sequence[str], rows: Iterable[Row], exact: bool = False) -> Cells:
     if len(header) > MAX_COLUMNS:
         raise InputError(f"{name} has {len(header):,} columns, over the limit of {MAX_COLUMNS:,}.")
     repeated = [column for column, count in Counter(header).items() if column and count > 1]
@@ -155,9 +171,21 @@ def _to_cells(
         raise InputError(f"{name} has the column {repeated[0]!r} more than once. Rename one.")
     # A column with no name, such as the row numbers that pandas and R write, is left out.
     named = [index for index, column in enumerate(header) if column]
-    body = {}
+    cells = Cells([header[index] for index in named], _cases(name, header, named, rows, exact))
+    if cells.index.empty:
+        raise InputError(f"{name} has a header and no cases.")
+    return cells
+
+
+def _cases(
+    name: str, header: Sequence[str], named: list[int], rows: Iterable[Row], exact: bool
+) -> Iterator[Row]:
+    """The named cells of each row that is neither blank, the header again, nor a closing total."""
+    ids = next((index for index in named if column_key(header[index]) == "case_id"), 0)
+    totals: list[Row] = []
+    count = 0
     for line, raw in rows:
-        row = [_clean(cell) for cell in raw]
+        row = raw if _is_clean("".join(raw)) else [_clean(cell) for cell in raw]
         if not any(row) or row == header:
             continue
         if exact and (len(row) <= named[-1] or any(row[named[-1] + 1 :])):
@@ -166,13 +194,9 @@ def _to_cells(
                 "its values may be in the wrong columns. Give it one cell for each column, and "
                 "put quotes around a cell that holds the separator."
             )
-        body[line] = [row[index] for index in named]
-        if len(body) > MAX_ROWS:
+        if (count := count + 1) > MAX_ROWS:
             raise InputError(f"{name} has more than {MAX_ROWS:,} rows, which is the limit.")
-    ids = next((i for i, index in enumerate(named) if column_key(header[index]) == "case_id"), 0)
-    while body and fold(body[last := next(reversed(body))][ids]).rstrip(":") in _SUMMARY_ROWS:
-        del body[last]
-    if not body:
-        raise InputError(f"{name} has a header and no cases.")
-    columns = [header[index] for index in named]
-    return pd.DataFrame(list(body.values()), list(body), columns, dtype=object)
+        totals.append((line, row if len(row) == len(named) else [row[index] for index in named]))
+        if fold(row[ids]).rstrip(":") not in _SUMMARY_ROWS:
+            yield from totals
+            totals.clear()

@@ -184,7 +184,7 @@ def _cases(
         columns["mask"] = mask
     readers = [name for name in sheet.cells if re.fullmatch(r"mask[ _]?\d+", fold(name))]
     columns |= {name: name for name in readers}
-    cells = sheet.cells[list(columns.values())]
+    cells = pd.DataFrame({name: sheet.cells[column] for name, column in columns.items()})
     filled = cells.apply(as_categories).notna().to_numpy()
     points, bad_points = _points(sheet)
     cases = {}

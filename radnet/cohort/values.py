@@ -27,6 +27,7 @@ _NUMBER = {
     )
     for mark, other in (".,", ",.")
 }
+_SAMPLE = 200
 _MEASUREMENT = re.compile(
     r"[+-]?\d[\d.,]* ?(%|[mc]m[23\u00b2\u00b3]?|ml|kg|y|years?)", re.IGNORECASE
 )
@@ -59,27 +60,38 @@ class NumberReader:
 
         Such a column is then read or refused, and never taken for categories or left out.
         """
-        if self._plain(column) is not None:
+        cells = self.sheet.cells[column].tolist()
+        # An even sample that is all numbers settles the usual column.
+        sample = self._plain(cells[:: len(cells) // _SAMPLE + 1])
+        if sample is not None and not np.isnan(sample).all():
             return True
-        filled = [cell for cell in self._cells(column) if cell]
+        filled = [cell for cell in _without_missing(cells) if cell]
         numbers = sum(bool(_marks(cell) or _MEASUREMENT.fullmatch(cell)) for cell in filled)
         return 2 * numbers >= len(filled)
 
     def read(self, column: str) -> pd.Series:
-        values = self._plain(column)
-        values = self._parsed(column) if values is None else values
+        cells = self.sheet.cells[column].tolist()
+        values = self._plain(cells)
+        values = self._parsed(column, _without_missing(cells)) if values is None else values
         return pd.Series(np.where(np.isfinite(values), values, np.nan), self.sheet.cells.index)
 
-    def _plain(self, column: str) -> FloatArray | None:
+    def _plain(self, cells: list[str]) -> FloatArray | None:
         """The usual column, which numpy reads at once. None where cells need a closer look."""
-        cells = self.sheet.cells[column].tolist()
-        if self.sheet.delimiter in (",", None) and re.fullmatch(r"[0-9.eE+-]*", "".join(cells)):
-            with suppress(ValueError):
-                return np.array([cell or "nan" for cell in cells], dtype=float)
+        if not _only_digits(text := "".join(cells)):
+            cells = _without_missing(cells)
+            text = "".join(cells)
+        marks = "".join(mark for mark in ".," if mark in text)
+        # A mark is the decimal one if a cell shows it, or if the table's kind allows no other.
+        usual = not marks or (marks == "." and self.sheet.delimiter in (",", None))
+        if not _only_digits(text) or len(marks) > 1 or not (usual or marks in map(_marks, cells)):
+            return None
+        if marks == "," or "" in cells:
+            cells = [cell.replace(",", ".") or "nan" for cell in cells]
+        with suppress(ValueError):
+            return np.array(cells, dtype=float)
         return None
 
-    def _parsed(self, column: str) -> FloatArray:
-        cells = self._cells(column)
+    def _parsed(self, column: str, cells: list[str]) -> FloatArray:
         shown: set[str] = set()
         undecided = None
         for row, (line, cell) in enumerate(zip(self.sheet.cells.index, cells, strict=True)):
@@ -100,12 +112,6 @@ class NumberReader:
         mark = self._decimal_mark(column, shown, undecided) if undecided else None
         return np.array([_to_float(cell, mark) if cell else np.nan for cell in cells])
 
-    def _cells(self, column: str) -> list[str]:
-        return [
-            "" if cell.casefold() in _MISSING_AMONG_NUMBERS else cell.replace("\u2212", "-")
-            for cell in self.sheet.cells[column].tolist()
-        ]
-
     def _decimal_mark(self, column: str, shown: set[str], undecided: tuple[int, str]) -> str:
         """The mark for a cell such as "1,234", which could be read both ways."""
         line, cell = undecided
@@ -125,8 +131,20 @@ class NumberReader:
 
     @cached_property
     def _table_marks(self) -> set[str]:
-        found = {_marks(cell) for cell in set(self.sheet.cells.to_numpy().ravel())}
+        columns = (set(self.sheet.cells[column].tolist()) for column in self.sheet.cells)
+        found = {_marks(cell) for cells in columns for cell in cells}
         return found & {".", ","}
+
+
+def _without_missing(cells: list[str]) -> list[str]:
+    return [
+        "" if cell.casefold() in _MISSING_AMONG_NUMBERS else cell.replace("\u2212", "-")
+        for cell in cells
+    ]
+
+
+def _only_digits(text: str) -> bool:
+    return not text.encode(errors="replace").translate(None, b"0123456789.,eE+-")
 
 
 def _marks(cell: str) -> str:

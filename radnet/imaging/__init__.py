@@ -1,26 +1,40 @@
 """From the scanner's files to scans on one grid, with quality checks."""
 
-from radnet.imaging.check import Check
-from radnet.imaging.discovery import find_cases
-from radnet.imaging.discovery.listing import as_table
-from radnet.imaging.export import require_seg_writer, write_dicom_seg
-from radnet.imaging.inspection import Inspection, inspect_case
-from radnet.imaging.labels import read_labels
-from radnet.imaging.prepare import VERSION, prepare_scan
-from radnet.imaging.reading import read_image
-from radnet.imaging.scan import Scan
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
-__all__ = [
-    "VERSION",
-    "Check",
-    "Inspection",
-    "Scan",
-    "as_table",
-    "find_cases",
-    "inspect_case",
-    "prepare_scan",
-    "read_image",
-    "read_labels",
-    "require_seg_writer",
-    "write_dicom_seg",
-]
+if TYPE_CHECKING:
+    from radnet.imaging.check import Check as Check
+    from radnet.imaging.discovery import find_cases as find_cases
+    from radnet.imaging.discovery.listing import as_table as as_table
+    from radnet.imaging.export import require_seg_writer as require_seg_writer
+    from radnet.imaging.export import write_dicom_seg as write_dicom_seg
+    from radnet.imaging.inspection import Inspection as Inspection
+    from radnet.imaging.inspection import inspect_case as inspect_case
+    from radnet.imaging.labels import read_labels as read_labels
+    from radnet.imaging.prepare import VERSION as VERSION
+    from radnet.imaging.prepare import prepare_scan as prepare_scan
+    from radnet.imaging.reading import read_image as read_image
+    from radnet.imaging.scan import Scan as Scan
+
+_MODULES = {
+    "Check": "check",
+    "find_cases": "discovery",
+    "as_table": "discovery.listing",
+    "require_seg_writer": "export",
+    "write_dicom_seg": "export",
+    "Inspection": "inspection",
+    "inspect_case": "inspection",
+    "read_labels": "labels",
+    "VERSION": "prepare",
+    "prepare_scan": "prepare",
+    "read_image": "reading",
+    "Scan": "scan",
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use, so that those who need only a grid do not wait for DICOM and SciPy."""
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)

@@ -19,6 +19,8 @@ ROUNDING_SKEW = 2e-3
 # Moves a label lookup off the border between two voxels, where rounding noise or the file's axis
 # order would otherwise pick the side.
 _TIE_BREAK_MM = 1e-3
+# SimpleITK copies its input, so a larger array than this goes through it in slabs.
+_SLAB_VOXELS = 64_000_000
 
 
 @dataclass(frozen=True)
@@ -223,6 +225,30 @@ def resample(
         index_map = np.round(index_map).astype(int)
         if (np.abs(index_map[:3, :3]).sum(axis=0) == 1).all():
             return _copied(array, index_map, target, fill)
+    if array.size <= _SLAB_VOXELS or extrapolate:
+        return _interpolated(array, source, target, transform, labels, fill, extrapolate)
+    result = np.full(target.shape, fill, array.dtype)
+    depth = math.ceil(len(result) * _SLAB_VOXELS / array.size / 4)
+    for start in range(0, len(result), depth):
+        box = target.clipped(
+            (slice(start, start + depth), *(slice(0, n) for n in target.shape[1:]))
+        )
+        taken = source.box_covering(target.cropped(box).moved(transform))
+        if array[taken].size:
+            grids = source.cropped(taken), target.cropped(box)
+            result[box] = _interpolated(array[taken], *grids, transform, labels, fill, False)
+    return result
+
+
+def _interpolated(
+    array: NDArray[Any],
+    source: Grid,
+    target: Grid,
+    transform: FloatArray | None,
+    labels: bool,
+    fill: float,
+    extrapolate: bool,
+) -> NDArray[Any]:
     matrix = np.eye(4) if transform is None else transform
     shift = matrix[:3, 3] + (_TIE_BREAK_MM if labels else 0)
     image = sitk.Resample(
@@ -287,7 +313,7 @@ def bounding_box(where: NDArray[Any], margin: int = 0) -> tuple[slice, ...]:
     It is empty if there are none.
     """
     # On bytes, max is vectorised and any is not.
-    reduce = np.max if where.dtype == np.uint8 else np.any
+    reduce = np.max if where.dtype in (bool, np.uint8) else np.any
     slices = np.flatnonzero(reduce(where, axis=(1, 2)))
     if not slices.size:
         return (slice(0, 0),) * 3

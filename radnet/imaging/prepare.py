@@ -146,7 +146,9 @@ def _brain_channels(
 def _on_grid(volume: Volume, name: str, modality: str, layout: Layout) -> FloatArray:
     array, transform = volume.array, layout.transforms[name]
     if modality == "ct" and array.min() <= intensity.PADDING_HU:
-        array = np.where(array > intensity.PADDING_HU, array, np.float32(intensity.AIR_HU))
+        # In place, since a copy of a large CT takes a gigabyte.
+        for plane in array:
+            plane[plane <= intensity.PADDING_HU] = intensity.AIR_HU
         layout.notes.append(f"{name}: padding outside the scanned circle was set to air")
     fill = intensity.background_value(modality)
     result = resample(array, volume.grid, layout.grid, transform, fill=fill)

@@ -140,9 +140,9 @@ def test_a_mask_in_another_orientation_gives_the_same_values():
 def test_a_mask_outside_the_image_is_refused_with_both_grids(params):
     mask = mask_of(BLOCK)
     mask.SetOrigin((10, 0, 0))
-    with pytest.raises(CaseError, match=r"origin \[10.0.*outside the image.*origin \[0.0"):
+    with pytest.raises(CaseError, match=r"x 10 to.*outside the image.*x -?0 to"):
         extract_features(image_of(CT), mask, params)
-    with pytest.raises(CaseError, match="not on the image's grid"):
+    with pytest.raises(CaseError, match="not on the image's Grid"):
         measure(CT, mask)
 
 
@@ -152,8 +152,12 @@ def test_the_label_comes_from_the_call_or_else_the_parameters():
     def volume(mask, *arguments):
         return extract_features(image_of(CT), mask, *arguments)["original_shape_VoxelVolume"]
 
-    assert volume(labels) == volume(labels, {"label": 4}, 1) == 27
-    assert volume(labels, None, 4) == volume(labels, {"label": 4}) == 210
+    assert volume(labels) == 27
+    assert volume(labels, None, 4) == volume(labels, {"label": 4}, 4) == 210
+    with pytest.warns(UserWarning, match="label 4 and the call has 1, so label 4 was measured"):
+        assert volume(labels, {"label": 4}) == 210
+    with pytest.warns(UserWarning, match="label 2 and the call has 4, so label 4 was measured"):
+        assert volume(labels, {"label": 2}, 4) == 210
     assert volume(sitk.Compose(labels, mask_of(BLOCK)), {"label_channel": 1}) == 210
     with pytest.raises(CaseError, match="no label 2; its values are 0, 1, 4"):
         volume(labels, None, 2)
@@ -163,7 +167,11 @@ def test_the_label_comes_from_the_call_or_else_the_parameters():
 
 @pytest.mark.parametrize("suffix", [".nii.gz", ".nii", ".nrrd"])
 @pytest.mark.parametrize("params", [None, {"preCrop": True, "padDistance": 1}])
-def test_files_equal_images_and_a_truncated_one_is_refused(tmp_path, suffix, params):
+@pytest.mark.parametrize("small", [0, 10**6], ids=["read in part", "read whole"])
+def test_files_equal_images_and_a_truncated_one_is_refused(
+    tmp_path, suffix, params, small, monkeypatch
+):
+    monkeypatch.setattr("radnet.features.radiomics.voxels._SMALL_FILE", small)
     path = tmp_path / f"é, a=b{suffix}"
     sitk.WriteImage(image_of(CT), path)
     expected = extract_features(image_of(CT), mask_of(BLOCK), params)

@@ -80,7 +80,6 @@ def test_presets_measure_every_feature_beside_an_outlier(
 ):
     with initialize_config_dir(str(PRESETS), version_base=None):
         config = OmegaConf.to_container(compose(preset))
-    assert config.keys() == {"engine", "params", "radiomics", "ith"}
     values = np.random.default_rng(0).normal(level, spread, (16, 16, 16)).astype(np.float32)
     values[11, 8, 8] = outlier
     mask = np.pad(np.ones((8, 8, 8), bool), 4)

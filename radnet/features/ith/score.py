@@ -11,11 +11,12 @@ from radnet.arrays import IntArray
 from radnet.features.ith.clusters import cluster, scatter_score
 from radnet.features.ith.settings import IthSettings
 from radnet.features.radiomics.binning import require_width_fits_scale
-from radnet.features.radiomics.grid import Grid, require_same_grid
 from radnet.features.radiomics.masks import onto_grid, select_region
 from radnet.features.radiomics.params import load_params
+from radnet.features.radiomics.placement import require_same_grid
 from radnet.features.radiomics.region import Region, find_region
 from radnet.features.radiomics.voxels import ImageSource, Voxels
+from radnet.imaging.grid import Grid
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,7 @@ def _largest_slice(region: Region, axis: int) -> Region:
 def _result(
     score: float, labels: IntArray, image: sitk.Image, note: str | None = None
 ) -> IthResult:
-    return IthResult(score, Grid.of(image).image_of(labels), note)
+    return IthResult(score, Grid.of(image).image(labels), note)
 
 
 def ith_score(image: ImageSource, mask: ImageSource, clusters: int = 5, seed: int = 0) -> float:

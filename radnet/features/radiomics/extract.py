@@ -10,10 +10,10 @@ import SimpleITK as sitk
 
 from radnet.errors import InputError
 from radnet.features.radiomics import reference
-from radnet.features.radiomics.grid import require_same_grid
 from radnet.features.radiomics.masks import onto_grid, select_region
 from radnet.features.radiomics.names import feature_names
 from radnet.features.radiomics.params import Params, load_params
+from radnet.features.radiomics.placement import require_same_grid
 from radnet.features.radiomics.prepare import volumes
 from radnet.features.radiomics.region import RegionValues
 from radnet.features.radiomics.voxels import ImageSource, Voxels
@@ -45,21 +45,27 @@ def extract_features(
     image: ImageSource,
     mask: ImageSource,
     params: Params | Mapping[str, Any] | str | Path | None = None,
-    label: int | None = None,
+    label: int = 1,
 ) -> dict[str, float]:
     """The features of one label of a mask, under PyRadiomics' names.
 
     `image` and `mask` are paths or SimpleITK images. `params` is a PyRadiomics parameter file or
-    dict, or a flat dict of settings. `label` is 1 unless it is given here or in `params`.
+    dict, or a flat dict of settings. A `label` in `params` counts unless this one is
+    other than 1, and a warning says so where the two differ.
     A feature that is undefined for the region is NaN, and a warning gives the reason.
     """
     params = load_params(params)
     settings = params.settings
+    if settings.label not in (1, label):
+        measured = settings.label if label == 1 else label
+        warnings.warn(
+            f"the parameters have label {settings.label} and the call has {label}, so label "
+            f"{measured} was measured. Give both the same, or take it out of the parameters.",
+            stacklevel=2,
+        )
+        label = measured
     volume = Voxels(image)
-    region = select_region(
-        Voxels(mask, "mask", settings.label_channel).image,
-        settings.label if label is None else label,
-    )
+    region = select_region(Voxels(mask, "mask", settings.label_channel).image, label)
     # Resampling lays its grid out from the mask's, so that neither is interpolated twice.
     if not settings.resampledPixelSpacing:
         region = onto_grid(volume, region, settings.geometryTolerance, not settings.correctMask)

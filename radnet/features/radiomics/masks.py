@@ -6,9 +6,9 @@ import numpy as np
 import SimpleITK as sitk
 
 from radnet.errors import CaseError
-from radnet.features.radiomics.grid import Grid, require_inside
-from radnet.features.radiomics.region import bounding_box
+from radnet.features.radiomics.placement import coincide, require_inside
 from radnet.features.radiomics.voxels import Voxels
+from radnet.imaging.grid import Grid, bounding_box
 
 
 def select_region(mask: sitk.Image, label: int | None) -> sitk.Image:
@@ -19,7 +19,7 @@ def select_region(mask: sitk.Image, label: int | None) -> sitk.Image:
         found = ", ".join(f"{value:g}" for value in np.unique(labels)[:10])
         wanted = "region" if label is None else f"label {label}"
         raise CaseError(f"the mask has no {wanted}; its values are {found}. Check the label.")
-    return Grid.of(mask).image_of(chosen.view(np.uint8))
+    return Grid.of(mask).image(chosen)
 
 
 def onto_grid(
@@ -27,9 +27,9 @@ def onto_grid(
 ) -> sitk.Image:
     """The region on the image's grid, by nearest neighbour in physical space if it is not."""
     grid = Grid.of(region)
-    if image.grid.matches(grid, tolerance):
+    if coincide(image.grid, grid, tolerance):
         return region
-    require_inside(image.grid, grid, bounding_box(sitk.GetArrayViewFromImage(region)) or ())
+    require_inside(image.grid, grid, bounding_box(sitk.GetArrayViewFromImage(region)))
     if warn:
         message = f"the mask ({grid}) was resampled to the image's grid ({image.grid})"
         warnings.warn(message, stacklevel=3)

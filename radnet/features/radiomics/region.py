@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from radnet.arrays import BoolArray, IntArray
+from radnet.imaging.grid import bounding_box
 
 Box = tuple[slice, ...]
 
@@ -54,7 +55,7 @@ class Volume:
 def find_region(mask: BoolArray | IntArray) -> Region | None:
     """The non-zero voxels in their bounding box, or None when there are none."""
     box = bounding_box(mask)
-    return None if box is None else Region(box, mask[box] != 0)
+    return Region(box, mask[box] != 0) if mask[box].size else None
 
 
 def union(boxes: Sequence[Box]) -> Box:
@@ -71,19 +72,6 @@ def shifted(box: Box, origin: Box) -> Box:
         slice(side.start + around.start, side.stop + around.start)
         for side, around in zip(box, origin, strict=True)
     )
-
-
-def bounding_box(mask: BoolArray | IntArray) -> Box | None:
-    """The smallest box that holds every non-zero voxel, or None when there is none."""
-    box = []
-    for axis in range(mask.ndim):
-        others = tuple(other for other in range(mask.ndim) if other != axis)
-        found = np.flatnonzero(mask.max(axis=others))
-        if not found.size:
-            return None
-        box.append(slice(int(found[0]), int(found[-1]) + 1))
-        mask = mask[(slice(None),) * axis + (box[-1],)]
-    return tuple(box)
 
 
 def grow(box: Box, margin: int | IntArray, shape: tuple[int, ...]) -> Box:

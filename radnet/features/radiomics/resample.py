@@ -2,6 +2,7 @@
 
 import functools
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,11 @@ from numpy.typing import NDArray
 
 from radnet.arrays import FloatArray, IntArray
 from radnet.errors import CaseError
-from radnet.features.radiomics.grid import Grid, require_inside
+from radnet.features.radiomics.placement import coincide, frame, require_inside
 from radnet.features.radiomics.region import Box
 from radnet.features.radiomics.settings import Settings
 from radnet.features.radiomics.voxels import Voxels
+from radnet.imaging.grid import Grid
 
 
 def plan_grid(image: Grid, mask: Grid, box: Box, settings: Settings) -> Grid | None:
@@ -26,7 +28,7 @@ def plan_grid(image: Grid, mask: Grid, box: Box, settings: Settings) -> Grid | N
     start, stop = np.transpose([(side.start, side.stop) for side in reversed(box)])
     asked = np.array(settings.resampledPixelSpacing)
     new = np.where((asked == 0) | (stop - start == 1), old, asked)
-    if np.allclose(old, new) and image.matches(mask, settings.geometryTolerance):
+    if np.allclose(old, new) and coincide(image, mask, settings.geometryTolerance):
         return None
     require_inside(image, mask, box)
     ratio = old / new
@@ -39,8 +41,8 @@ def plan_grid(image: Grid, mask: Grid, box: Box, settings: Settings) -> Grid | N
             f"with spacing {old.tolist()}. Check that both are in mm."
         )
     index = 0.5 * (new - old) / old + first / ratio
-    origin = mask.point_at(tuple(index.tolist()))
-    return Grid(tuple(size.astype(int).tolist()), origin, tuple(new.tolist()), mask.direction)
+    origin = frame(mask).TransformContinuousIndexToPhysicalPoint(tuple(index.tolist()))
+    return Grid(tuple(size.astype(int).tolist()), tuple(new.tolist()), origin, mask.direction)
 
 
 def resample(image: Voxels, grid: Grid, interpolator: str) -> NDArray[Any]:
@@ -51,7 +53,7 @@ def resample(image: Voxels, grid: Grid, interpolator: str) -> NDArray[Any]:
     """
     fast = {"sitkBSpline": _spline, "sitkNearestNeighbor": _nearest}.get(interpolator)
     if fast and image.grid.direction == grid.direction:
-        start = image.grid.index_of(grid.origin)
+        start = frame(image.grid).TransformPhysicalPointToContinuousIndex(grid.origin)
         step = np.divide(grid.spacing, image.grid.spacing)
         places = [start[axis] + step[axis] * np.arange(grid.size[axis]) for axis in (2, 1, 0)]
         if (result := fast(image, places)) is not None:
@@ -61,9 +63,10 @@ def resample(image: Voxels, grid: Grid, interpolator: str) -> NDArray[Any]:
         # the same spline.
         array = np.tile(image.block(), [2 if size == 2 else 1 for size in image.grid.size[::-1]])
         inside = _with_itk(
-            image.grid.image_of(np.ones_like(image.block())), grid, "sitkNearestNeighbor"
+            image.grid.image(np.ones_like(image.block())), grid, "sitkNearestNeighbor"
         )
-        return _with_itk(image.grid.image_of(array), grid, interpolator) * inside
+        doubled = replace(image.grid, size=array.shape[::-1]).image(array)
+        return _with_itk(doubled, grid, interpolator) * inside
     return _with_itk(image.image, grid, interpolator)
 
 

@@ -1,7 +1,11 @@
 """An image whose voxels may still be on disk."""
 
+import gzip
+import math
+import struct
+import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -11,23 +15,28 @@ import SimpleITK as sitk
 from numpy.typing import NDArray
 
 from radnet.errors import CaseError
-from radnet.features.radiomics.grid import Grid
 from radnet.features.radiomics.region import Box
+from radnet.imaging.grid import Grid
 
 ImageSource: TypeAlias = sitk.Image | str | Path
 _NIFTI = "NiftiImageIO"
+# ITK takes a millisecond for any read, so a file of up to this many bytes is read once, whole.
+_SMALL_FILE = 100_000
 
 
 class Voxels:
     """One 3D volume with one value for each voxel. `channel` chooses from a mask with several.
 
-    Of a NIfTI file only the box that is asked for is read, until someone needs the whole image.
+    Of a large NIfTI file only the box that is asked for is read, until the whole is needed.
     """
 
     def __init__(self, source: ImageSource, role: str = "image", channel: int | None = None):
         self._source, self._role, self._channel = source, role, channel
         if not isinstance(source, sitk.Image) and not Path(source).is_file():
             raise CaseError(f"the {role} {source} is not a file. Check the path.")
+        if not isinstance(source, sitk.Image) and _is_small_and_whole(Path(source)):
+            with self._readable():
+                self._source = sitk.ReadImage(str(source), imageIO=_NIFTI)
 
     @cached_property
     def image(self) -> sitk.Image:
@@ -83,6 +92,17 @@ class Voxels:
             raise CaseError(
                 f"cannot read the {self._role} {self._source}. Is it cut short or damaged? {reason}"
             ) from None
+
+
+def _is_small_and_whole(path: Path) -> bool:
+    """Whether it is a small little-endian NIfTI file with all the voxels that its header claims."""
+    if path.name.endswith((".nii", ".nii.gz")) and path.stat().st_size <= _SMALL_FILE:
+        with suppress(OSError, EOFError, zlib.error, struct.error):
+            data = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
+            length, axes, *size, bits, offset = struct.unpack_from("<i36x8h16xh34xf", data)
+            needed = max(offset, 352) + math.prod(size[:axes]) * bits / 8
+            return length == 348 and len(data) >= needed
+    return False
 
 
 def _one_volume(image: sitk.Image, role: str, channel: int | None) -> sitk.Image:
