@@ -1,0 +1,61 @@
+"""Other tools' checkpoints, read without running what they hold, and kept as safetensors."""
+
+import itertools
+import pickle
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from safetensors.torch import load_file, save_file
+from torch import Tensor, nn
+
+from radnet.errors import InputError
+
+
+def read_checkpoint(path: Path) -> Any:
+    """Tensors, plain values, and the NumPy numbers that training logs hold. Nothing else."""
+    if path.suffix == ".safetensors":
+        return load_file(path)
+    scalar = np.float64().__reduce__()[0]
+    numbers = {type(np.dtype(code)) for code in "?bBhHiIlLqQefd"}
+    # The second name is NumPy 1's.
+    allowed: list[Any] = [scalar, (scalar, "numpy.core.multiarray.scalar"), np.dtype, *numbers]
+    try:
+        with torch.serialization.safe_globals(allowed):
+            return torch.load(path, map_location="cpu", weights_only=True)
+    except (pickle.UnpicklingError, RuntimeError, EOFError, OSError, IndexError) as error:
+        raise InputError(
+            f"{path} is damaged, or holds objects other than tensors and numbers, which could run "
+            "code and are not loaded. Copy it again, or save only its weights."
+        ) from error
+
+
+def set_weights(network: nn.Module, weights: Mapping[str, Tensor], path: Path) -> None:
+    """Load weights in which a tensor with several names may have only its first."""
+    weights = {name.removeprefix("module."): value for name, value in weights.items()}
+    try:
+        missing, unexpected = network.load_state_dict(weights, strict=False)
+        wrong = [*unexpected, *(name for name in _own_tensors(network) if name in missing)]
+        finding = f"{len(wrong)} names differ, such as {wrong[0]}" if wrong else ""
+    except RuntimeError as error:
+        finding = str(error).splitlines()[-1].strip().rstrip(".")
+    if finding:
+        raise InputError(
+            f"The weights in {path} do not fit the network that is described with them: "
+            f"{finding}. A network that is changed by its own code cannot be used; segment with "
+            "its tool, and give the masks in the table."
+        )
+    network.eval()
+
+
+def write_weights(network: nn.Module, path: Path) -> None:
+    """Each tensor once: nnU-Net's networks have up to four names for one."""
+    own = _own_tensors(network)
+    weights = {name: value for name, value in network.state_dict().items() if name in own}
+    save_file({name: value.cpu().contiguous() for name, value in weights.items()}, path)
+
+
+def _own_tensors(network: nn.Module) -> dict[str, Tensor]:
+    return dict(itertools.chain(network.named_parameters(), network.named_buffers()))

@@ -1,0 +1,93 @@
+"""Which of a study's channels and tissues another tool's model means, by their names.
+
+Numbers say nothing: 1 is oedema in one BraTS model, and necrosis in the next.
+"""
+
+import re
+from collections.abc import Sequence
+
+from radnet.cohort.protocol import Protocol
+from radnet.errors import InputError
+from radnet.imaging.names import channel_kind, kind_of
+
+_SYNONYMS = (
+    r"wt|(whole|complete)(tumor)?",
+    r"tc|(tumor)?core",
+    r"et|(gd)?enhancing(tumor)?",
+    r"ed|snfh|(peritumoral)?o?edema",
+    r"ncr|ncrnet|netc?|necrosis|(necrotic(and)?)?(nonenhancing|necrotic)(tumor)?(core)?",
+)
+
+
+def match_channels(
+    theirs: Sequence[str], protocol: Protocol, given: Sequence[str] = ()
+) -> tuple[str, ...]:
+    """Our channel for each of a model's inputs, unless the user has `given` them."""
+    found = given or [_channel(name, protocol, len(theirs) == 1) for name in theirs]
+    known = tuple(name for name in found if name and name in protocol.channels)
+    if not len(set(known)) == len(found) == len(theirs):
+        raise InputError(
+            f"The segmenter takes the channels {_listed(theirs)}, and "
+            + (f"segmenter.channels is {_listed(given)}" if given else "their names do not tell")
+            + f". List one of {_listed(list(protocol.channels))} for each, in the segmenter's "
+            "order, in segmenter.channels; or use a data preset that has them."
+        )
+    return known
+
+
+def match_outputs(
+    theirs: Sequence[str], protocol: Protocol, given: Sequence[str | None] = ()
+) -> tuple[str | None, ...]:
+    """The tissue that each output but the background draws, or None for one that is left out.
+
+    An output for a nested region draws that region's outermost tissue.
+    """
+    tissues = list(protocol.labels)
+    if not given and len(theirs) == len(tissues) == 1:
+        return (tissues[0],)
+    found = tuple(name and _tissue(name, protocol) for name in given or theirs)
+    unknown = [name for name, ours in zip(given or theirs, found, strict=True) if name and not ours]
+    if len(found) != len(theirs):
+        finding = f"segmenter.outputs has {len(found)} entries"
+    elif unknown:
+        finding = f"{_listed(unknown)} is no tissue or region of this study"
+    elif absent := [tissue for tissue in tissues if tissue not in found]:
+        finding = f"none of them is {_listed(absent)}"
+    else:
+        return found
+    raise InputError(
+        f"The segmenter draws {_listed(theirs)}, and {finding}. List one of "
+        f"{_listed(list(dict.fromkeys([*tissues, *protocol.regions])))} or null for each, in the "
+        "segmenter's order, in segmenter.outputs; or use a data preset with its tissues."
+    )
+
+
+def _channel(name: str, protocol: Protocol, alone: bool) -> str | None:
+    if name.lower() in protocol.channels:
+        return name.lower()
+    if kind := kind_of(name):
+        found = [c for c, m in protocol.channels.items() if channel_kind(c, m) == kind]
+    elif re.search(r"\bmri?\b", name, re.IGNORECASE):
+        found = [c for c, modality in protocol.channels.items() if modality == "mr"]
+    else:
+        found = list(protocol.channels) if alone else []
+    return found[0] if len(found) == 1 else None
+
+
+def _tissue(name: str, protocol: Protocol) -> str | None:
+    tissues = list(protocol.labels)
+    meant = {tissue: tissue for tissue in tissues}
+    for region, parts in protocol.regions.items():
+        if set(parts) == set(nested := tissues[-len(parts) :]):
+            meant.setdefault(region, nested[0])
+    found = {tissue for ours, tissue in meant.items() if _meaning(ours) == _meaning(name)}
+    return meant.get(name) or (found.pop() if len(found) == 1 else None)
+
+
+def _meaning(name: str) -> str:
+    word = re.sub(r"[\W_]", "", name.lower()).replace("tumour", "tumor")
+    return next((pattern for pattern in _SYNONYMS if re.fullmatch(pattern, word)), word)
+
+
+def _listed(names: Sequence[str]) -> str:
+    return f"[{', '.join(names)}]"

@@ -1,0 +1,7 @@
+"""nnU-Net: trained on a cohort, or loaded from a results folder. Importing this loads no torch."""
+
+from radnet.segmentation.nnunet.fitting import fit
+from radnet.segmentation.nnunet.segmenter import NnunetSegmenter
+from radnet.segmentation.nnunet.settings import NnunetSettings
+
+__all__ = ["NnunetSegmenter", "NnunetSettings", "fit"]

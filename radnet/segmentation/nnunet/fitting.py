@@ -1,0 +1,189 @@
+"""Training nnU-Net on a cohort, in a process of its own.
+
+nnU-Net takes its folders from the environment, prints a great deal and sets global state.
+"""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+
+import SimpleITK as sitk
+
+from radnet.cache import make_key
+from radnet.cohort.protocol import Protocol
+from radnet.console import console, progress
+from radnet.errors import CaseError, InputError
+from radnet.files import folder_digests, write_json
+from radnet.segmentation import Example
+from radnet.segmentation.adapter import model_images
+from radnet.segmentation.labels import nested_regions
+from radnet.segmentation.nnunet.results import read_results
+from radnet.segmentation.nnunet.segmenter import Member, NnunetSegmenter
+from radnet.segmentation.nnunet.settings import NnunetSettings, require_nnunet
+
+DATASET = "Dataset001_radnet"
+# The worker prints this once for each epoch, also for those that an earlier run finished.
+EPOCH_DONE = "radnet: epoch done"
+# The working grid's own.
+_ORIENTATION = "LPS"
+
+
+def fit(
+    folder: Path,
+    examples: Sequence[Example],
+    protocol: Protocol,
+    settings: NnunetSettings,
+    device: str,
+    scratch: Path | None = None,
+) -> None:
+    """Plan, preprocess and train every fold, and fill `folder` as `NnunetSegmenter.save` does.
+
+    A training that was killed goes on from what it left in `scratch`.
+    """
+    require_nnunet()
+    if scratch is None:
+        with tempfile.TemporaryDirectory() as temporary:
+            return fit(folder, examples, protocol, settings, device, Path(temporary))
+    raw = scratch.absolute() / "raw"
+    shutil.rmtree(raw, ignore_errors=True)
+    examples = _write_dataset(raw / DATASET, examples, protocol, settings.folds)
+    # So that no training goes on from other cases, masks or settings.
+    work = scratch.absolute() / make_key(folder_digests(raw), replace(settings, path=None))[:16]
+    _train(raw, work, settings, device)
+
+    ours = replace(
+        settings,
+        channels=tuple(protocol.channels),
+        outputs=tuple(protocol.labels),
+        orientation=_ORIENTATION,
+    )
+    recipe, _ = read_results(work / "results", protocol, ours)
+    members = [
+        Member(
+            next(work.glob(f"results/*/*/fold_{fold}/checkpoint_final.pth")),
+            _marks([example for example in examples if example.fold != fold]),
+        )
+        for fold in range(settings.folds)
+    ]
+    NnunetSegmenter(recipe, members, protocol).save(folder)
+
+
+def _marks(examples: Sequence[Example]) -> tuple[str, ...]:
+    return tuple(sorted({mark for one in examples for mark in (one.fingerprint, *one.aliases)}))
+
+
+def _write_dataset(
+    folder: Path, examples: Sequence[Example], protocol: Protocol, folds: int
+) -> list[Example]:
+    """nnU-Net's raw data set, from those examples that have every channel."""
+    for part in ("imagesTr", "labelsTr"):
+        (folder / part).mkdir(parents=True)
+    written = {}
+    with progress("Writing scans for nnU-Net", len(examples)) as advance:
+        for number, example in enumerate(examples):
+            if _write_example(folder, name := f"case{number:05}", example, protocol):
+                written[name] = example
+            advance()
+    if left_out := len(examples) - len(written):
+        console.print(f"nnU-Net does not learn from {left_out} cases that lack a channel.")
+
+    splits = [
+        {
+            "train": [name for name, example in written.items() if example.fold != fold],
+            "val": [name for name, example in written.items() if example.fold == fold],
+        }
+        for fold in range(folds)
+    ]
+    if not all(split["train"] and split["val"] for split in splits):
+        raise InputError(
+            f"Each of nnU-Net's {folds} folds needs a case with a mask and every channel, and they "
+            f"have {[len(split['val']) for split in splits]}. Add cases, or lower segmenter.folds."
+        )
+    write_json(folder / "splits_final.json", splits)
+    values = list(range(1, len(protocol.labels) + 1))
+    # The name of a channel chooses its normalisation.
+    names = ["CT" if modality == "ct" else "zscore" for modality in protocol.channels.values()]
+    description = {
+        "channel_names": dict(enumerate(names)),
+        "labels": {"background": 0} | {f"region{n}": values[n - 1 :] for n in values},
+        "regions_class_order": values,
+        "numTraining": len(written),
+        "file_ending": ".mha",
+        "overwrite_image_reader_writer": "SimpleITKIO",
+    }
+    if len(values) == 1:
+        description["labels"] = {"background": 0, "lesion": 1}
+    write_json(folder / "dataset.json", description)
+    return list(written.values())
+
+
+def _write_example(folder: Path, name: str, example: Example, protocol: Protocol) -> bool:
+    scan, mask = example.load()
+    try:
+        images = model_images(scan, list(protocol.channels), _ORIENTATION)
+    except CaseError:
+        return False
+    for number, image in enumerate(images):
+        sitk.WriteImage(image, folder / "imagesTr" / f"{name}_{number:04}.mha")
+    labels = sitk.GetArrayFromImage(scan.from_user_grid(mask))
+    # nnU-Net wants labels without gaps: 1 for the outermost tissue, 2 for the next, and so on.
+    depth = nested_regions(labels, protocol.written_labels).sum(axis=0, dtype="uint8")
+    turned = sitk.DICOMOrient(scan.like(depth), _ORIENTATION)
+    sitk.WriteImage(turned, folder / "labelsTr" / f"{name}.mha")
+    return True
+
+
+def _train(raw: Path, work: Path, settings: NnunetSettings, device: str) -> None:
+    from radnet.networks.runtime import find_device
+
+    found = find_device(device)
+    if found.type == "cpu":
+        console.print("nnU-Net is made for a GPU. On a CPU its default training takes weeks.")
+    work.mkdir(exist_ok=True)
+    write_json(work / "job.json", asdict(replace(settings, path=None)) | {"device": found.type})
+    environment = {
+        # Compiling needs a C compiler, which a user may lack.
+        "nnUNet_compile": "false",
+        **os.environ,
+        "nnUNet_raw": str(raw),
+        "nnUNet_preprocessed": str(work / "preprocessed"),
+        "nnUNet_results": str(work / "results"),
+    }
+    if found.index:
+        # nnU-Net takes the first GPU that it sees.
+        visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+        chosen = visible.split(",")[found.index] if visible else str(found.index)
+        environment["CUDA_VISIBLE_DEVICES"] = chosen
+    command = [sys.executable, "-u", "-m", "radnet.segmentation.nnunet.worker", str(work)]
+    last = ""
+    with (
+        (work / "log.txt").open("a", buffering=1, encoding="utf-8") as log,
+        progress("Training nnU-Net", settings.folds * settings.epochs) as advance,
+        subprocess.Popen(
+            command,
+            env=environment,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            errors="replace",
+        ) as worker,
+    ):
+        try:
+            for line in worker.stdout or ():
+                log.write(line)
+                last = line.strip() or last
+                if line.strip() == EPOCH_DONE:
+                    advance()
+        except BaseException:
+            worker.kill()
+            raise
+    if worker.returncode:
+        raise InputError(
+            f"nnU-Net stopped with status {worker.returncode}: {last}\nIts log is "
+            f"{work / 'log.txt'}. If memory ran out, lower segmenter.gpu_memory_gb."
+        )

@@ -1,0 +1,240 @@
+import json
+import os
+import shutil
+from dataclasses import replace
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import SimpleITK as sitk
+import torch
+from pydantic import TypeAdapter
+
+from radnet.cli.jobs import compose
+from radnet.errors import CaseError, InputError
+from radnet.segmentation import Example
+from radnet.segmentation.nnunet import NnunetSegmenter, NnunetSettings, fit
+from tests.segmentation.foreign import GLIOMA, Trap, drawn, study
+
+pytest.importorskip("nnunetv2")
+pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
+
+# Our labels for nnU-Net's 0, 1, 2, 3: background, oedema, necrosis, enhancing.
+OURS = np.array([0, 2, 1, 4])
+REGIONS = {"background": 0, "whole tumor": [1, 2, 3], "tumor core": [2, 3], "enhancing tumor": [3]}
+
+
+@pytest.fixture(scope="module")
+def settings():
+    small = ["folds=2", "epochs=6", "steps_per_epoch=2", "smallest_share=0", "review_above=1"]
+    config = compose("train", ["segmenter=nnunet", *(f"segmenter.{text}" for text in small)])
+    return TypeAdapter(NnunetSettings).validate_python(config["segmenter"])
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory, settings):
+    root = tmp_path_factory.mktemp("nnunet")
+    # The training files are stored in different ways, and the last lacks a channel.
+    studies = [study(root / str(n), n, code) for n, code in enumerate(("LPS", "RAS", "PIR") * 2)]
+    del studies[-1][1].channels["flair"]
+    examples = [Example(f"scan{n}", lambda s=s: s[1:], n % 2) for n, s in enumerate(studies)]
+    before = dict(os.environ)
+    fit(root / "model", examples, GLIOMA, settings, "cpu", root / "scratch")
+    assert not [name for name in os.environ.keys() - before.keys() if "nnUNet" in name]
+    results = next(root.glob("scratch/*/results/*/*/plans.json")).parent
+    segmenter = NnunetSegmenter.load(root / "model", GLIOMA)
+    return SimpleNamespace(root=root, results=results, segmenter=segmenter, examples=examples)
+
+
+@pytest.fixture
+def theirs(trained, tmp_path):
+    """The results as a user would have them, with BraTS' names."""
+    folder = shutil.copytree(trained.results, tmp_path / "Dataset137" / trained.results.name)
+    channels = dict(enumerate(("T1", "T1ce", "T2", "Flair")))
+    edit(folder / "dataset.json", lambda d: d.update(channel_names=channels, labels=REGIONS))
+    return folder
+
+
+def edit(path, change):
+    content = json.loads(path.read_text())
+    change(content)
+    path.write_text(json.dumps(content))
+
+
+def edit_checkpoints(folder, change):
+    for path in folder.glob("fold_*/checkpoint_final.pth"):
+        checkpoint = torch.load(path, weights_only=False)
+        change(checkpoint)
+        torch.save(checkpoint, path)
+
+
+def own_mask(folder, files, folds=None):
+    """What nnU-Net's own predictor writes for these files."""
+    from nnunetv2.inference.predict_from_raw_data import nnUNetPredictor
+
+    predictor = nnUNetPredictor(device=torch.device("cpu"), allow_tqdm=False)
+    predictor.initialize_from_trained_model_folder(str(folder), folds)
+    predictor.dataset_json["file_ending"] = ".nii.gz"
+    files = list(files)
+    out = files[0].parent / "own"
+    predictor.predict_from_files_sequential([[str(file) for file in files]], [str(out)])
+    mask = sitk.GetArrayFromImage(sitk.ReadImage(f"{out}.nii.gz"))
+    assert len(np.unique(mask)) > 2
+    return mask
+
+
+def test_masks_equal_those_of_nnunets_own_predictor(trained, tmp_path, capfd):
+    files, scan, truth = study(tmp_path, 9)
+    whole, member = drawn(trained.segmenter, scan), drawn(trained.segmenter.member(1), scan)
+    assert capfd.readouterr().out == ""
+    assert np.array_equal(whole, OURS[own_mask(trained.results, files.values())])
+    assert np.array_equal(member, OURS[own_mask(trained.results, files.values(), [1])])
+    assert not np.array_equal(whole, member)
+    tumour = sitk.GetArrayFromImage(truth) > 0
+    assert 2 * (tumour & (whole > 0)).sum() / (tumour.sum() + (whole > 0).sum()) > 0.6
+
+
+def test_a_model_that_radnet_trained_gives_one_mask_however_a_file_is_stored(trained, tmp_path):
+    masks = [
+        trained.segmenter.member(0).segment(study(tmp_path / code, 9, code)[1], "cpu").mask
+        for code in ("LPS", "ASL")
+    ]
+    assert np.array_equal(*(sitk.GetArrayFromImage(sitk.DICOMOrient(m, "LPS")) for m in masks))
+
+
+def test_each_fold_trains_on_our_split_without_the_case_that_lacks_a_channel(trained):
+    seen = [[trained.segmenter.member(f).has_seen(f"scan{n}") for n in range(6)] for f in (0, 1)]
+    assert np.array(seen, int).tolist() == [[0, 1, 0, 1, 0, 0], [1, 0, 1, 0, 1, 0]]
+    for fold, counts in enumerate(("2 training and 3", "3 training and 2")):
+        log = next(trained.results.glob(f"fold_{fold}/training_log*")).read_text()
+        assert "existing split file" in log
+        assert counts in log
+    assert trained.segmenter.blind_to(["scan1"]) is trained.segmenter.member(1)
+    assert trained.segmenter.blind_to(["scan9"]) is trained.segmenter
+    with pytest.raises(CaseError, match="no flair image"):
+        trained.segmenter.segment(trained.examples[-1].load()[0], "cpu")
+
+
+def test_a_killed_training_goes_on_from_its_last_checkpoint(trained, settings, tmp_path):
+    scratch = shutil.copytree(trained.root / "scratch", tmp_path / "scratch")
+    work = next(scratch.glob("*/job.json")).parent
+    final = next(work.glob("results/*/*/fold_1/checkpoint_final.pth"))
+    checkpoint = torch.load(final, weights_only=False)
+    torch.save(checkpoint | {"current_epoch": 5}, final.with_name("checkpoint_latest.pth"))
+    final.unlink()
+    (work / "log.txt").unlink()
+    fit(tmp_path / "model", trained.examples, GLIOMA, settings, "cpu", scratch)
+    lines = (work / "log.txt").read_text().splitlines()
+    assert [line.split(": ")[-1].strip() for line in lines if "Epoch " in line][::2] == ["Epoch 5"]
+    again = NnunetSegmenter.load(tmp_path / "model", GLIOMA)
+    assert again.member(0).key == trained.segmenter.member(0).key
+
+
+def test_the_saved_model_has_no_pickle_and_no_path(trained, tmp_path):
+    trained.segmenter.save(tmp_path)
+    assert {path.suffix for path in tmp_path.iterdir()} == {".json", ".safetensors"}
+    assert not any(trained.root.name in path.read_text() for path in tmp_path.glob("*.json"))
+    assert NnunetSegmenter.load(tmp_path, GLIOMA).key == trained.segmenter.key
+    with pytest.raises(InputError, match="same data preset"):
+        NnunetSegmenter.load(tmp_path, replace(GLIOMA, channels={"t1c": "mr"}))
+    text = (tmp_path / "nnunet.json").read_text()
+    (tmp_path / "nnunet.json").write_text(text.replace("torch.nn.LeakyReLU", "builtins.print"))
+    with pytest.raises(InputError, match="does not run"):
+        NnunetSegmenter.load(tmp_path, GLIOMA)
+
+
+@pytest.mark.parametrize(
+    ("reader", "masked", "stored_as"),
+    [("SimpleITKIO", False, "RAS"), ("NibabelIOWithReorient", True, "PIR")],
+)
+def test_a_users_model_sees_what_nnunet_would_show_it(
+    theirs, settings, tmp_path, reader, masked, stored_as
+):
+    def change(plans):
+        plans.update(image_reader_writer=reader)
+        plans.update(transpose_forward=[1, 2, 0], transpose_backward=[2, 0, 1])
+        plans["configurations"]["3d_fullres"].update(
+            use_mask_for_norm=[masked] * 4, spacing=[1.2, 1.1, 1.2]
+        )
+
+    edit(theirs / "plans.json", change)
+    shutil.rmtree(theirs / "fold_0")
+    files, scan, _ = study(tmp_path, 9, stored_as)
+    # This study lists its channels in another order than the model.
+    protocol = replace(GLIOMA, channels=dict(reversed(GLIOMA.channels.items())))
+    NnunetSegmenter.open(theirs.parent, protocol, settings).save(tmp_path / "saved")
+    found = drawn(NnunetSegmenter.load(tmp_path / "saved", protocol), scan)
+    assert np.array_equal(found, OURS[own_mask(theirs, files.values())])
+
+
+def test_a_users_plain_labels_are_matched_by_name_and_not_by_value(theirs, settings, tmp_path):
+    def four_classes(checkpoint):
+        weights = checkpoint["network_weights"]
+        for name in [name for name in weights if "seg_layers" in name]:
+            weights[name] = torch.cat([-weights[name][:1], weights[name]])
+
+    shutil.rmtree(theirs / "fold_0")
+    edit_checkpoints(theirs, four_classes)
+    labels = {"background": 0, "Edema": 3, "enhancing tumour": 1, "non-enhancing tumor": 2}
+    edit(theirs / "dataset.json", lambda dataset: dataset.update(labels=labels))
+    files, scan, _ = study(tmp_path, 9)
+    found = drawn(NnunetSegmenter.open(theirs, GLIOMA, settings), scan)
+    assert np.array_equal(found, np.array([0, 4, 1, 2])[own_mask(theirs, files.values())])
+
+
+def test_names_that_do_not_tell_are_refused_until_a_setting_does(trained, settings):
+    with pytest.raises(InputError, match=r"region1.*segmenter\.outputs"):
+        NnunetSegmenter.open(trained.results, GLIOMA, settings)
+    settings = replace(settings, outputs=("wt", "tc", "et"))
+    with pytest.raises(InputError, match=r"zscore.*segmenter\.channels"):
+        NnunetSegmenter.open(trained.results, GLIOMA, settings)
+    settings = replace(settings, channels=tuple(GLIOMA.channels), orientation="LPS")
+    opened = NnunetSegmenter.open(trained.results, GLIOMA, settings)
+    assert opened.recipe == trained.segmenter.recipe
+
+
+def test_a_scan_unlike_the_training_files_is_marked(theirs, settings, tmp_path):
+    masked = {"use_mask_for_norm": [True] * 4}
+    edit(theirs / "plans.json", lambda plans: plans["configurations"]["3d_fullres"].update(masked))
+    segmenter = NnunetSegmenter.open(theirs, GLIOMA, replace(settings, mirroring=False))
+    scan = study(tmp_path / "axial", 9)[1]
+    assert segmenter.segment(scan, "cpu").doubts == ()
+    scan.channels["t1"] += 1
+    assert "zero around the anatomy" in segmenter.segment(scan, "cpu").doubts[0]
+    sagittal = study(tmp_path / "sagittal", 9, "PIR")[1]
+    assert "stored as PIR" in segmenter.segment(sagittal, "cpu").doubts[0]
+
+
+def test_a_model_of_crops_does_not_search_a_whole_scan(theirs, settings, tmp_path):
+    crops = {"shapes_after_crop": [[6, 6, 6]], "spacings": [[1, 1, 1]]}
+    edit(theirs / "dataset_fingerprint.json", lambda fingerprint: fingerprint.update(crops))
+    with pytest.raises(CaseError, match="largest training scan"):
+        NnunetSegmenter.open(theirs, GLIOMA, settings).segment(study(tmp_path, 9)[1], "cpu")
+
+
+def test_a_checkpoint_with_code_is_refused_unrun(theirs, settings, tmp_path):
+    edit_checkpoints(theirs, lambda checkpoint: checkpoint.update(trap=Trap(tmp_path / "ran")))
+    with pytest.raises(InputError, match="could run code"):
+        NnunetSegmenter.open(theirs, GLIOMA, settings)
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("torch.nn.LeakyReLU", "builtins.print", "nonlin = 'builtins.print'"),
+        ('"batch_dice"', '"previous_stage": "3d_lowres", "batch_dice"', "previous_stage"),
+        ('"conv_bias": true', '"conv_bias": false', "do not fit"),
+        ("configurations", "stages", "not those of an nnU-Net 2"),
+    ],
+)
+def test_plans_that_cannot_be_followed_are_refused(theirs, settings, old, new, message):
+    (theirs / "plans.json").write_text((theirs / "plans.json").read_text().replace(old, new))
+    with pytest.raises(InputError, match=message):
+        NnunetSegmenter.open(theirs, GLIOMA, settings)
+
+
+def test_a_folder_with_two_models_is_refused_with_both(theirs, settings):
+    shutil.copytree(theirs, theirs.with_name("other"))
+    with pytest.raises(InputError, match="3d_fullres, other"):
+        NnunetSegmenter.open(theirs.parent, GLIOMA, settings)
