@@ -1,5 +1,7 @@
 """How well one mask agrees with another."""
 
+from typing import SupportsFloat
+
 import numpy as np
 import SimpleITK as sitk
 from scipy.spatial import KDTree
@@ -29,7 +31,7 @@ def mask_scores(
     arrays = [sitk.GetArrayViewFromImage(image) for image in (found, reference)]
     either = np.logical_or(*arrays)
     box = bounding_box(either) if either.any() else (slice(0, 1),) * 3
-    scores = {}
+    scores: dict[str, float] = {}
     for region in protocol.regions:
         labels = protocol.region_labels(region)
         ours, theirs = (np.isin(array[box], labels, kind="sort") for array in arrays)
@@ -40,7 +42,7 @@ def mask_scores(
 
 def _scores(
     ours: BoolArray, theirs: BoolArray, spacing: tuple[float, ...], tolerance_mm: float
-) -> tuple[float, float, float]:
+) -> tuple[SupportsFloat, ...]:
     sizes = np.count_nonzero(ours), np.count_nonzero(theirs)
     if not all(sizes):
         return (0, np.nan, 0) if any(sizes) else (np.nan, np.nan, np.nan)

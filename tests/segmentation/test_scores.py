@@ -73,6 +73,7 @@ def test_masks_on_different_grids_are_refused():
 
 
 def test_scores_and_settings_do_not_import_torch():
-    modules = "radnet.segmentation.scores, radnet.segmentation.lungs"
+    names = ("scores", "lungs", "nnunet", "monai_bundle")
+    modules = ", ".join(f"radnet.segmentation.{name}" for name in names)
     code = f"import sys, {modules}; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

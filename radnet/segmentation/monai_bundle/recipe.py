@@ -1,0 +1,54 @@
+"""What radnet keeps of a bundle: names from fixed lists, with plain arguments."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+from annotated_types import Interval
+
+from radnet.segmentation.adapter import Adapter
+
+# None of these opens a file or imports a name, whatever its arguments. Others in MONAI do.
+NetworkName = Literal[
+    "AttentionUnet",
+    "BasicUNet",
+    "DynUNet",
+    "HighResNet",
+    "SegResNet",
+    "SegResNetDS",
+    "SwinUNETR",
+    "UNet",
+    "UNETR",
+    "VNet",
+]
+SpatialName = Literal[
+    "CropForegroundd", "DivisiblePadd", "Orientationd", "Resized", "Spacingd", "SpatialPadd"
+]
+TransformName = Literal[
+    SpatialName,
+    "GaussianSmoothd",
+    "NormalizeIntensityd",
+    "ScaleIntensityd",
+    "ScaleIntensityRanged",
+    "ScaleIntensityRangePercentilesd",
+    "ThresholdIntensityd",
+]
+InfererName = Literal["SimpleInferer", "SlidingWindowInferer"]
+Arguments = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """All but the weights that decides a mask."""
+
+    network: tuple[NetworkName, Arguments]
+    preprocessing: tuple[tuple[TransformName, Arguments], ...]
+    inferer: tuple[InfererName, Arguments]
+    # Of a sigmoid.
+    threshold: Annotated[float, Interval(gt=0, lt=1)]
+    # How the output is brought back to the scan's voxels.
+    nearest: bool
+    adapter: Adapter
+
+    @property
+    def sets_spacing(self) -> bool:
+        return any(name in ("Spacingd", "Resized") for name, _ in self.preprocessing)

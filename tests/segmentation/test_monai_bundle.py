@@ -1,0 +1,292 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import SimpleITK as sitk
+import torch
+import yaml
+from monai.bundle import ConfigParser
+
+from radnet.cohort.protocol import Protocol
+from radnet.errors import CaseError, InputError
+from radnet.segmentation.matching import match_channels, match_outputs
+from radnet.segmentation.monai_bundle import MonaiBundleSegmenter, is_bundle
+from tests.segmentation.foreign import GLIOMA, Trap, drawn, scan_of, study
+
+pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning", "ignore::DeprecationWarning")
+
+ORGAN = Protocol({"ct": "ct"}, "ct", 1.0, {"organ": (1,)}, {"organ": ("organ",)})
+
+
+def call(name, **arguments):
+    return {"_target_": name, **arguments}
+
+
+def configuration(network, before, after, window):
+    """In the form of the model zoo's inference.json."""
+    save = call(
+        "SaveImaged",
+        keys="pred",
+        output_dir="@bundle_root",
+        output_postfix="seg",
+        separate_folder=False,
+        resample=False,
+        print_log=False,
+    )
+    load = call("LoadImaged", keys="image", ensure_channel_first=True)
+    loader = call("CheckpointLoader", load_path="$@bundle_root + '/models/model.pt'")
+    return {
+        "imports": ["$import torch"],
+        "bundle_root": ".",
+        "device": "$torch.device('cpu')",
+        "window": window,
+        "network_def": network,
+        "network": "$@network_def.to(@device)",
+        "preprocessing": call("Compose", transforms=[load, *before]),
+        "inferer": call("SlidingWindowInferer", roi_size="@window", sw_batch_size=2, overlap=0.5),
+        "postprocessing": call("Compose", transforms=[*after, save]),
+        "handlers": [loader],
+        "evaluator": call("SupervisedEvaluator", network="@network", inferer="@inferer"),
+    }
+
+
+def invert(nearest):
+    return call(
+        "Invertd",
+        keys="pred",
+        transform="@preprocessing",
+        orig_keys="image",
+        nearest_interp=nearest,
+    )
+
+
+def brats(threshold=0.5):
+    """As brats_mri_segmentation, but smaller."""
+    small = {"init_filters": 8, "blocks_down": [1, 1], "blocks_up": [1], "dropout_prob": 0.2}
+    labels = "$lambda x: torch.where(x[[2]] > 0, 4, torch.where(x[[0]] > 0, 1, 2 * x[[1]]))"
+    config = configuration(
+        call("SegResNet", in_channels=4, out_channels=3, **small),
+        [call("NormalizeIntensityd", keys="image", nonzero=True, channel_wise=True)],
+        [
+            call("Activationsd", keys="pred", sigmoid=True),
+            invert(nearest=False),
+            call("AsDiscreted", keys="pred", threshold=threshold),
+            call("Lambdad", keys="pred", func=labels),
+        ],
+        [16, 24, 8],
+    )
+    inputs, outputs = ["T1c", "T1", "T2", "FLAIR"], ["Tumor core", "Whole tumor", "Enhancing tumor"]
+    return config, metadata(inputs, outputs, "MR", "4 channel data at 1x1x1 mm")
+
+
+def organ():
+    """As spleen_ct_segmentation, but smaller, and cropped."""
+    sizes = {"channels": [4, 8], "strides": [2], "norm": "batch", "num_res_units": 1}
+    window = {"a_min": -57, "a_max": 164, "b_min": 0, "b_max": 1, "clip": True}
+    config = configuration(
+        call("monai.networks.nets.UNet", spatial_dims=3, in_channels=1, out_channels=2, **sizes),
+        [
+            call("Orientationd", keys="image", axcodes="RAS"),
+            call("Spacingd", keys="image", pixdim="$(1.5, 1.2, 2.0)", mode="bilinear"),
+            call("ScaleIntensityRanged", keys="image", **window),
+            call("CropForegroundd", keys="image", source_key="image"),
+            call("RandFlipd", keys="image", _disabled_=True),
+        ],
+        [
+            call("Activationsd", keys="pred", softmax=True),
+            invert(nearest=False),
+            call("AsDiscreted", keys="pred", argmax=True),
+        ],
+        [8, 8, 8],
+    )
+    return config, metadata(["image"], ["background", "spleen"], "CT", "scaled to [0, 1]")
+
+
+def metadata(inputs, outputs, modality, words):
+    return {
+        "image_classes": words,
+        "network_data_format": {
+            "inputs": {"image": {"modality": modality, "channel_def": dict(enumerate(inputs))}},
+            "outputs": {"pred": {"channel_def": dict(enumerate(outputs))}},
+        },
+    }
+
+
+def write_bundle(folder, config, described, ending="json"):
+    for part in ("configs", "models"):
+        (folder / part).mkdir(parents=True)
+    dump = json.dumps if ending == "json" else yaml.safe_dump
+    (folder / "configs" / f"inference.{ending}").write_text(dump(config))
+    (folder / "configs" / "metadata.json").write_text(json.dumps(described))
+    torch.manual_seed(0)
+    weights = ConfigParser(config).get_parsed_content("network_def").state_dict()
+    # Centred, so that a random network draws every label.
+    if (last := weights.get("conv_final.2.conv.weight")) is not None:
+        last.copy_(4 * (last - last.mean(dim=1, keepdim=True)))
+    torch.save(weights if ending == "json" else {"model": weights}, folder / "models" / "model.pt")
+    return folder
+
+
+def monais_mask(folder, files):
+    """What MONAI writes when it evaluates the bundle's own configuration."""
+    parser = ConfigParser()
+    parser.read_config(str(next(folder.glob("configs/inference.*"))))
+    parser["bundle_root"] = str(folder)
+    # The BraTS bundle has no spatial step to invert, and MONAI 1.6 would instead undo the
+    # normalisation of the image on the probabilities, which labels every voxel 4.
+    if parser["preprocessing#transforms#1#_target_"] == "NormalizeIntensityd":
+        parser["postprocessing#transforms#1#_disabled_"] = True
+    network, before, inferer, after = (
+        parser.get_parsed_content(name)
+        for name in ("network", "preprocessing", "inferer", "postprocessing")
+    )
+    weights = torch.load(folder / "models" / "model.pt")
+    network.load_state_dict(weights.get("model", weights))
+    case = before({"image": files if len(files) > 1 else files[0]})
+    with torch.no_grad():
+        case["pred"] = inferer(case["image"][None], network.eval())[0]
+    after(case)
+    return sitk.GetArrayFromImage(sitk.ReadImage(next(folder.glob("*_seg.nii.gz"))))
+
+
+@pytest.mark.parametrize(("stored_as", "threshold"), [("LPS", 0.5), ("RAS", 0.6)])
+def test_a_brats_bundle_gives_monais_own_mask_after_saving(tmp_path, stored_as, threshold):
+    folder = write_bundle(tmp_path / "bundle", *brats(threshold))
+    files, scan, _ = study(tmp_path, 0, stored_as)
+    expected = monais_mask(folder, [files[name] for name in ("t1c", "t1", "t2", "flair")])
+    assert set(np.unique(expected)) == {0, 1, 2, 4}
+
+    MonaiBundleSegmenter.open(folder, GLIOMA).save(saved := tmp_path / "saved")
+    assert {path.suffix for path in saved.iterdir()} == {".json", ".safetensors"}
+    assert tmp_path.name not in (saved / "monai_bundle.json").read_text()
+    assert np.array_equal(drawn(MonaiBundleSegmenter.load(saved, GLIOMA), scan), expected)
+
+
+@pytest.mark.parametrize("stored_as", ["LPS", "PIR"])
+def test_a_ct_bundle_is_followed_through_orientation_spacing_and_cropping(tmp_path, stored_as):
+    folder = write_bundle(tmp_path / "bundle", *organ(), ending="yaml")
+    hu = np.full((24, 30, 28), -1000, np.int16)
+    hu[3:19, 6:27, 2:22] = np.random.default_rng(0).normal(50, 80, (16, 21, 20))
+    sitk.WriteImage(sitk.DICOMOrient(sitk.GetImageFromArray(hu), stored_as), tmp_path / "ct.nii")
+    expected = monais_mask(folder, [tmp_path / "ct.nii"])
+    assert 0.02 < expected.mean() < 0.3
+
+    scan = scan_of({"ct": tmp_path / "ct.nii"}, ORGAN)
+    drawing = MonaiBundleSegmenter.open(folder, ORGAN).segment(scan, "cpu")
+    assert np.array_equal(sitk.GetArrayFromImage(drawing.mask), expected)
+    assert drawing.doubts == ()
+
+
+def test_a_bundle_sees_the_spacing_that_its_metadata_states_or_the_case_is_marked(tmp_path):
+    coarse = replace(GLIOMA, spacing=2.0)
+    scan = scan_of(study(tmp_path, 0)[0], coarse)
+    config, described = brats()
+    config["inferer"] = call("SimpleInferer")
+    config["preprocessing"]["transforms"].append(call("DivisiblePadd", keys="image", k=2))
+    stated = MonaiBundleSegmenter.open(write_bundle(tmp_path / "a", config, described), coarse)
+    seen = []
+    stated._pipeline.network.register_forward_pre_hook(lambda _, x: seen.append(x[0].shape[2:]))
+    assert stated.segment(scan, "cpu").doubts == ()
+    assert seen == [(20, 22, 18)]
+    silent = write_bundle(tmp_path / "b", config, described | {"image_classes": ""})
+    assert (
+        "no voxel size" in MonaiBundleSegmenter.open(silent, coarse).segment(scan, "cpu").doubts[0]
+    )
+
+
+def test_a_network_that_guesses_is_marked_for_review(tmp_path):
+    folder = write_bundle(tmp_path / "bundle", *brats())
+    segmenter = MonaiBundleSegmenter.open(folder, GLIOMA, review_above=0.25)
+    assert "unsure" in segmenter.segment(study(tmp_path, 0)[1], "cpu").doubts[0]
+
+
+def test_a_missing_sequence_is_named(tmp_path):
+    scan = study(tmp_path, 0)[1]
+    del scan.channels["t2"]
+    segmenter = MonaiBundleSegmenter.open(write_bundle(tmp_path / "bundle", *brats()), GLIOMA)
+    with pytest.raises(CaseError, match="no t2 image"):
+        segmenter.segment(scan, "cpu")
+
+
+def test_a_hub_name_is_fetched_without_scripts(tmp_path, monkeypatch):
+    hub = pytest.importorskip("huggingface_hub")
+    folder, asked = write_bundle(tmp_path / "bundle", *brats()), []
+
+    def download(name, allow_patterns):
+        asked.append(name)
+        assert all(pattern.startswith(("configs/", "models/")) for pattern in allow_patterns)
+        if name != "MONAI/brats_mri_segmentation":
+            raise OSError("not found")
+        return str(folder)
+
+    monkeypatch.setattr(hub, "snapshot_download", download)
+    monkeypatch.chdir(tmp_path)
+    by_name = MonaiBundleSegmenter.open("brats_mri_segmentation", GLIOMA)
+    assert by_name.key == MonaiBundleSegmenter.open("bundle", GLIOMA).key
+    with pytest.raises(InputError, match="is no folder, and lab/typo cannot be fetched"):
+        MonaiBundleSegmenter.open("lab/typo", GLIOMA)
+    assert asked == ["MONAI/brats_mri_segmentation", "lab/typo"]
+    assert all(map(is_bundle, (folder, "brats_mri_segmentation", "lab/model")))
+    assert not any(map(is_bundle, (tmp_path, "bundle/model", "runs/a/model", "/model")))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ('"SegResNet"', '"scripts.nets.SegResNet"', "uses scripts.nets.SegResNet"),
+        ('"SegResNet"', '"FlexibleUNet"', "uses FlexibleUNet"),
+        ('"init_filters": 8', "\"init_filters\": \"$open('ran', 'w')\"", "computes"),
+        ('"init_filters": 8', '"init_filters": {"_target_": "os.getpid"}', "as an argument"),
+        ('"init_filters": 8', '"init_filters": 16', "do not fit"),
+        ('"init_filters": 8', '"filters": 8', "cannot build"),
+        ('"NormalizeIntensityd"', '"Lambdad"', "uses Lambdad"),
+        ('"AsDiscreted"', '"KeepLargestConnectedComponentd"', "after the network"),
+        ('"window": [16, 24, 8]', '"window": "@window"', "circle"),
+        ("/model.pt", "/other.pt", "no models/other.pt"),
+        ('"preprocessing":', '"before":', "cannot be read"),
+    ],
+)
+def test_what_cannot_be_followed_is_refused_unrun(tmp_path, monkeypatch, old, new, message):
+    monkeypatch.chdir(tmp_path)
+    path = write_bundle(tmp_path, *brats()) / "configs" / "inference.json"
+    path.write_text(path.read_text().replace(old, new))
+    with pytest.raises(InputError, match=message):
+        MonaiBundleSegmenter.open(tmp_path, GLIOMA)
+    assert not (tmp_path / "ran").exists()
+
+
+def test_weights_with_code_and_a_saved_model_that_names_another_class_are_refused(tmp_path):
+    folder = write_bundle(tmp_path / "bundle", *brats())
+    MonaiBundleSegmenter.open(folder, GLIOMA).save(tmp_path / "saved")
+    path = tmp_path / "saved" / "monai_bundle.json"
+    path.write_text(path.read_text().replace("NormalizeIntensityd", "SaveImaged"))
+    with pytest.raises(InputError, match="does not run"):
+        MonaiBundleSegmenter.load(path.parent, GLIOMA)
+    torch.save({"model": Trap(tmp_path / "ran")}, folder / "models" / "model.pt")
+    with pytest.raises(InputError, match="could run code"):
+        MonaiBundleSegmenter.open(folder, GLIOMA)
+    assert not (tmp_path / "ran").exists()
+
+
+def test_published_names_are_understood():
+    assert match_channels(["FLAIR", "T1w", "t1gd", "T2w"], GLIOMA) == ("flair", "t1", "t1c", "t2")
+    assert match_channels(["t1c", "t1n", "t2f", "t2w"], GLIOMA) == ("t1c", "t1", "flair", "t2")
+    assert match_outputs(["NCR/NET", "ED", "ET"], GLIOMA) == ("necrosis", "oedema", "enhancing")
+    assert match_outputs(["kidney", "cyst"], ORGAN, ["organ", None]) == ("organ", None)
+
+
+@pytest.mark.parametrize(
+    ("match", "names", "protocol"),
+    [
+        (match_channels, ["T1", "T1", "T2"], GLIOMA),
+        (match_channels, ["MRI"], GLIOMA),
+        (match_channels, ["MRI"], ORGAN),
+        (match_channels, ["CT", "SUV"], ORGAN),
+        (match_outputs, ["whole tumour"], GLIOMA),
+        (match_outputs, ["kidney", "cyst"], ORGAN),
+    ],
+)
+def test_names_that_leave_a_doubt_are_refused(match, names, protocol):
+    with pytest.raises(InputError, match=r"in segmenter\.(channels|outputs)"):
+        match(names, protocol)
