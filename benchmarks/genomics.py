@@ -104,7 +104,7 @@ def chance(options):
     for seed in range(options.repeats):
         score = pd.Series(np.random.default_rng(seed).random(len(nothing)), nothing.index)
         comparison = compare(Paired(nothing, score, nothing), expression, Remarks())
-        table = enrich(comparison, sets, GseaSettings(1000, 15, 500), seed, 1, Remarks()).sets
+        table = enrich(comparison, sets, GseaSettings(1000, 15, 500), seed, Remarks()).sets
         found.append([fdr.min() for fdr in (comparison.genes.fdr, table.fdr, table.camera_fdr)])
     print(f"Of {options.repeats} random scores, those with a finding at FDR < 0.05:")
     print((pd.DataFrame(found, columns=["genes", "GSEA", "CAMERA"]) < 0.05).sum().to_string())

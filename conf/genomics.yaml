@@ -19,7 +19,7 @@ duplicates: mean # of a gene's several rows; highest takes the row with the high
 samples_in: auto # the edge that has the table's ids; or columns, rows
 
 gsea:
-  permutations: 1000
+  permutations: 1000 # smaller p values are then refined by the multilevel method
   min_size: 15 # a set's genes in the matrix
   max_size: 500
 fdr: 0.05 # what the page counts as a finding

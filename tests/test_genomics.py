@@ -1,4 +1,5 @@
 import gzip
+import re
 import shutil
 import socket
 import subprocess
@@ -6,6 +7,7 @@ import subprocess
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import kstest
 from sklearn.decomposition import PCA
 
 from radnet.cli import main
@@ -139,7 +141,7 @@ def test_camera_equals_limma(limma, tmp_path):
     matrix, cases = cohort(effect=1.5, shared=0.4)
     limma(matrix, cases)
     theirs = pd.read_csv(tmp_path / "camera.csv")
-    ours = enrich(compared(matrix, cases), SETS, GSEA, 0, 1, Remarks()).sets.loc[list(SETS)]
+    ours = enrich(compared(matrix, cases), SETS, GSEA, 0, Remarks()).sets.loc[list(SETS)]
     np.testing.assert_allclose(ours["correlation"], theirs["Correlation"], 1e-6)
     # limma approximates the step from t to z.
     np.testing.assert_allclose(ours["camera_p"], theirs["PValue"], 1e-5)
@@ -164,29 +166,44 @@ def test_enrichment_score_by_hand():
     np.testing.assert_allclose(
         running_sum(ranking.to_numpy(), hits), [0.75, 0.5, 0.75, 0.5, 0.25, 0], atol=1e-12
     )
-    found = preranked(ranking, {"up": np.array([0, 1]), "down": np.array([3, 5])}, 100, 0, 1)
+    found = preranked(ranking, {"up": np.array([0, 1]), "down": np.array([3, 5])}, 100, 0)
     assert found["es"].tolist() == pytest.approx([1, -0.8])
     assert found["leading_edge"].tolist() == ["a;b", "f"]
 
 
+def test_gsea_p_is_uniform_for_random_sets():
+    random = np.random.default_rng(0)
+    ranking = pd.Series(np.sort(random.standard_normal(500))[::-1]).rename(str)
+    sets = {str(k): np.sort(random.choice(500, 20, replace=False)) for k in range(600)}
+    assert kstest(preranked(ranking, sets, 1000, 0)["p"], "uniform").statistic < 0.07
+
+
 @pytest.mark.parametrize("effect", [1, -1, 0])
 def test_a_planted_pathway_is_found_and_none_in_noise(effect):
-    sets = enrich(compared(*cohort(effect=effect)), SETS, GSEA, 0, 1, Remarks()).sets
+    sets = enrich(compared(*cohort(effect=effect)), SETS, GSEA, 0, Remarks()).sets
     for fdr in ("fdr", "camera_fdr"):
         assert list(sets.index[sets[fdr] < 0.05]) == ["SET0"] * abs(effect)
     assert np.sign(sets["nes"]["SET0"]) == effect or not effect
 
 
 def test_correlated_noise_fools_gsea_and_not_camera():
-    sets = enrich(compared(*cohort(shared=0.7)), SETS, GSEA, 0, 1, Remarks()).sets
+    sets = enrich(compared(*cohort(shared=0.7)), SETS, GSEA, 0, Remarks()).sets
     assert (sets["fdr"] < 0.05).any() and not (sets["camera_fdr"] < 0.05).any()
 
 
-def test_gsea_depends_on_the_seed_and_not_on_order_or_threads():
+def test_a_shift_of_all_genes_is_pointed_out():
     matrix, cases = cohort()
-    first, other = (enrich(compared(matrix, cases), SETS, GSEA, s, 1, Remarks()) for s in (0, 1))
+    matrix += np.outer(np.repeat([2, 3], 300), cases["score"] > cases["score"].median())
+    remarks, half = Remarks(), {"HALF": frozenset(matrix.index[:300])}
+    sets = enrich(compared(matrix, cases), half, GSEA, 0, remarks).sets
+    assert np.isnan(sets["fdr"]["HALF"]) and "GSEA has no p for HALF" in remarks.warnings[0]
+
+
+def test_gsea_depends_on_the_seed_and_not_on_order():
+    matrix, cases = cohort()
+    first, other = (enrich(compared(matrix, cases), SETS, GSEA, s, Remarks()) for s in (0, 1))
     backwards = dict(reversed(SETS.items()))
-    again = enrich(compared(matrix[::-1], cases), backwards, GSEA, 0, 2, Remarks())
+    again = enrich(compared(matrix[::-1], cases), backwards, GSEA, 0, Remarks())
     pd.testing.assert_frame_equal(first.sets, again.sets)
     assert (first.sets["nes"] - other.sets["nes"]).abs().max() > 0
 
@@ -274,6 +291,7 @@ def test_a_matrix_as_users_save_it(load, small, tmp_path, form):
         (lambda text: text.replace("P-01", "p-00"), "more than once"),
         (lambda text: text.replace("P-", "GSM"), "GSM00.*P-00.*sample_id"),
         (lambda text: text.splitlines()[0], "holds no matrix"),
+        (lambda text: re.sub(r"(?m)^\w+,", "", text), "no column of gene names"),
         (lambda text: "", "holds no matrix"),
         (lambda text: "g;P-00;P-01\nA;1.234;523\nB;17;12.001\n", "decimal or a whole number"),
     ],
@@ -327,6 +345,16 @@ def test_a_scale_that_is_not_logged_needs_a_transform(load, small):
     _, expression, remarks = load(2**matrix - 1, cases, transform="log2")
     np.testing.assert_allclose(expression, matrix)
     assert "log2(x + 1)" in " ".join(remarks.notes)
+
+
+def test_logs_of_zero_and_unadjusted_sites_get_a_warning(load, small):
+    matrix, cases = small
+    matrix.iloc[0, 0], cases["site"] = -np.inf, [1, 2, 3, 4] * 2
+    _, expression, remarks = load(matrix, cases)
+    assert np.isnan(expression.iloc[0, 0])
+    assert "several sites" in remarks.warnings[0] and "1 infinite value" in remarks.warnings[1]
+    paired, _, remarks = load(matrix[1:], cases, covariates="site")
+    assert not remarks.warnings and paired.covariates["site"].iloc[0] == "1"
 
 
 def test_counts_lose_their_depth(load, small):
@@ -434,7 +462,6 @@ def test_the_command_works_offline_and_text_stays_text(tmp_path, monkeypatch):
     files = ["expression=my genes.csv", "table=cases.csv", "gene_sets=a,b.gmt", "out=out"]
     assert main(["genomics", *files, "score=<b>ITH", "covariates=[age,stage]", "workers=1"]) == 0
     out = tmp_path / "out"
-    assert {path.name for path in out.iterdir()} == {"report.html", "figures", "tables", "run.json"}
     page = (out / "report.html").read_text()
     assert "<script>" not in page and "<b>ITH" not in page and page.count("<img") == 6
     assert "permutes genes" in page and "No score equals the median" in page

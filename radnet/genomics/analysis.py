@@ -43,7 +43,7 @@ class Comparison:
 class Enrichment:
     ranking: pd.Series
     hits: dict[str, IntArray]
-    # By rising FDR, and then by falling size of NES.
+    # By rising p, and then by falling size of NES.
     sets: pd.DataFrame
     permutations: int
 
@@ -73,7 +73,7 @@ def compare(patients: Paired, expression: pd.DataFrame, remarks: Remarks) -> Com
     tested = genes["p"].notna()
     if (tested & ~constant).sum() < _FEWEST_GENES:
         raise InputError(f"Fewer than {_FEWEST_GENES} genes have values in both groups.")
-    genes.loc[tested, "fdr"] = false_discovery_control(genes["p"][tested])
+    genes["fdr"] = _fdr(genes["p"])
     remarks.leave_out("gene", genes.index[~tested], "whose values cannot compare the groups", False)
     # Ties go by name, so that the order of the file changes nothing.
     order = np.lexsort((genes.index.str.upper(), -found.t.round(10)))
@@ -127,7 +127,6 @@ def enrich(
     sets: GeneSets,
     settings: enrichment.GseaSettings,
     seed: int,
-    threads: int,
     remarks: Remarks,
 ) -> Enrichment:
     genes = comparison.genes[comparison.ranked]
@@ -136,11 +135,21 @@ def enrich(
     camera = enrichment.camera(
         genes["t"].to_numpy(), genes["p"].to_numpy(), residuals, comparison.degrees, hits
     )
-    camera["camera_fdr"] = false_discovery_control(camera["camera_p"])
-    table = enrichment.preranked(genes["t"], hits, settings.permutations, seed, threads).join(
-        camera
+    table = enrichment.preranked(genes["t"], hits, settings.permutations, seed)
+    if len(undefined := table.index[table["p"].isna()]):
+        remarks.warnings.append(
+            f"GSEA has no p for {some(undefined)}: nearly all genes lean to the other group. Check "
+            "that the samples were normalised, or raise gsea.permutations."
+        )
+    leading = table.pop("leading_edge")
+    table = table.assign(
+        fdr=_fdr(table["p"]), **camera, camera_fdr=_fdr(camera["camera_p"]), leading_edge=leading
     )
-    table["leading_edge"] = table.pop("leading_edge")
-    order = np.lexsort((-table["nes"].abs(), table["fdr"]))
-    table = table.iloc[order].rename_axis("gene_set")
+    table = table.iloc[np.lexsort((-table["nes"].abs(), table["p"]))].rename_axis("gene_set")
     return Enrichment(genes["t"], hits, table, settings.permutations)
+
+
+def _fdr(p: pd.Series) -> pd.Series:
+    """Benjamini and Hochberg's, among the tests that have a p."""
+    tested = p.dropna()
+    return pd.Series(false_discovery_control(tested), tested.index).reindex(p.index)

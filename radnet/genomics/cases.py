@@ -26,20 +26,20 @@ class Cases:
             lines = pd.Series(sheet.cells.index, read_cohort(sheet, None, {}).ids)
             if self._tables:
                 lines = self._joined(sheet, lines)
-            if words:
-                cells = sheet.cells.map(lambda cell: "" if fold(cell) in words else cell)
-                sheet = replace(sheet, cells=cells.astype(object))
-            self._tables.append((sheet, lines))
+            self._tables.append((_without(words, sheet) if words else sheet, lines))
 
     @property
     def index(self) -> pd.Index:
         return self._tables[0][1].index
 
+    def has(self, name: str) -> bool:
+        return any(sheet.find(name) for sheet, _ in self._tables)
+
     def ids(self) -> pd.DataFrame:
         """`case_id`, and `patient_id` and `sample_id` where a table has them."""
         ids = pd.DataFrame({"case_id": self.index}, self.index)
         for name in ("patient_id", "sample_id"):
-            if any(sheet.find(name) for sheet, _ in self._tables):
+            if self.has(name):
                 ids[name] = self.categories(name, "an id")
         return ids
 
@@ -87,3 +87,9 @@ class Cases:
                 f"{some(lines.index)}, and those are {some(self.index)}."
             )
         return found.map(lines)
+
+
+def _without(words: set[str], sheet: Sheet) -> Sheet:
+    cells = pd.DataFrame({name: sheet.cells[name] for name in sheet.cells})
+    emptied = cells.map(lambda cell: "" if fold(cell) in words else cell)
+    return replace(sheet, cells=emptied.astype(object))

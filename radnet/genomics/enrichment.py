@@ -11,6 +11,9 @@ from scipy import special
 
 from radnet.arrays import FloatArray, IntArray
 
+# gseapy holds every set's running score as a list, which is a megabyte for each.
+_SETS_AT_ONCE = 250
+
 
 @dataclass(frozen=True)
 class GseaSettings:
@@ -27,31 +30,32 @@ def running_sum(ranking: FloatArray, hits: IntArray) -> FloatArray:
 
 
 def preranked(
-    ranking: pd.Series, sets: Mapping[str, IntArray], permutations: int, seed: int, threads: int
+    ranking: pd.Series, sets: Mapping[str, IntArray], permutations: int, seed: int
 ) -> pd.DataFrame:
-    """GSEA of a falling `ranking`, for sets given as places in it."""
+    """GSEA of a falling `ranking`, for sets given as places in it, with fgsea's multilevel p."""
     import gseapy
 
     # Given a dict, gseapy fetches nothing. Given these names, it changes none of them.
-    names = np.array([f"G{at}" for at in range(len(ranking))])
-    found = gseapy.prerank(
-        pd.Series(ranking.to_numpy(), names),
-        {name: names[hits].tolist() for name, hits in sets.items()},
-        min_size=1,
-        max_size=len(ranking),
-        permutation_num=permutations,
-        ascending=None,
-        no_plot=True,
-        seed=seed,
-        threads=threads,
-    ).results
-    rows = {}
-    for name, hits in sets.items():
-        one = found[name]
-        leading = (ranking.index[int(gene[1:])] for gene in one["lead_genes"].split(";") if gene)
-        rows[name] = (len(hits), one["es"], one["nes"], one["pval"], one["fdr"], ";".join(leading))
-    columns = ["genes", "es", "nes", "p", "fdr", "leading_edge"]
-    return pd.DataFrame(rows.values(), list(rows), columns)
+    genes, names, rows = np.array([f"G{at}" for at in range(len(ranking))]), list(sets), {}
+    for start in range(0, len(names), _SETS_AT_ONCE):
+        found = gseapy.prerank(
+            pd.Series(ranking.to_numpy(), genes),
+            {name: genes[sets[name]].tolist() for name in names[start : start + _SETS_AT_ONCE]},
+            method="multilevel",
+            min_size=1,
+            max_size=len(ranking),
+            permutation_num=permutations,
+            ascending=None,
+            no_plot=True,
+            seed=seed,
+            threads=1,
+        )
+        for name, one in found.results.items():
+            places = [int(gene[1:]) for gene in one["lead_genes"].split(";") if gene]
+            leading = ";".join(ranking.index[places])
+            rows[name] = (len(sets[name]), one["es"], one["nes"], one["pval"], leading)
+    columns = ["genes", "es", "nes", "p", "leading_edge"]
+    return pd.DataFrame([rows[name] for name in names], names, columns)
 
 
 def camera(

@@ -68,6 +68,8 @@ def orient(
             "sample_id column with each case's name in the matrix."
         )
     naming = best if in_rows else _gene_column(grid, known)
+    if not in_rows and (match(ids, [grid.header[naming]]) or not any(grid.labels[naming])):
+        raise InputError(f"{grid.name} has no column of gene names. Add one as its first column.")
     columns = [at for at in grid.measured if at != naming]
     header, rows = [grid.header[at] for at in columns], grid.labels[naming]
     faults = {grid.header[at]: grid.faults[at] for at in columns if at in grid.faults}

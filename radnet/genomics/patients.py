@@ -40,7 +40,7 @@ def find_samples(cases: Cases, matrix: Matrix, remarks: Remarks) -> pd.Series:
     samples = link(ids.filter(columns), matrix.samples, matrix.name)
     remarks.leave_out("case", samples.index[samples.isna()], f"with no sample in {matrix.name}")
     used = set(samples.dropna())
-    spare = [name for name in matrix.samples if name not in used]
+    spare = [name for name in matrix.samples if name and name not in used]
     remarks.leave_out("sample", spare, "with no case in the table")
     empty = np.array(matrix.samples)[np.isnan(matrix.values).all(axis=0)]
     blank = samples.isin(set(empty) - set(matrix.faults))
@@ -98,18 +98,23 @@ def pair(
         rows = rows[~absent]
     if rows.empty:
         raise InputError(f"No case is left. {' '.join(remarks.warnings)}")
+    unadjusted = cases.has("site") and "site" not in map(column_key, covariates)
+    if unadjusted and cases.categories("site", "the site")[rows].nunique() > 1:
+        remarks.warnings.append(
+            "The patients are from several sites, which can shift both a score and expression. "
+            "Add site to covariates."
+        )
+    return Paired(_ids(samples, cases), scores, pd.DataFrame(columns, samples.index)).subset(rows)
+
+
+def _ids(samples: pd.Series, cases: Cases) -> pd.DataFrame:
+    """Without a patient_id, the cases that share a sample are one patient."""
     patients = cases.ids().reindex(samples.index, columns=["patient_id"])["patient_id"]
-    ids = pd.DataFrame(
-        {
-            "patient_id": patients.astype(object).fillna(samples),
-            "case_id": samples.index,
-            "sample_id": samples,
-        }
-    )
-    owners = ids.groupby("sample_id")["patient_id"].nunique()
+    patients = patients.astype(object).fillna(samples)
+    owners = patients.groupby(samples).nunique()
     if owners.max() > 1:
         raise InputError(f"Several patients have the sample {owners.idxmax()}. Correct the table.")
-    return Paired(ids, scores, pd.DataFrame(columns, samples.index)).subset(rows)
+    return pd.DataFrame({"patient_id": patients, "case_id": samples.index, "sample_id": samples})
 
 
 def one_each(

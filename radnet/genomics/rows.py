@@ -12,7 +12,8 @@ from pathlib import Path
 
 import charset_normalizer
 
-from radnet.cohort.sheet import MAX_BYTES, Row, _check_size, _workbook_rows
+from radnet.cohort.cells import Row
+from radnet.cohort.sheet import MAX_BYTES, _check_size, _workbook_rows
 from radnet.errors import InputError
 
 NUMBER = re.compile(r"\s*[-+\u2212]?[\d.,]*\d\.?([eE][-+]?\d+)?\s*")

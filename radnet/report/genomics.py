@@ -154,21 +154,20 @@ class GenomicsReport:
         yield Plot(
             "enrichment",
             partial(draw.normalised_scores, top, self.level),
-            f"The {len(top)} sets with the smallest GSEA FDR. Grey is {self.level:g} or more.",
+            f"The {len(top)} sets with the smallest GSEA p. Colour is FDR < {self.level:g}.",
         )
-        permuted = partial(_permuted, found.permutations)
         table = {
             "Gene set": top.index.map(draw.set_name),
             "Genes": top["genes"],
             "NES": top["nes"].map(partial(number, digits=2)),
-            "GSEA p": top["p"].map(permuted),
-            "GSEA FDR": top["fdr"].map(permuted),
-            "Correlation": top["correlation"].map(partial(number, digits=2)),
+            "GSEA p": top["p"].map(_small),
+            "GSEA FDR": top["fdr"].map(_small),
+            "Correlation": top["correlation"].map("{:z.2f}".format),
             "CAMERA FDR": top["camera_fdr"].map(_small),
         }
         yield Table(pd.DataFrame(table))
         captions = {
-            name: f"NES {number(row['nes'], 2)}, GSEA FDR {permuted(row['fdr'])}"
+            name: f"NES {number(row['nes'], 2)}, GSEA FDR {_small(row['fdr'])}"
             for name, row in top[:_CURVES].iterrows()
         }
         yield Plot(
@@ -191,7 +190,8 @@ class GenomicsReport:
             yield (
                 f"The {len(self.enrichment.ranking):,} genes were ranked by t for preranked GSEA "
                 f"(Subramanian et al. 2005; gseapy {version('gseapy')}, weight 1, "
-                f"{self.enrichment.permutations:,} permutations, seed {self.seed}) of "
+                f"{self.enrichment.permutations:,} permutations refined by fgsea's multilevel "
+                f"method, seed {self.seed}) of "
                 f"{counted(len(self.enrichment.sets), 'gene set')}. A positive normalised "
                 "enrichment score (NES) is enrichment in the high group. The same sets were "
                 "tested by CAMERA (Wu and Smyth 2012), with each set's correlation measured from "
@@ -208,8 +208,3 @@ def _described(column: pd.Series) -> str:
 
 def _small(p: float) -> str:
     return f"{p:.1e}" if p < 0.001 else number(p)
-
-
-def _permuted(permutations: int, p: float) -> str:
-    """Permutations cannot tell a small p from zero."""
-    return f"<{1 / permutations:.2g}" if p < 1 / permutations else _small(p)

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from typing import Annotated, Any
 
-import joblib
 import pandas as pd
 from annotated_types import Interval
 
@@ -52,8 +51,7 @@ def run(values: Mapping[str, Any]) -> int:
     comparison = compare(*read_patients(settings, sets, remarks), remarks)
     enrichment = None
     if sets:
-        threads = settings.workers if isinstance(settings.workers, int) else joblib.cpu_count()
-        enrichment = enrich(comparison, sets, settings.gsea, settings.seed, threads, remarks)
+        enrichment = enrich(comparison, sets, settings.gsea, settings.seed, remarks)
     report = GenomicsReport(comparison, enrichment, remarks, settings.fdr, settings.seed)
     with outputs.writing(settings.out, settings.overwrite, values) as folder:
         (folder / "tables").mkdir()

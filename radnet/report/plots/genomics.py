@@ -37,7 +37,8 @@ def components(found: Comparison, figure: Figure) -> None:
     scores, shares, high = found.components.scores, found.components.shares, found.split.high
     for axes, pair in zip(panels(figure, ["", ""]), (["PC1", "PC2"], ["PC3", "PC4"]), strict=True):
         for number, (label, rows) in enumerate({"Low": ~high, "High": high}.items()):
-            axes.scatter(*scores[pair][rows].T.to_numpy(), 14, label=label, **marker(number))
+            x, y = (scores[name][rows] for name in pair)
+            axes.scatter(x, y, 14, label=label, **marker(number))
         across, up = (f"{name} ({shares[name]:.1%} of the variance)" for name in pair)
         axes.set(xlabel=across, ylabel=up)
     legend(figure)
@@ -116,7 +117,7 @@ def normalised_scores(sets: pd.DataFrame, level: float, figure: Figure) -> None:
     axes.barh(range(len(sets)), sets["nes"], color=colours)
     axes.axvline(0, color="black", linewidth=0.8)
     name_rows(axes, map(set_name, sets.index))
-    reach = 1.05 * sets["nes"].abs().max()
+    reach = 1.05 * np.fmax(sets["nes"].abs().max(), 1)
     axes.set_xlim(-reach, reach)
 
 
