@@ -1,12 +1,15 @@
 # A U-Net for each fold, trained on the masks of the training patients.
 name: monai
 path: null # a run's model/ folder, or a MONAI bundle's folder or hub name; nothing is then trained
+channels: [] # for a bundle that does not say: our channel for each of its inputs,
+outputs: [] # the tissue that each of its outputs draws (null for background),
+orientation: null # and how its training files were stored, such as RAS
 spacing: ${data.networks.segmenter_spacing} # mm
 filters: [8, 24, 48, 96]
 patch: ${data.networks.segmenter_patch} # voxels along each edge
 batch_size: 4 # on each device
 steps: ${scaled:${data.networks.segmenter_steps},${budget.effort}} # for each fold
-learning_rate: 0.005
+learning_rate: 0.008
 channel_dropout: 0 # the share of patches that lose channels; above 0, a case may lack some
 transplants: 0 # the share of lesions that are moved into another patient
 devices: 1 # GPUs that train each network together

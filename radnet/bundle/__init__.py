@@ -9,9 +9,11 @@ from pydantic import TypeAdapter
 
 from radnet.bundle import manifest, probe
 from radnet.bundle.card import model_card
+from radnet.bundle.experience import Experience
 from radnet.cohort.case import Source
 from radnet.cohort.protocol import Protocol
 from radnet.errors import InputError
+from radnet.evaluation.novelty import VoxelRanges
 from radnet.features.extractors import FeatureSettings
 from radnet.features.pretrained import PretrainedSettings
 from radnet.files import new_folder, read_json, write_json
@@ -20,6 +22,7 @@ from radnet.models.chain import Chain
 from radnet.segmentation import Segmenter
 from radnet.segmentation.stored import is_stored, load_segmenter, save_segmenter
 
+NO_EXPERIENCE = Experience({}, {}, VoxelRanges({}))
 _ATLAS = "atlas.mha"
 _ENCODER = "encoder"
 _SEGMENTER = "segmenter"
@@ -46,6 +49,7 @@ class Bundle:
     chain: Chain
     # What a user of its predictions must be told.
     warnings: tuple[str, ...] = ()
+    experience: Experience = NO_EXPERIENCE
 
     def choosing(self, choose: Mapping[str, str]) -> "Bundle":
         """With other choices of series or structure, which differ from hospital to hospital."""
@@ -64,6 +68,7 @@ class Bundle:
                 study.pretrained.copy_encoder(partial / _ENCODER)
                 study = replace(study, pretrained=replace(study.pretrained, encoder=_ENCODER))
             write_json(partial / "study.json", asdict(study))
+            write_json(partial / "experience.json", asdict(self.experience))
             write_json(partial / "warnings.json", self.warnings)
             if self.segmenter is not None:
                 save_segmenter(self.segmenter, partial / _SEGMENTER)
@@ -96,12 +101,15 @@ class Bundle:
             if study.protocol and is_stored(folder / _SEGMENTER):
                 segmenter = load_segmenter(folder / _SEGMENTER, study.protocol)
             chain = Chain.load(folder / "classifier")
+            known = TypeAdapter(Experience).validate_python(read_json(folder / "experience.json"))
             warnings = read_json(folder / "warnings.json")
         except (OSError, ValueError, TypeError, KeyError, RuntimeError) as error:
             raise InputError(f"The model in {folder} cannot be opened: {error}") from error
         for index, link in enumerate(chain.links.values()):
             probe.verify(folder / f"probe{index}.npz", link)
-        return cls(study, segmenter, chain, (*warnings, *(changes if study.protocol else ())))
+        return cls(
+            study, segmenter, chain, (*warnings, *(changes if study.protocol else ())), known
+        )
 
 
 def save_segmenter_alone(segmenter: Segmenter, folder: Path) -> None:

@@ -45,7 +45,7 @@ class PatchSampler:
         volume = self._volume(example, device)
         shape = np.array(volume.shape[1:])
         point = random.choice(np.load(example / f"{place}.npy"))
-        centre = point + random.uniform(-0.35, 0.35, 3) * self.patch
+        centre = point + random.uniform(-0.3, 0.3, 3) * self.patch
         angles = random.uniform(-1, 1, 3) * (40, 20, 20)
         stretch = np.exp(random.uniform(-0.25, 0.35) + random.uniform(-0.1, 0.1, 3))
         matrix = Rotation.from_euler("xyz", angles, degrees=True).as_matrix() * stretch

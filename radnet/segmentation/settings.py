@@ -54,6 +54,10 @@ class Training:
 class MonaiSettings(Training):
     name: Literal["monai"]
     path: str | None
+    # For a MONAI bundle that does not say.
+    channels: tuple[str, ...]
+    outputs: tuple[str | None, ...]
+    orientation: str | None
     smallest_share: Share
     smallest_inner: Annotated[float, Ge(0)]
     review_above: Share

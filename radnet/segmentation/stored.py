@@ -7,11 +7,17 @@ from radnet.files import read_json, write_json
 from radnet.segmentation import Segmenter
 from radnet.segmentation.lungs import LungsSegmenter
 from radnet.segmentation.monai import MonaiSegmenter
+from radnet.segmentation.monai_bundle import MonaiBundleSegmenter
+from radnet.segmentation.nnunet import NnunetSegmenter
 
 _KIND = "kind.json"
-_KINDS: dict[str, type[MonaiSegmenter | LungsSegmenter]] = {
+_KINDS: dict[
+    str, type[MonaiSegmenter | LungsSegmenter | NnunetSegmenter | MonaiBundleSegmenter]
+] = {
     "unet": MonaiSegmenter,
     "lungs": LungsSegmenter,
+    "nnunet": NnunetSegmenter,
+    "monai_bundle": MonaiBundleSegmenter,
 }
 
 

@@ -9,7 +9,6 @@ from warnings import warn
 import pandas as pd
 
 from radnet.bundle import Bundle
-from radnet.cohort.sheet import fold
 from radnet.cohort.table import Cohort
 from radnet.console import progress
 from radnet.errors import InputError
@@ -18,6 +17,7 @@ from radnet.workflows import cohorts, outputs
 from radnet.workflows.explanations import Explained, attribution_table, explain_links
 from radnet.workflows.masks import automatic_masks, blind_segmenters, given_masks, uncertainties
 from radnet.workflows.pages import Cases, write_pages
+from radnet.workflows.review import review_cases, review_rows
 from radnet.workflows.runner import Runner, open_runner
 from radnet.workflows.settings import PredictSettings, parse, unless_off
 from radnet.workflows.stages import Masked
@@ -33,14 +33,17 @@ class Model:
         input: str | Path | pd.DataFrame,
         *,
         use_masks: bool = True,
+        coverage: float = 0.9,
         device: str = "auto",
         workers: int = 1,
         cache: str | Path | None = "auto",
     ) -> pd.DataFrame:
         """The rows of predictions.csv, for a table, a patient's folder or a folder of those."""
+        if not 0 < coverage < 1:
+            raise InputError(f"coverage is {coverage}. Give a share between 0 and 1.")
         source = input if isinstance(input, pd.DataFrame) else Path(input).expanduser()
         with open_runner(str(cache or "none"), workers, device) as runner:
-            return predict(runner, self.bundle, source, use_masks)[0]
+            return predict(runner, self.bundle, source, use_masks, coverage)[0]
 
 
 def load_model(folder: str | Path) -> Model:
@@ -58,7 +61,9 @@ def run(values: Mapping[str, Any]) -> int:
     outputs.check_out(settings.out, settings.overwrite)
     bundle = Bundle.load(settings.checkpoint).choosing(settings.data.choose)
     with open_runner(settings.cache, settings.workers, settings.device) as runner:
-        table, cases = predict(runner, bundle, settings.input, settings.use_masks)
+        table, cases = predict(
+            runner, bundle, settings.input, settings.use_masks, settings.coverage
+        )
         with outputs.writing(settings.out, settings.overwrite, values) as folder:
             write_csv(folder / "predictions.csv", table)
             outputs.copy_masks(folder, cases.masks)
@@ -74,28 +79,43 @@ def run(values: Mapping[str, Any]) -> int:
 
 
 def predict(
-    runner: Runner, bundle: Bundle, source: Path | pd.DataFrame, use_masks: bool
+    runner: Runner, bundle: Bundle, source: Path | pd.DataFrame, use_masks: bool, coverage: float
 ) -> tuple[pd.DataFrame, Cases]:
     """The rows of predictions.csv, and what there is to show about the cases that did not fail."""
     study = bundle.study
-    cohort = cohorts.open_input(source, study.protocol, study.predictors, partial=False)
+    cohort = cohorts.open_input(source, study.protocol, study.predictors, partial=True)
+    needed = _needed_channels(bundle)
     for case_id, case in cohort.cases.items():
-        if case.problem:
-            runner.fail(case_id, case.problem)
+        lacking = " or ".join(name for name in needed if name not in case.images)
+        if case.problem or lacking:
+            runner.fail(
+                case_id, case.problem or f"there is no {lacking} image, which the classifier needs."
+            )
     masks, measured = {}, None
     if study.protocol and study.features:
         masks = _masks(runner, bundle, cohort if use_masks else cohort.without_masks())
-        cnn = next(iter(bundle.chain.links.values())).recipe.cnn
+        cnn = next((one.recipe.cnn for one in bundle.chain.links.values() if one.uses_cnn), None)
         measured = cohorts.measure_cases(
             runner, masks, study.protocol, study.features, study.pretrained, cnn
         )
-    _review(runner, bundle, cohort)
+    review_rows(runner, bundle, cohort)
     samples = cohorts.to_samples(cohort, measured)
     samples = samples.subset(samples.table.index.difference(list(runner.failed), sort=False))
     predictions, samples = bundle.chain.predict(samples)
-    table = outputs.prediction_table(predictions).reindex(cohort.ids)
+    review_cases(runner, bundle, samples, masks)
+    conformal = bundle.experience.conformal
+    sets = {f"set_{name}": one.sets(predictions[name], coverage) for name, one in conformal.items()}
+    table = outputs.prediction_table(predictions).assign(**sets).reindex(cohort.ids)
     table = table.join(runner.statuses(cohort.ids)).join(uncertainties(masks)).reset_index()
     return table, Cases(samples, predictions, masks, measured or {}, {})
+
+
+def _needed_channels(bundle: Bundle) -> list[str]:
+    """Those that the classifier reads. Whether a case may lack another is up to the segmenter."""
+    protocol, links = bundle.study.protocol, bundle.chain.links.values()
+    read = {name.split(".")[0] for link in links for name in link.preprocessor_.needed}
+    every = any(link.uses_cnn for link in links)
+    return [name for name in (protocol.channels if protocol else ()) if every or name in read]
 
 
 def _masks(runner: Runner, bundle: Bundle, cohort: Cohort) -> dict[str, Masked]:
@@ -117,29 +137,6 @@ def _masks(runner: Runner, bundle: Bundle, cohort: Cohort) -> dict[str, Masked]:
         )
         masks |= automatic_masks(runner, {k: scans[k] for k in drawn_by}, drawn_by)
     return {case_id: masks[case_id] for case_id in scans if case_id in masks}
-
-
-def _review(runner: Runner, bundle: Bundle, cohort: Cohort) -> None:
-    """Mark cases whose table row is unlike the training rows."""
-    study = bundle.study
-    steps = [link.preprocessor_ for link in bundle.chain.links.values()]
-    known_sites = {fold(site) for site in study.sites}
-    missing = cohort.predictors.isna()
-    for case_id, row in cohort.predictors.select_dtypes(exclude="number").iterrows():
-        doubts, site = runner.doubts[case_id], cohort.sites[case_id]
-        unseen = [name for step in steps for name in step.encoder.unseen(row)]
-        doubts += [f"no training case had {name} = {row[name]}" for name in unseen]
-        if known_sites and pd.notna(site) and fold(site) not in known_sites:
-            doubts.append(f"no training case came from the site {site}")
-        if any(step.combat and fold(str(site)) not in step.combat.sites for step in steps):
-            doubts.append("not harmonised, because its site is missing or had too few patients")
-        if absent := list(missing.columns[missing.loc[case_id]]):
-            if study.protocol is None and len(absent) == missing.shape[1]:
-                runner.fail(case_id, "every predictor is missing.")
-            listed = ", ".join(absent[:5]) + f" and {len(absent) - 5} more" * (len(absent) > 5)
-            doubts.append(f"missing, and filled in from the training cases: {listed}")
-        if study.synthetic:
-            runner.notes[case_id].append("the model was trained on synthetic data")
 
 
 def _explain(

@@ -9,19 +9,21 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
-from radnet.bundle import open_segmenter
+from radnet.bundle import is_model, open_segmenter
 from radnet.cache import Cache, make_key
 from radnet.cohort.protocol import Protocol
 from radnet.cohort.split import patient_folds
 from radnet.errors import InputError
-from radnet.segmentation import Example, Segmenter, monai
+from radnet.segmentation import Example, Segmenter, monai, nnunet
 from radnet.segmentation.lungs import LungsSegmenter, LungsSettings
 from radnet.segmentation.monai import MonaiSegmenter, Recipe
+from radnet.segmentation.monai_bundle import MonaiBundleSegmenter, is_bundle
+from radnet.segmentation.nnunet import NnunetSegmenter, NnunetSettings
 from radnet.segmentation.settings import ManualMasks, MonaiSettings, ShippedSettings, Training
 from radnet.segmentation.shipped import shipped_segmenter
 from radnet.workflows.stages import Masked
 
-Trainable = MonaiSettings
+Trainable = MonaiSettings | NnunetSettings
 SegmenterSettings = Annotated[
     Trainable | ShippedSettings | LungsSettings | ManualMasks, Field(discriminator="name")
 ]
@@ -36,7 +38,19 @@ def segmenter_source(settings: SegmenterSettings, protocol: Protocol) -> MaskSou
         return LungsSegmenter(protocol)
     if isinstance(settings, ManualMasks) or settings.path is None:
         return settings
-    return open_segmenter(Path(settings.path).expanduser(), protocol)
+    path = Path(settings.path).expanduser()
+    if isinstance(settings, NnunetSettings) and not is_model(path):
+        return NnunetSegmenter.open(path, protocol, settings)
+    if is_bundle(path):
+        return MonaiBundleSegmenter.open(
+            path,
+            protocol,
+            channels=settings.channels,
+            outputs=settings.outputs,
+            orientation=settings.orientation,
+            smallest_share=settings.smallest_share,
+        )
+    return open_segmenter(path, protocol)
 
 
 def cross_fit(
@@ -60,10 +74,31 @@ def cross_fit(
         given[k].key: given[k].example(int(fold))
         for k, fold in zip(taught.index, folds, strict=True)
     }
-    whole = _fit_unets(dict(sorted(examples.items())), protocol, settings, cache, device)
+    examples = dict(sorted(examples.items()))
+    whole: MonaiSegmenter | NnunetSegmenter
+    if isinstance(settings, NnunetSettings):
+        whole = _fit_nnunet(examples, protocol, settings, cache, device)
+    else:
+        whole = _fit_unets(examples, protocol, settings, cache, device)
     fold_of = dict(zip(taught, folds, strict=True))
     members = [whole.member(fold) for fold in range(settings.folds)]
     return whole, {str(k): members[fold_of[one]] for k, one in patients.items() if one in fold_of}
+
+
+def _fit_nnunet(
+    examples: Mapping[str, Example],
+    protocol: Protocol,
+    settings: NnunetSettings,
+    cache: Cache,
+    device: str,
+) -> NnunetSegmenter:
+    def write(folder: Path) -> None:
+        with cache.scratch("nnunets", key) as scratch:
+            nnunet.fit(folder, list(examples.values()), protocol, settings, device, scratch)
+
+    folds = {key: example.fold for key, example in examples.items()}
+    key = make_key(nnunet.segmenter.VERSION, folds, protocol.channels, protocol.labels, settings)
+    return NnunetSegmenter.load(cache.folder("nnunets", key, write), protocol)
 
 
 def _fit_unets(

@@ -36,6 +36,8 @@ class Prepared(Result):
     folder: Path
     # A digest of each channel's file, the reference first.
     fingerprints: dict[str, str]
+    # The edges of each channel's own voxels, in mm.
+    voxels: dict[str, list[float]]
 
     @property
     def key(self) -> str:
@@ -85,9 +87,10 @@ def prepare(case: Case, protocol: Protocol, cache: Cache) -> Prepared:
         scan = imaging.prepare_scan(case.images, protocol, case.point)
         scan.save(folder)
         doubts = [check.message for check in scan.checks if not check.passed]
-        write_json(folder / _REMARKS, {"notes": scan.notes, "doubts": doubts})
+        voxels = {name: place.grid.spacing for name, place in scan.placements.items()}
+        write_json(folder / _REMARKS, {"notes": scan.notes, "doubts": doubts, "voxels": voxels})
 
-    key = make_key(imaging.VERSION, fingerprints, case.point, _for_scans(protocol))
+    key = make_key(imaging.VERSION, fingerprints, _for_scans(protocol), case.point)
     folder = cache.folder("scans", key, write)
     return Prepared(case, folder, fingerprints, **read_json(folder / _REMARKS))
 

@@ -1,0 +1,76 @@
+"""What a model learns of its training cohort, and the new cases that it marks `review`."""
+
+from collections.abc import Mapping
+
+import pandas as pd
+
+from radnet.bundle import Bundle
+from radnet.bundle.experience import Experience
+from radnet.cohort.sheet import fold
+from radnet.cohort.table import Cohort
+from radnet.evaluation.conformal import Conformal
+from radnet.evaluation.novelty import FeatureRanges, VoxelRanges
+from radnet.evaluation.validation import CROSS_VALIDATED, Validated
+from radnet.models.samples import Samples
+from radnet.workflows.design import Design
+from radnet.workflows.runner import Runner
+from radnet.workflows.stages import Masked
+
+
+def experience(
+    model: Validated, design: Design, training: Samples, masks: Mapping[str, Masked]
+) -> Experience:
+    chain = model.chain
+    table = chain.predict(training)[1].table if len(chain.links) > 1 else training.table
+    # With true upstream labels, cross-validation saw better inputs than a new patient will have.
+    parts = model.scored(design.truth, design.cohort.patients) if chain.upstream != "labels" else ()
+    return Experience(
+        {part.target: Conformal.fit(part) for part in parts if part.part == CROSS_VALIDATED},
+        {
+            target: FeatureRanges.fit(table, link.preprocessor_.encoder)
+            for target, link in chain.links.items()
+        },
+        VoxelRanges.fit(masks[k].prepared.voxels for k in table.index if k in masks),
+    )
+
+
+def review_rows(runner: Runner, bundle: Bundle, cohort: Cohort) -> None:
+    """Mark cases with a gap, a category or a site that the training rows did not have."""
+    study = bundle.study
+    steps = [link.preprocessor_ for link in bundle.chain.links.values()]
+    known_sites = {fold(site) for site in study.sites}
+    missing = cohort.predictors.isna()
+    for case_id, row in cohort.predictors.select_dtypes(exclude="number").iterrows():
+        doubts, site = runner.doubts[case_id], cohort.sites[case_id]
+        unseen = [name for step in steps for name in step.encoder.unseen(row)]
+        doubts += [f"no training case had {name} = {row[name]}" for name in unseen]
+        if known_sites and pd.notna(site) and fold(site) not in known_sites:
+            doubts.append(f"no training case came from the site {site}")
+        if any(step.combat and fold(str(site)) not in step.combat.sites for step in steps):
+            doubts.append("not harmonised, because its site is missing or had too few patients")
+        if absent := list(missing.columns[missing.loc[case_id]]):
+            if study.protocol is None and len(absent) == missing.shape[1]:
+                runner.fail(case_id, "every predictor is missing.")
+            listed = ", ".join(absent[:5]) + f" and {len(absent) - 5} more" * (len(absent) > 5)
+            doubts.append(f"missing, and filled in from the training cases: {listed}")
+        if study.synthetic:
+            runner.notes[case_id].append("the model was trained on synthetic data")
+
+
+def review_cases(
+    runner: Runner, bundle: Bundle, samples: Samples, masks: Mapping[str, Masked]
+) -> None:
+    """Mark cases that are far from the training cohort in their features or their scans."""
+    known, protocol = bundle.experience, bundle.study.protocol
+    for target, link in bundle.chain.links.items():
+        encoder = link.preprocessor_.encoder
+        for case_id, doubt in known.features[target].doubts(samples.table, encoder):
+            runner.doubts[case_id].append(doubt)
+    for case_id, masked in masks.items():
+        assert protocol is not None
+        voxels = masked.prepared.voxels
+        runner.doubts[case_id] += known.voxels.doubts(voxels)
+        if lacking := [name for name in protocol.channels if name not in voxels]:
+            runner.doubts[case_id].append(
+                f"it has no {' or '.join(lacking)}, which training cases had"
+            )
