@@ -39,7 +39,7 @@ class FeatureRanges:
         outside = np.maximum(low - scaled, scaled - high) / (high - low)
         distant = _distances(scaled) > _PAST_DISTANCE * self.largest_distance
         for case_id, row, is_distant in zip(table.index, outside, distant, strict=True):
-            if count := np.count_nonzero(row > _PAST_RANGE):
+            if count := int(np.sum(row > _PAST_RANGE)):
                 listed = ", ".join(names[np.argsort(-row)[: min(count, _NAMED)]])
                 more = f" and {count - _NAMED} more" * (count > _NAMED)
                 yield case_id, f"far outside the training cases' range: {listed}{more}"

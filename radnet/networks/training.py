@@ -108,7 +108,7 @@ def run_task(
             plugins=[LightningEnvironment()],
         )
         resumed = checkpoint if checkpoint and checkpoint.exists() else None
-        trainer.fit(task, range(steps), ckpt_path=resumed, weights_only=True)
+        trainer.fit(task, torch.arange(steps), ckpt_path=resumed, weights_only=True)
     task.network.cpu().eval()
     if not all(torch.isfinite(weights).all() for weights in task.network.parameters()):
         raise InputError(f"{title} diverged. Lower its learning_rate.")

@@ -3,11 +3,12 @@
 import math
 import shutil
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import torch
 from monai.losses import DiceLoss
-from pytorch_lightning.callbacks import EMAWeightAveraging
+from pytorch_lightning.callbacks import WeightAveraging
 from torch import Tensor
 from torch.nn import functional
 
@@ -57,7 +58,7 @@ def fit_member(
             _Segmenting(network, schedule, sampler, scanners, batch_size, seed),
             find_device(device),
             title,
-            [EMAWeightAveraging(decay=max(0.0, 1 - 1 / (_AVERAGED * settings.steps)))],
+            [WeightAveraging(avg_fn=partial(_moving_average, _AVERAGED * settings.steps))],
             checkpoint=scratch / "training.ckpt",
             devices=settings.devices,
             mixed_precision=True,
@@ -116,6 +117,11 @@ class _Segmenting(Task):
     def training_step(self, batch: Batch) -> Tensor:
         images, regions = batch
         return _loss(self.network(images).float().contiguous(), regions)
+
+
+def _moving_average(steps: float, average: Tensor, weights: Tensor, _: Tensor | int) -> Tensor:
+    """torch's own cannot be sent to the processes of other GPUs."""
+    return average + (weights - average) / max(1, steps)
 
 
 def _loss(logits: Tensor, regions: Tensor) -> Tensor:

@@ -28,9 +28,8 @@ def run(values: Mapping[str, Any], with_features: bool = True) -> int:
         raise InputError("There are no images to work on: this data has no channels.")
     features = features.resolved(protocol)
     encoder = bundle.study.pretrained if bundle else settings.pretrained()
-    if bundle is None or isinstance(settings.segmenter, ManualMasks):
-        source = segmenter_source(settings.segmenter, protocol)
-    else:
+    source = segmenter_source(settings.segmenter, protocol)
+    if bundle and isinstance(source, Trainable):
         source = bundle.segmenter or ManualMasks("manual")
     learns = isinstance(source, Trainable)
     outputs.check_out(settings.out, settings.overwrite, writes_model=learns)

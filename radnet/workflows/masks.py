@@ -112,6 +112,9 @@ def cohort_masks(
                 "on. Each was segmented by the one of its networks that had not seen that patient."
             )
     masks = automatic_masks(runner, scans, drawn_by)
+    for name in protocol.channels:
+        if lacking := sum(name not in mask.prepared.voxels for mask in masks.values()):
+            warnings.append(f"{lacking} of {len(scans)} cases were segmented with no {name} image.")
     # Finding nothing is the worst mask, and must not drop out of the mean.
     pairs = {k: (masks[k].path if k in masks else None, one.path) for k, one in given.items()}
     scores = runner.aside().each(
