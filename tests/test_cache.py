@@ -48,3 +48,26 @@ def test_a_key_follows_the_bytes_and_not_the_path_or_the_time(tmp_path):
     first.write_text("two")
     os.utime(first, ns=(times.st_atime_ns, times.st_mtime_ns))
     assert source_key(Source(first)) != before
+
+
+def test_tidying_removes_what_a_killed_run_left_but_not_a_live_runs_work(tmp_path):
+    cache = Cache(tmp_path)
+    dead = tmp_path / ".partial" / "stage" / ".abd.01234567.partial"
+
+    def write(folder):
+        dead.mkdir()
+        cache.tidy()
+        assert folder.exists() and not dead.exists()
+
+    assert cache.folder("stage", "abc", write).exists()
+
+
+def test_unfinished_work_stays_until_its_block_succeeds(tmp_path):
+    cache = Cache(tmp_path)
+    with pytest.raises(KeyboardInterrupt), cache.scratch("stage", "abc") as folder:
+        (folder / "step").write_text("50")
+        raise KeyboardInterrupt
+    cache.tidy()
+    with cache.scratch("stage", "abc") as folder:
+        assert (folder / "step").read_text() == "50"
+    assert not folder.exists()

@@ -28,7 +28,7 @@ class Entry:
     job: int
     factors: Mapping[str, str]
     scored: Scored
-    # The true class of each of the job's cases, in any part.
+    # The true class of each of the job's cases, in any part. Missing where it is not known.
     classes: pd.Series
     held_out_patients: frozenset[str]
 
@@ -39,7 +39,7 @@ class Entry:
             self.scored.target == other.scored.target
             and set(self.scored.names) == set(other.scored.names)
             and 2 * len(ours) > max(len(self.classes), len(other.classes))
-            and bool((ours == theirs).all())
+            and bool(((ours == theirs) | ours.isna() | theirs.isna()).all())
         )
 
 

@@ -1,5 +1,6 @@
 """Work in other processes, any of which may die."""
 
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import BrokenExecutor
 from typing import Any, TypeVar
@@ -32,9 +33,15 @@ def each_in_workers(
 
     def run(names: list[str]) -> Iterator[tuple[str, Outcome]]:
         pool = joblib.Parallel(workers, return_as="generator_unordered", batch_size=1)
-        for name, outcome in pool(tasks(names)):
-            del waiting[name]
-            yield name, outcome
+        outcomes = pool(tasks(names))
+        try:
+            for name, outcome in outcomes:
+                del waiting[name]
+                yield name, outcome
+        finally:
+            # When the caller stops the run, joblib would warn of unused results.
+            with warnings.catch_warnings(action="ignore"):
+                outcomes.close()
 
     while waiting:
         handed_out.clear()

@@ -9,7 +9,7 @@ from typing import Any, Literal, Self
 from filelock import FileLock
 
 from radnet.errors import InputError
-from radnet.files import read_json, replace_json
+from radnet.files import file_digest, read_json, replace_json
 
 _PLAN = "sweep.json"
 _RECORDS = "jobs"
@@ -111,15 +111,22 @@ class Sweep:
     def record(self, number: int) -> Record:
         try:
             found: dict[str, Any] = read_json(self._path(number))
-            if found["sweep"] == self.key:
-                return Record(found["state"], found["status"], found["reason"])
+            record = Record(found["state"], found["status"], found["reason"])
+            if found["sweep"] != self.key:
+                return Record("not started")
+            if record.state == "finished" and found["results"] != self._results(number):
+                return Record("failed", reason="Its results have since been removed or replaced.")
         except (OSError, ValueError, KeyError, TypeError):
-            pass
-        return Record("not started")
+            return Record("not started")
+        return record
 
     def note(self, number: int, record: Record) -> None:
-        about = {"overrides": self.jobs[number].overrides, "sweep": self.key}
-        replace_json(self._path(number), asdict(record) | about)
+        about = {"overrides": self.jobs[number].overrides, "results": self._results(number)}
+        replace_json(self._path(number), asdict(record) | about | {"sweep": self.key})
+
+    def _results(self, number: int) -> str | None:
+        run = self.out(number) / "run.json"
+        return file_digest(run) if run.exists() else None
 
     def _identity(self) -> list[str]:
         return [self.command, *(job.identity for job in self.jobs)]

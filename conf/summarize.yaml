@@ -1,0 +1,6 @@
+defaults:
+  - run
+  - _self_
+
+sweep: null # the `out` of a multirun
+out: ${sweep}/summary

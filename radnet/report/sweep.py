@@ -1,0 +1,180 @@
+"""The page and the tables of `radnet summarize`."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import pandas as pd
+
+from radnet.evaluation.bootstrap import RESAMPLES
+from radnet.evaluation.factors import Comparison, is_seed
+from radnet.report import plots
+from radnet.report.blocks import Block, Note, Plot, Section, Table
+from radnet.report.pages import render
+from radnet.report.plots import sweep as draw
+from radnet.report.text import listed, number, with_interval
+
+_OPTIMISTIC = (
+    "The best setting's figure is optimistic, because the same predictions chose it. Report its "
+    "result on patients who took no part in the choice."
+)
+_METHODS = (
+    "Settings are ranked by the AUC of their primary model's cross-validated predictions. No "
+    "held-out prediction is used. With more than two classes, the AUC is the mean over the classes "
+    "against the rest; with repeated splits or several seeds, it is the mean over those. A level's "
+    "effect is the mean difference over the pairs of jobs that differ in that factor alone, on the "
+    f"same cases. Intervals are 95% percentiles of {RESAMPLES:,} resamples of patients, the same "
+    "for every job. They are not adjusted for the number of comparisons, and do not include how a "
+    "model changes with its training cases."
+)
+
+
+@dataclass(frozen=True)
+class SweepReport:
+    name: str
+    # From the page to the sweep's folder.
+    link: str
+    # These two have a row for each job.
+    jobs: pd.DataFrame
+    factors: pd.DataFrame
+    comparisons: Sequence[Comparison]
+    metrics: Mapping[int, pd.DataFrame]
+    synthetic: bool
+    # Jobs whose chain was given the true upstream classes.
+    told_labels: Sequence[int]
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        # A factor may be called `model` or `target`, as other columns are.
+        factors = self.factors.add_prefix("factor_")
+        rankings, effects = [], []
+        for group, one in enumerate(self.comparisons):
+            keys = {"group": group, "target": one.target}
+            for levels, row in one.ranking().iterrows():
+                named = self._fixed(one) | dict(zip(one.factors, levels, strict=True))
+                rankings.append(keys | {f"factor_{k}": v for k, v in named.items()} | dict(row))
+            effects += [keys | row for row in one.effects().to_dict("records")]
+        tables = {
+            "jobs": factors.join(self.jobs).reset_index(),
+            "ranking": pd.DataFrame(rankings),
+            "effects": pd.DataFrame(effects),
+        }
+        if self.metrics:
+            stacked = pd.concat(self.metrics, names=["job"]).droplevel(1)
+            tables["metrics"] = factors.join(stacked, how="inner").reset_index()
+        return {name: table for name, table in tables.items() if len(table)}
+
+    def warnings(self) -> list[str]:
+        found = []
+        if lost := (self.jobs["state"] != "finished").sum():
+            found.append(f"{lost} of {len(self.jobs)} jobs gave no result. jobs.csv says why.")
+        if any(len(one.aucs) > 1 for one in self.comparisons):
+            found.append(_OPTIMISTIC)
+        if any(one.held_out_but_scored and len(one.aucs) > 1 for one in self.comparisons):
+            found.append(
+                "Some patients whom one job holds out are in another's cross-validation, so they "
+                "take part in this ranking, and held-out figures are not independent of it. A "
+                "split column in the table holds out the same patients in every job."
+            )
+        if self.told_labels:
+            found.append(
+                f"With chain.upstream=labels (job {listed(map(str, self.told_labels))}), a link is "
+                "told the true classes before it. That is an ablation, not a model to choose."
+            )
+        return found
+
+    def headlines(self) -> Iterator[str]:
+        for one in self.comparisons:
+            ranking = one.ranking()
+            best, levels = ranking.iloc[0], zip(one.factors, ranking.index[0], strict=True)
+            setting = " ".join(map("=".join, levels))
+            yield (
+                f"{self._title(one)}: cross-validated AUC "
+                f"{with_interval(best['auc'], best['low'], best['high'])}"
+                + f", best of {len(ranking)}, with {setting}"
+                * bool(setting)
+            )
+
+    def write(self, folder: Path) -> None:
+        sections = [
+            Section(f"group{group}", self._title(one), list(self._compared(one, group)))
+            for group, one in enumerate(self.comparisons)
+        ]
+        sections.append(Section("jobs", "Jobs", list(self._jobs())))
+        sections += [Section("methods", "Methods", [_METHODS])] * bool(self.comparisons)
+        drawn = [block for one in sections for block in one.blocks if isinstance(block, Plot)]
+        if drawn:
+            (folder / "figures").mkdir()
+        counts = self.jobs["state"].value_counts()
+        page = render(
+            "sweep.html",
+            name=self.name,
+            link=self.link,
+            reports=list(self.metrics),
+            synthetic=self.synthetic,
+            warnings=self.warnings(),
+            cards=[
+                (state.capitalize(), n, f"of {len(self.jobs)} jobs") for state, n in counts.items()
+            ],
+            sections=sections,
+            pictures={p.name: plots.save(p, folder / "figures", self.synthetic) for p in drawn},
+        )
+        (folder / "report.html").write_text(page, encoding="utf-8")
+
+    def _fixed(self, one: Comparison) -> dict[str, str]:
+        """The sweep's factors that have one level among these jobs."""
+        levels = one.entries[0].factors
+        return {k: v for k, v in levels.items() if k not in one.factors and not is_seed(k)}
+
+    def _title(self, one: Comparison) -> str:
+        if sum(other.target == one.target for other in self.comparisons) == 1:
+            return one.target
+        jobs = f"job {listed(str(entry.job) for entry in one.entries)}"
+        return f"{one.target}, {' '.join(map('='.join, self._fixed(one).items())) or jobs}"
+
+    def _compared(self, one: Comparison, group: int) -> Iterator[Block]:
+        if self._title(one) != one.target:
+            yield Note("Other jobs predict this with other cases or classes, and stand apart.")
+        if one.dropped:
+            yield Note(
+                "The jobs' cases differ. They are compared on the cases that all jobs of a seed "
+                f"have, which leaves out up to {one.dropped} of a job's."
+            )
+        if one.lacks_seeds:
+            yield Note(
+                "Some settings lack a seed, which may move their rank. Differences use only the "
+                "seeds that both sides have."
+            )
+        yield f"Cross-validated predictions of {len(one.patients):,} patients."
+        yield Table(_ranking(one))
+        if len(effects := one.effects()):
+            caption = "The effect of each level against its factor's first, with its 95% interval."
+            yield Plot(f"effects_{group}", partial(draw.effects, effects), caption)
+            shown = effects[["factor", "level", "against", "pairs"]].rename(columns=str.capitalize)
+            shown["Difference in AUC"] = _intervals(effects, "difference", "low", "high")
+            yield Table(shown)
+
+    def _jobs(self) -> Iterator[Block]:
+        table = self.factors.join(self.jobs[["state", "message"]].rename(columns=str.capitalize))
+        table = table.rename_axis("Job").reset_index()
+        if len(remarked := table[table["Message"] != ""]):
+            yield Table(remarked, words=True)
+        yield Table(table.drop(columns="Message"), folded=f"All {len(table)} jobs")
+
+
+def _ranking(one: Comparison) -> pd.DataFrame:
+    found = one.ranking()
+    shown = pd.DataFrame(list(found.index), columns=one.factors, index=range(len(found)))
+    found = found.reset_index(drop=True)
+    shown.insert(0, "Rank", found["rank"])
+    shown["AUC"] = _intervals(found, "auc", "low", "high")
+    if len(found) > 1:
+        behind = _intervals(found, "against_best", "against_best_low", "against_best_high")
+        shown["Against the best"] = ["", *behind[1:]]
+    if len(one.seeds) > 1:
+        shown["SD over seeds"] = found["sd_over_seeds"].map(number)
+    return shown.assign(Jobs=found["jobs"].str.replace(" ", ", "))
+
+
+def _intervals(table: pd.DataFrame, *columns: str) -> list[str]:
+    return [with_interval(*row) for row in table[list(columns)].itertuples(index=False)]
