@@ -76,6 +76,10 @@ def series(**tags):
     return dicom.series(dicom.pixels(), **tags)
 
 
+def without_fourth(slices):
+    return slices[:3] + slices[4:]
+
+
 def several_volumes(folder, choice=""):
     image = sitk.JoinSeries([GRID.image(HU // 2), GRID.image(HU)])
     return {"ct": saved(folder / "ct.nii.gz", image) + choice}
@@ -142,14 +146,14 @@ ODD = {
     "mri as ct": (as_dicom(lambda: series(modality="MR")), "failed", "is MR, so it cannot be ct"),
     "point in ras": (with_point(2, -30, 40), "failed", r"RAS.*\(-2, 30, 40\)"),
     "half a point": (with_point(-2, 30, None), "failed", "the point has no point_z"),
-    "nan": (as_image(lambda: changed(HU, np.s_[3, 5, 5:8], np.nan)), "review", "3 voxels were NaN"),
+    "nan voxels": (
+        as_image(lambda: changed(HU, np.s_[3, 5, 5:8], np.nan)),
+        "review",
+        "3 voxels were NaN",
+    ),
     "not in hu": (as_image(lambda: HU + 1024), "review", "may not be CT in HU"),
-    "missing slice": (as_dicom(lambda: _without_fourth(series())), "review", "lacks 1 slices"),
+    "missing slice": (as_dicom(lambda: without_fourth(series())), "review", "lacks 1 slices"),
 }
-
-
-def _without_fourth(slices):
-    return slices[:3] + slices[4:]
 
 
 def table_of(folder, makers):
@@ -192,7 +196,8 @@ def predicted(training, tmp_path_factory):
     table = table_of(folder, LIKE_THE_CLEAN_CASE | ODD)
     paths = {"checkpoint": folder / "run" / "model", "input": table, "out": folder / "out"}
     assert radnet("predict", "explain=none", **paths) == 1
-    assert radnet("check", *TRAIN, "target=null", input=table, out=folder / "check") in (1, 2)
+    # Many of the cases share an image, which would stop training.
+    assert radnet("check", *TRAIN, "target=null", input=table, out=folder / "check") == 2
     return folder
 
 

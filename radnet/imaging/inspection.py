@@ -87,9 +87,11 @@ def _labels(
 ) -> tuple[NDArray[np.uint8], list[str]]:
     placements = {c: Placement(v.grid, np.eye(4), v.provenance) for c, v in volumes.items()}
     labels, found = labels_on_reference(mask, placements, protocol, reader)
+    if not labels.any():
+        raise CaseError(f"no tumour found in {mask.path.name}. Give a mask of the lesion.")
     array = volumes[protocol.reference].array
     strips = protocol.brain and protocol.brain.strip_skull and labels.shape == array.shape
-    if strips and labels.any() and (blank := blank_value(array)) is not None:
+    if strips and (blank := blank_value(array)) is not None:
         found += outside_brain(float(np.mean(array[labels != 0] == blank)), mask.path.name)
     return labels, found
 

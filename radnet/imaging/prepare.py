@@ -99,16 +99,17 @@ def _body_channels(
             arrays[name] = _on_grid(part, name, modality, replace(layout, grid=box))
     first = {modality: name for name, modality in reversed(list(protocol.channels.items()))}
     if "pet" in first and "ct" in first:
-        pet, ct = arrays[first["pet"]], arrays[first["ct"]]
+        pet, ct, grid = arrays[first["pet"]], arrays[first["ct"]], box
         if box != layout.grid:
             # The check needs the body's outline, which a box does not hold.
-            box = layout.grid.upright(4.0)
-            pet, ct = (
-                resample(v.array, v.grid, box, fill=intensity.background_value(modality))
-                for modality, v in ((m, volumes[first[m]]) for m in ("pet", "ct"))
-            )
-        layout.checks.append(quality.pet_alignment(pet, ct, box, first["pet"]))
+            grid = layout.grid.upright(4.0)
+            pet, ct = (_coarse(volumes[first[kind]], kind, grid) for kind in ("pet", "ct"))
+        layout.checks.append(quality.pet_alignment(pet, ct, grid, first["pet"]))
     return arrays
+
+
+def _coarse(volume: Volume, modality: str, grid: Grid) -> FloatArray:
+    return resample(volume.array, volume.grid, grid, fill=intensity.background_value(modality))
 
 
 def _part_under(volume: Volume, box: Grid) -> Volume:

@@ -134,3 +134,14 @@ def test_check_lists_a_decathlon_download_and_its_table_is_measured(tmp_path):
         sitk.ReadImage(tmp_path / "out" / "masks" / "BRATS_001.nii.gz")
     )
     assert np.array_equal(written, np.array([0, 2, 1, 4])[labels])
+
+
+@pytest.mark.parametrize(
+    ("name", "rules"),
+    [("glioma", GLIOMA), ("lung_nodule", CT), ("sarcoma", protocol(["ct", "pet"]))],
+)
+def test_the_real_cohorts_folders_give_their_own_tables(shared_data, name, rules):
+    columns = [*rules.channels, "mask"]
+    expected = pd.read_csv(shared_data / name / "cohort.csv", index_col="case_id")[columns]
+    found = listed((shared_data / name).absolute(), rules)
+    assert found[columns].to_dict("index") == expected.to_dict("index")

@@ -92,7 +92,7 @@ def test_inspection_lists_all_of_a_cases_problems(ct, tmp_path):
     inspection = inspect_case(
         Case("a", images, mask), protocol(["t1c", "t2", "flair"], labels=TISSUES)
     )
-    findings = ("t1c.nii is 0 everywhere", "t2.nii is truncated", "no flair", "has label 7")
+    findings = ("no flair", "t1c.nii is 0 everywhere", "t2.nii is truncated", "has label 7")
     assert all(map(str.__contains__, inspection.problems, findings))
     assert len(inspection.problems) == 4
     assert inspect_case(Case("a", {}, problem="why"), CT).problems == ("why",)
