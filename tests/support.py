@@ -79,3 +79,11 @@ def read(folder, name):
     path = folder / f"{name}.csv"
     path = path if path.exists() else folder / "tables" / f"{name}.csv"
     return pd.read_csv(path, dtype={"case_id": str})
+
+
+def located(path, rows=None):
+    """A cohort table whose paths hold from anywhere."""
+    table = pd.read_csv(path)[:rows]
+    for column in {"t1", "t1c", "t2", "flair", "ct", "pet", "mask"} & set(table):
+        table[column] = str(path.parent) + "/" + table[column]
+    return table

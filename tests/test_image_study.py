@@ -19,17 +19,9 @@ from radnet.cohort.protocol import BrainSteps
 from radnet.imaging import read_image
 from radnet.segmentation.labels import label_map, nested_regions
 from radnet.segmentation.perturb import perturb
-from tests.support import SMALL_DEMO, radnet, read
+from tests.support import SMALL_DEMO, located, radnet, read
 
 PROBABILITIES = ["prob_grade_low", "prob_grade_high"]
-
-
-def located(path, rows=None):
-    """A cohort table whose paths hold from anywhere."""
-    table = pd.read_csv(path)[:rows]
-    for column in {"t1", "t1c", "t2", "flair", "ct", "pet", "mask"} & set(table):
-        table[column] = str(path.parent) + "/" + table[column]
-    return table
 
 
 def predict(run, table, tmp_path, *overrides):
@@ -113,10 +105,10 @@ def test_a_reloaded_model_gives_the_held_out_cases_the_same_probabilities(
 def test_a_mask_of_one_tissue_that_radnet_drew_reads_back(
     demo_run, demo_table, tmp_path, monkeypatch
 ):
-    def only_oedema(*arguments):
-        return 2 * (label_map(*arguments) > 0).astype(np.uint8)
+    def only_oedema(*arguments, **options):
+        return 2 * (label_map(*arguments, **options) > 0).astype(np.uint8)
 
-    monkeypatch.setattr("radnet.segmentation.monai.label_map", only_oedema)
+    monkeypatch.setattr("radnet.segmentation.drawing.label_map", only_oedema)
     table = located(demo_table, 1)
     status, out = predict(demo_run, table, tmp_path, "use_masks=false", "cache=none")
     table["mask"] = str(out / "masks" / "synthetic-001.nii.gz")
@@ -345,3 +337,21 @@ def test_a_model_carries_its_atlas(shared_data, demo_run, tmp_path):
         expected.GetDirection(),
     )
     np.testing.assert_array_equal(*map(sitk.GetArrayFromImage, (found, expected)))
+
+
+def test_a_dicom_seg_is_written_on_request_and_alone_has_the_identifiers(shared_data, tmp_path):
+    shutil.unpack_archive(shared_data / "dicom" / "ibsi_ct_rtstruct.zip", tmp_path / "export")
+    files = [path for path in (tmp_path / "export").rglob("*") if path.is_file() and is_dicom(path)]
+    phantom = shared_data / "ibsi" / "ct_phantom"
+    rows = [("a", "export", "export"), ("b", phantom / "image.nii.gz", phantom / "mask.nii.gz")]
+    pd.DataFrame(rows, columns=["case_id", "ct", "mask"]).to_csv(tmp_path / "t.csv", index=False)
+    own = ["data=lung_nodule", f"data.table={tmp_path / 't.csv'}", "segmenter=manual"]
+    out = tmp_path / "out"
+    assert radnet("segment", *own, "data.spacing=3", "dicom_seg=true", out=out) == 0
+    (written,) = (out / "dicom").iterdir()
+    seg, mask = pydicom.dcmread(written), sitk.ReadImage(out / "masks" / "a.nii.gz")
+    study = pydicom.dcmread(files[0]).StudyInstanceUID
+    assert seg.StudyInstanceUID == study
+    assert np.count_nonzero(seg.pixel_array) == sitk.GetArrayFromImage(mask).sum()
+    assert [p for p in out.rglob("*.*") if study.encode() in p.read_bytes()] == [written]
+    assert "not DICOM" in read(out, "cases")["notes"][1]

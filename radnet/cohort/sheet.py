@@ -74,8 +74,8 @@ def read_sheet(path: Path) -> Sheet:
     """Read a CSV, TSV or xlsx file. Its header is the first row that has `case_id`."""
     if not path.is_file():
         raise InputError(f"The table {path} does not exist.")
-    _check_size(path.name, path.stat().st_size)
-    candidates = _workbook_rows(path) if zipfile.is_zipfile(path) else _text_rows(path)
+    check_size(path.name, path.stat().st_size)
+    candidates = workbook_rows(path) if zipfile.is_zipfile(path) else _text_rows(path)
     try:
         found = [
             (delimiter, header, rows)
@@ -101,22 +101,25 @@ def sheet_from_frame(frame: pd.DataFrame) -> Sheet:
     if frame.index.name == "case_id":
         frame = frame.reset_index()
     rows = [["" if pd.isna(cell) else str(cell) for cell in row] for row in frame.to_numpy(object)]
-    header = [_clean(str(name)) for name in frame]
+    header = [clean_cell(str(name)) for name in frame]
     return Sheet("the DataFrame", _to_cells("the DataFrame", header, enumerate(rows)), Path.cwd())
 
 
-def _check_size(name: str, size: int) -> None:
+def check_size(name: str, size: int) -> None:
     if size > MAX_BYTES:
         raise InputError(f"{name} holds {size:,} bytes, over the limit of {MAX_BYTES:,}.")
 
 
-def _text_rows(path: Path) -> Iterator[tuple[str | None, Iterator[Row]]]:
-    data = path.read_bytes()
+def encoding_of(data: bytes) -> str | None:
     encodings = ["utf_8", "utf_16", "cp1252"]
     found = charset_normalizer.from_bytes(data, cp_isolation=encodings, threshold=1.0).best()
-    if found is None:
+    return found.encoding.replace("utf_8", "utf_8_sig") if found else None
+
+
+def _text_rows(path: Path) -> Iterator[tuple[str | None, Iterator[Row]]]:
+    data = path.read_bytes()
+    if (encoding := encoding_of(data)) is None:
         return
-    encoding = found.encoding.replace("utf_8", "utf_8_sig")
     for delimiter in ",;\t|":
         lines = io.TextIOWrapper(io.BytesIO(data), encoding, newline="")
         reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
@@ -128,10 +131,10 @@ def _numbered(reader: Any) -> Iterator[Row]:
         yield reader.line_num, row
 
 
-def _workbook_rows(path: Path) -> Iterator[tuple[str | None, Iterator[Row]]]:
+def workbook_rows(path: Path) -> Iterator[tuple[str | None, Iterator[Row]]]:
     try:
         with zipfile.ZipFile(path) as archive:
-            _check_size(path.name, sum(part.file_size for part in archive.infolist()))
+            check_size(path.name, sum(part.file_size for part in archive.infolist()))
         sheets = pd.read_excel(
             path, None, header=None, dtype=str, na_filter=False, engine="openpyxl"
         )
@@ -141,14 +144,14 @@ def _workbook_rows(path: Path) -> Iterator[tuple[str | None, Iterator[Row]]]:
         yield None, enumerate(sheet.fillna("").to_numpy().tolist(), start=1)
 
 
-def _clean(cell: str) -> str:
+def clean_cell(cell: str) -> str:
     if not (cell.isascii() and cell.isprintable()):
         cell = unicodedata.normalize("NFC", re.sub("[\0\ufeff\u200b]", "", cell))
     return unquote_formula(cell.strip())
 
 
 def _is_clean(text: str) -> bool:
-    """Whether `_clean` would change no part of this text."""
+    """Whether `clean_cell` would change no part of this text."""
     return text.isascii() and text.isprintable() and " " not in text and "'" not in text
 
 
@@ -157,7 +160,7 @@ def _find_header(rows: Iterator[Row]) -> list[str] | None:
     # Under the wrong delimiter a wide header is one cell, over the csv module's limit.
     with suppress(csv.Error):
         for _, row in islice(rows, _HEADER_WITHIN_ROWS):
-            names = [_clean(cell) for cell in row]
+            names = [clean_cell(cell) for cell in row]
             if any(column_key(name) == "case_id" for name in names):
                 return names
     return None
@@ -185,7 +188,7 @@ def _cases(
     totals: list[Row] = []
     count = 0
     for line, raw in rows:
-        row = raw if _is_clean("".join(raw)) else [_clean(cell) for cell in raw]
+        row = raw if _is_clean("".join(raw)) else [clean_cell(cell) for cell in raw]
         if not any(row) or row == header:
             continue
         if exact and (len(row) <= named[-1] or any(row[named[-1] + 1 :])):

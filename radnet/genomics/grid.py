@@ -11,7 +11,7 @@ import numpy as np
 
 from radnet.arrays import FloatArray
 from radnet.cohort.cells import Row
-from radnet.cohort.sheet import _clean, column_key
+from radnet.cohort.sheet import clean_cell, column_key
 from radnet.errors import InputError
 from radnet.genomics.numbers import Numbers
 from radnet.genomics.rows import HEAD_ROWS, read_rows
@@ -59,10 +59,10 @@ def read_grid(path: Path) -> Grid:
                 f"{path.name} line {line} has {len(row)} cells under a header of {width}, so its "
                 "values may be in the wrong columns. Give it one cell for each column."
             )
-        if all(_clean(cell) == name for cell, name in zip(row, header, strict=False)):
+        if all(clean_cell(cell) == name for cell, name in zip(row, header, strict=False)):
             continue
         for at, cells in labels.items():
-            cells.append(_clean(row[at]))
+            cells.append(clean_cell(row[at]))
         for at in text:
             row[at] = "nan"
         if len(batch) * width > _CELLS_AT_ONCE:
@@ -97,7 +97,7 @@ def _header(name: str, head: list[Row]) -> tuple[list[str], list[Row]]:
     width = mode(widths) if widths else np.inf
     for at, (_, row) in enumerate(head):
         if _filled(row) > max(width / 2, 2):
-            header, body = [_clean(cell) for cell in row[: _length(row)]], head[at + 1 :]
+            header, body = [clean_cell(cell) for cell in row[: _length(row)]], head[at + 1 :]
             # R's write.table gives the row names no header.
             shifted = body and header[0] and all(len(row) > len(header) for _, row in body)
             return [""] * bool(shifted and width > len(header)) + header, body

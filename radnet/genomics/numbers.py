@@ -13,7 +13,7 @@ import pandas as pd
 
 from radnet.arrays import FloatArray
 from radnet.cohort.cells import Row
-from radnet.cohort.sheet import Sheet, _clean
+from radnet.cohort.sheet import Sheet, clean_cell
 from radnet.cohort.values import NumberReader
 from radnet.errors import InputError
 from radnet.genomics.rows import NUMBER
@@ -87,7 +87,9 @@ class Numbers:
     def _one(self, cell: str) -> float | None:
         """A cell as a cohort's table would read it. None if it is text, or could be two numbers."""
         if cell not in self._odd:
-            sheet = Sheet(self.name, pd.DataFrame([[_clean(cell)]], columns=["cell"]), Path(), "\t")
+            sheet = Sheet(
+                self.name, pd.DataFrame([[clean_cell(cell)]], columns=["cell"]), Path(), "\t"
+            )
             try:
                 self._odd[cell] = float(NumberReader(sheet).read("cell").iloc[0])
             except InputError:

@@ -10,10 +10,8 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
-import charset_normalizer
-
 from radnet.cohort.cells import Row
-from radnet.cohort.sheet import MAX_BYTES, _check_size, _workbook_rows
+from radnet.cohort.sheet import MAX_BYTES, check_size, encoding_of, workbook_rows
 from radnet.errors import InputError
 
 NUMBER = re.compile(r"\s*[-+\u2212]?[\d.,]*\d\.?([eE][-+]?\d+)?\s*")
@@ -31,13 +29,9 @@ def open_text(path: Path) -> io.TextIOWrapper:
             content = gzip.GzipFile(fileobj=io.BytesIO(content)).read(MAX_BYTES + 1)
         except (OSError, EOFError, zlib.error) as error:
             raise InputError(f"{path.name} is damaged ({error}). Copy it again.") from error
-        _check_size(path.name, len(content))
-    found = charset_normalizer.from_bytes(
-        content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0
-    ).best()
-    if found is None:
+        check_size(path.name, len(content))
+    if (encoding := encoding_of(content)) is None:
         raise InputError(f"{path.name} is not text. Save it with tabs between its cells.")
-    encoding = "utf_8_sig" if found.encoding == "utf_8" else found.encoding
     return io.TextIOWrapper(io.BytesIO(content), encoding)
 
 
@@ -52,7 +46,7 @@ def read_rows(path: Path) -> Iterator[Row]:
 def _check_file(path: Path) -> None:
     if not path.is_file():
         raise InputError(f"The file {path} does not exist.")
-    _check_size(path.name, path.stat().st_size)
+    check_size(path.name, path.stat().st_size)
 
 
 def _text_rows(path: Path) -> Iterator[Row]:
@@ -71,7 +65,7 @@ def _text_rows(path: Path) -> Iterator[Row]:
 def _sheet_rows(path: Path) -> list[Row]:
     """The one sheet that is mostly numbers."""
     found = []
-    for _, numbered in _workbook_rows(path):
+    for _, numbered in workbook_rows(path):
         rows = list(numbered)
         head = [row for _, row in rows[:HEAD_ROWS]]
         if 2 * _numbers(iter(head)) > sum(bool(cell) for row in head for cell in row):

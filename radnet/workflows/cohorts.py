@@ -45,6 +45,7 @@ def open_input(
     protocol: Protocol | None,
     predictors: Mapping[str, bool],
     partial: bool,
+    find_masks: bool = False,
 ) -> Cohort:
     """New cases, from a table or from folders. With `partial`, a case may lack some channels."""
     if isinstance(source, pd.DataFrame):
@@ -58,7 +59,7 @@ def open_input(
             f"The model needs columns that a folder cannot give ({', '.join(list(predictors)[:8])}"
             "). Give a table as input."
         )
-    return Cohort.of_cases(imaging.find_cases(source.absolute(), protocol, partial))
+    return Cohort.of_cases(imaging.find_cases(source.absolute(), protocol, partial, find_masks))
 
 
 def prepare_scans(runner: Runner, cohort: Cohort, protocol: Protocol) -> dict[str, Prepared]:

@@ -3,12 +3,14 @@
 from collections.abc import Mapping
 from typing import Any
 
+from radnet import imaging
 from radnet.bundle import Bundle, save_segmenter_alone
 from radnet.cohort.table import read_cohort
 from radnet.errors import InputError
 from radnet.files import write_csv
 from radnet.segmentation.settings import ManualMasks
 from radnet.workflows import cohorts, outputs
+from radnet.workflows.dicom import write_segs
 from radnet.workflows.masks import cohort_masks
 from radnet.workflows.runner import open_runner
 from radnet.workflows.segmenters import Trainable, segmenter_source
@@ -34,9 +36,11 @@ def run(values: Mapping[str, Any], with_features: bool = True) -> int:
     learns = isinstance(source, Trainable)
     outputs.check_out(settings.out, settings.overwrite, writes_model=learns)
 
+    if settings.dicom_seg:
+        imaging.require_seg_writer()
     with open_runner(settings.cache, settings.workers, settings.device) as runner:
         if given:
-            cohort = cohorts.open_input(given, protocol, {}, partial=not learns)
+            cohort = cohorts.open_input(given, protocol, {}, partial=not learns, find_masks=True)
         else:
             cohort = read_cohort(cohorts.open_sheet(data, runner.cache), protocol, {})
         scans = cohorts.prepare_scans(runner, cohort, protocol)
@@ -47,8 +51,10 @@ def run(values: Mapping[str, Any], with_features: bool = True) -> int:
         measured = {}
         if with_features:
             measured = cohorts.measure_cases(runner, masks.masks, protocol, features, encoder, None)
-        cases = runner.statuses(cohort.ids).join(masks.table)
         with outputs.writing(settings.out, settings.overwrite, values) as folder:
+            if settings.dicom_seg:
+                write_segs(folder, runner, masks.masks, protocol)
+            cases = runner.statuses(cohort.ids).join(masks.table)
             if learns and masks.segmenter:
                 save_segmenter_alone(masks.segmenter, folder / "model")
             outputs.copy_masks(folder, masks.masks)

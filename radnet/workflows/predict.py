@@ -8,12 +8,14 @@ from warnings import warn
 
 import pandas as pd
 
+from radnet import imaging
 from radnet.bundle import Bundle
 from radnet.cohort.table import Cohort
 from radnet.console import progress
 from radnet.errors import InputError
 from radnet.files import write_csv
 from radnet.workflows import cohorts, outputs
+from radnet.workflows.dicom import write_segs
 from radnet.workflows.explanations import Explained, attribution_table, explain_links
 from radnet.workflows.masks import automatic_masks, blind_segmenters, given_masks, uncertainties
 from radnet.workflows.pages import Cases, write_pages
@@ -60,11 +62,16 @@ def run(values: Mapping[str, Any]) -> int:
         raise InputError("Name the model and the cases: checkpoint=runs/a/model input=new.csv.")
     outputs.check_out(settings.out, settings.overwrite)
     bundle = Bundle.load(settings.checkpoint).choosing(settings.data.choose)
+    if settings.dicom_seg:
+        imaging.require_seg_writer()
     with open_runner(settings.cache, settings.workers, settings.device) as runner:
         table, cases = predict(
             runner, bundle, settings.input, settings.use_masks, settings.coverage
         )
         with outputs.writing(settings.out, settings.overwrite, values) as folder:
+            if settings.dicom_seg and bundle.study.protocol:
+                write_segs(folder, runner, cases.masks, bundle.study.protocol)
+                table["notes"] = runner.statuses(table["case_id"])["notes"].to_numpy()
             write_csv(folder / "predictions.csv", table)
             outputs.copy_masks(folder, cases.masks)
             outputs.copy_maps(folder, cases.measured)
