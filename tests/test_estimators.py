@@ -13,9 +13,13 @@ from radnet.errors import InputError
 from radnet.models.chain import Chain
 from tests.support import classifier, planted
 
+# The experiments' combinations of the other classifiers, which are tested with them.
+COMBINATIONS = ("best_of_twelve", "ensemble_of_six", "svm_then_logistic")
+
 
 def options(group):
-    return sorted(path.stem for path in (CONF / group).glob("*.yaml") if path.stem != "none")
+    names = {path.stem for path in (CONF / group).glob("*.yaml")}
+    return sorted(names - {"none", *COMBINATIONS})
 
 
 # Smaller than the defaults, for speed.

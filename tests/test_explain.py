@@ -13,6 +13,7 @@ from radnet.explain.images import image_maps
 from radnet.explain.question import Question
 from radnet.explain.stability import Variations
 from radnet.explain.sums import correlated_clusters, summed
+from radnet.explain.walk import scores_along
 from radnet.models.cnn import new_cnn
 from radnet.models.samples import Samples
 from radnet.report.names import feature_name
@@ -74,6 +75,47 @@ def test_lime_gives_contributions_which_for_a_linear_model_are_the_shapley_value
     assert list(found.by_method["lime"]) == list(table)
     np.testing.assert_allclose(found.by_method["lime"], found.by_method["shap"], atol=0.02)
     assert (found.cases["lime_r2"] > 0.999).all()
+
+
+@pytest.mark.parametrize("model", ["auto", "knn"])
+def test_lime_equals_the_lime_package(model):
+    from lime.lime_tabular import LimeTabularExplainer
+
+    table, outcome = planted(80, 30)
+    fitted = classifier(f"model={model}").fit(table, outcome)
+    question, found = Question(fitted, 1), explained(fitted, table[:2])
+    for row, case in enumerate(fitted.inputs(Samples.of(table[:2]))):
+        options = {"discretize_continuous": False, "feature_selection": "none", "random_state": 0}
+        theirs = LimeTabularExplainer(question.background, "regression", **options)
+        result = theirs.explain_instance(case, question.score, num_features=30, num_samples=2000)
+        slopes = np.array([slope for _, slope in sorted(result.local_exp[1])])
+        expected = slopes * theirs.scaler.transform(case[None])[0]
+        np.testing.assert_allclose(found.by_method["lime"].loc[row], expected, atol=1e-4)
+        assert found.cases["lime_r2"][row] == pytest.approx(result.score, abs=1e-4)
+
+
+def test_lime_finds_the_planted_features_among_more_than_its_surrogate_takes(monkeypatch):
+    monkeypatch.setattr("radnet.explain.surrogate._MOST_INPUTS", 20)
+    table, outcome = planted(80, 200, effect=2.5)
+    lime = explained(classifier("model=auto").fit(table, outcome), table[:6]).by_method["lime"]
+    assert (lime != 0).any().sum() == 20
+    assert set(lime.abs().mean().nlargest(2).index) == {"f0", "f1"}
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_a_walk_scores_as_its_rows_do(classes, monkeypatch):
+    monkeypatch.setattr("radnet.explain.walk._CELLS_AT_ONCE", 300)
+    members = "model.members=[logistic,svm,xgboost,lightgbm,tree]"
+    steps = ("select=anova", "calibration=sigmoid", "balance=weights", "inner_folds=2")
+    few = ("models.xgboost.n_estimators=5", "models.lightgbm.n_estimators=5")
+    table, outcome = planted(60, 70, classes)
+    model = classifier("model=ensemble", members, *steps, *few, classes=classes).fit(table, outcome)
+    question, (start, end) = Question(model, 1), model.inputs(Samples.of(table[:2]))
+    turn = np.random.default_rng(0).permutation(len(start))
+    rows = np.where(turn < np.arange(len(turn) + 1)[:, None], end, start)
+    np.testing.assert_allclose(
+        scores_along(question, start, end, turn), question.score(rows), atol=1e-6
+    )
 
 
 def test_agreement_on_a_case_worked_by_hand():

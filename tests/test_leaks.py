@@ -99,6 +99,29 @@ def test_the_cnns_score_of_noise_is_chance_even_for_its_training_cases():
     assert roc_auc_score(outcome, cnn.columns(samples.crops)) > 0.85
 
 
+@pytest.mark.parametrize("model", ["dnn", "logistic"])
+def test_a_network_does_not_depend_on_the_number_of_threads(model):
+    import torch
+
+    table, outcome = planted(24, 3)
+    crops = np.random.default_rng(0).normal(size=(24, 2, 16, 16, 16)).astype(np.float16)
+    samples = Samples(table, table.index.to_series(), table["f0"] * np.nan, np.abs(crops))
+    small = (
+        "deep=cnn",
+        "deep.epochs=1",
+        "deep.folds=2",
+        "models.dnn.seeds=2",
+        "models.dnn.epochs=1",
+    )
+    found, before = [], torch.get_num_threads()
+    for threads in (1, 3):
+        torch.set_num_threads(threads)
+        fitted = classifier(f"model={model}", *small, channels=("ct",), regions=("lesion",))
+        found.append(fitted.fit(samples, outcome).predict_proba(samples))
+    torch.set_num_threads(before)
+    np.testing.assert_array_equal(*found)
+
+
 def test_the_crop_does_not_show_where_the_scan_was_cut():
     random = np.random.default_rng(0)
     image, lesion = random.normal(size=(1, 9, 12, 12)), np.zeros((1, 9, 12, 12), dtype=bool)

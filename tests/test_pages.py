@@ -54,6 +54,15 @@ def test_the_report_and_a_patients_page_work_offline(browser, demo_run):
     } < figures
 
 
+def test_folded_tables_are_printed(browser, demo_run):
+    page = browser.new_page()
+    page.goto((demo_run / "report.html").as_uri())
+    shown = "[...document.querySelectorAll('details table')].map(table => table.checkVisibility())"
+    assert set(page.evaluate(shown)) == {False}
+    page.emulate_media(media="print")
+    assert set(page.evaluate(shown)) == {True}
+
+
 def test_users_text_stays_text_and_nothing_leaves_out(browser, tmp_path):
     table, outcome = planted(60, 4, classes=3)
     table = table.rename(columns={"f0": HOSTILE[0], "f1": HOSTILE[3]})

@@ -124,17 +124,28 @@ def test_svm_and_mlp_kept_as_arrays_score_as_scikit_learn_does():
     )
 
 
-def test_a_grid_search_scores_as_a_scikit_learn_pipeline_does():
+@pytest.mark.parametrize("gamma", ["scale", "auto", 0.02])
+def test_an_svm_on_a_wide_table_scores_as_libsvms_own_kernel_does(gamma):
+    table, outcome = planted(60, 150)
+    learner = new_learner(Step("svm", {"gamma": gamma}), None, "cpu")
+    learner.fit(rows_of(3 * table, outcome), Balance("none"))
+    theirs = SVC(gamma=gamma).fit(3 * table, outcome).decision_function(2 * table)
+    np.testing.assert_allclose(learner.logits(2 * table.to_numpy())[:, 1], theirs, atol=1e-6)
+
+
+@pytest.mark.parametrize("repeats", [1, 2])
+def test_a_grid_search_scores_as_a_scikit_learn_pipeline_does(repeats):
     from benchmarks.search import plain_pipeline
 
     table, outcome = planted(80, 120, effect=0.8)
-    model = classifier("model=logistic", "select=anova", "search=grid").fit(table, outcome)
+    model = classifier("model=logistic", "select=anova", "search=grid", f"inner_repeats={repeats}")
+    model.fit(table, outcome)
     space = {
         "selectkbest__k": model.recipe.select[0].space["k"],
         "logisticregression__C": model.recipe.model.members["logistic"].space["C"],
     }
     pipeline = plain_pipeline(LogisticRegression(max_iter=2000))
-    folds = patient_splits(np.arange(80), outcome, 5, 0)
+    folds = [f for seed in range(repeats) for f in patient_splits(np.arange(80), outcome, 5, seed)]
     theirs = GridSearchCV(pipeline, space, scoring="roc_auc", cv=folds).fit(table, outcome)
     ours = sorted(row["inner_auc"] for row in model.leaderboard_)
     np.testing.assert_allclose(ours, sorted(theirs.cv_results_["mean_test_score"]))

@@ -119,6 +119,23 @@ def test_rounds_in_worker_processes_give_the_same_predictions(run, cohort, tmp_p
     )
 
 
+def test_a_search_over_a_network_gives_the_same_predictions_with_any_workers(cohort, tmp_path):
+    given = ("model=dnn", "search=random", "search.trials=2", "model.seeds=2", "model.epochs=2")
+    for count in (1, 2):
+        small = ("inner_folds=2", "validation.folds=2", f"workers={count}", "device=cpu")
+        assert train_table(cohort, tmp_path / str(count), *given, *small) == 0
+    first, second = (read(tmp_path / count, "predictions") for count in "12")
+    pd.testing.assert_frame_equal(first, second, check_exact=True)
+
+
+def test_baselines_that_share_their_folds_predict_as_they_do_alone(cohort, tmp_path):
+    steps = ("select=anova", "select.anova.k=3", "threshold=youden", "validation.folds=2")
+    assert train_table(cohort, tmp_path / "a", "model=svm", *steps) == 0
+    assert train_table(cohort, tmp_path / "b", "baselines=[lda,svm]", *steps) == 0
+    alone, shared = (read(tmp_path / name, "metrics").query("model == 'svm'") for name in "ab")
+    np.testing.assert_array_equal(alone["value"], shared["value"])
+
+
 def test_a_chain_on_the_real_table_gives_each_link_its_own_model_and_the_subtypes(
     shared_data, tmp_path
 ):
@@ -279,6 +296,8 @@ def test_the_scripts_take_awkward_paths_and_a_table_needs_no_torch(cohort, tmp_p
 
 def test_every_option_of_every_group_composes():
     groups = {path.name: sorted(path.glob("*.yaml")) for path in CONF.iterdir() if path.is_dir()}
+    # An experiment suits only some data, and has its own tests.
+    del groups["experiment"], groups["ablation"]
     for turn in range(max(map(len, groups.values()))):
         overrides = [f"{group}={files[turn % len(files)].stem}" for group, files in groups.items()]
         settings = parse(TrainSettings, compose("train", overrides))

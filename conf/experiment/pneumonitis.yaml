@@ -3,6 +3,7 @@
 # stable SHAP and LIME are for each.
 defaults:
   - override /data: chest_pet_ct
+  - override /segmenter: lungs
   - override /features: pneumonitis
   - override /deep: cnn_score # LIME's overlay needs a model that sees the image
   - override /model: ensemble_of_six

@@ -13,7 +13,7 @@ from radnet.report.methods import Methods
 
 # Some of the reference models.
 ALL_FEATURES = "all features"
-NO_ITH = "all but ITH"
+NO_ITH = "the model without ITH"
 SITE_ALONE = "site alone"
 
 

@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from radnet.console import progress
 from radnet.features.extractors import column_names
 from radnet.models.chain import Plan
 from radnet.models.learners import needs_sigmoid
@@ -55,10 +56,13 @@ def estimate(plans: Sequence[Plan], design: Design, settings: TrainSettings) -> 
                 inner = _inner_fits(recipe, step, chained and position < len(plan.recipes) - 1)
                 members[repr(step)] = step, max(inner, members.get(repr(step), (step, 0))[1])
     fits, seconds = 0, 0.0
-    for target, recipe, members in work.values():
-        outcome = design.outcomes.loc[samples.table.index, target].dropna()
-        fits += sum(1 + inner for _, inner in members.values())
-        seconds += _seconds(samples.subset(outcome.index), outcome, recipe, list(members.values()))
+    with progress("Timing one fit of each classifier", len(work)) as advance:
+        for target, recipe, members in work.values():
+            outcome = design.outcomes.loc[samples.table.index, target].dropna()
+            known = samples.subset(outcome.index)
+            fits += sum(1 + inner for _, inner in members.values())
+            seconds += _seconds(known, outcome, recipe, list(members.values()))
+            advance()
     rounds = 1 + len(design.split.rounds)
     return Estimate(fits * rounds, seconds * rounds, rounds)
 

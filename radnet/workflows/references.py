@@ -24,6 +24,7 @@ _SIZES = {
 class Reference:
     plan: Plan
     samples: Samples
+    is_primary: bool = False
 
 
 def references(
@@ -42,7 +43,7 @@ def references(
     chosen = parts(how.parts, list(table), layout)
     for name, groups in chosen.items():
         if how.refit_primary:
-            yield Reference(on_part(primary, name, groups), samples)
+            yield Reference(on_part(primary, name, groups), samples, is_primary=True)
         else:
             yield simple(name, table[kept_columns(table, groups, layout)])
     for name in design.yardsticks:

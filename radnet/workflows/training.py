@@ -37,16 +37,8 @@ class Trained:
     # The primary model comes first.
     models: list[Validated]
     references: list[Validated]
-
-    @property
-    def refitted(self) -> list[str]:
-        """The references that are the primary model on a part of the data."""
-        primary = [link.recipe.model for link in self.models[0].chain.links.values()]
-        return [
-            one.name
-            for one in self.references
-            if [link.recipe.model for link in one.chain.links.values()] == primary
-        ]
+    # The names of those that are the primary model on a part of the data.
+    refitted: list[str]
 
     def showcase(self, seed: int) -> pd.Index:
         """The cases in the order in which to explain them: held-out ones first, each at random."""
@@ -85,7 +77,8 @@ def train(runner: Runner, design: Design, settings: TrainSettings) -> Trained:
         )
 
     models, compared = fit("Fitting classifiers", plans, samples), []
-    if split.rounds and (others := list(references(plans[0], design, settings, samples))):
+    others = list(references(plans[0], design, settings, samples)) if split.rounds else []
+    if others:
         with progress("Fitting reference models", len(others)) as advance:
             for other in others:
                 # Columns that are constant in some round make no model.
@@ -104,7 +97,10 @@ def train(runner: Runner, design: Design, settings: TrainSettings) -> Trained:
         pretrained=pretrained,
     )
     bundle = Bundle(study, masks.segmenter, chain, design.model_warnings)
-    return Trained(design, bundle, masks, measured or {}, samples, split, models, compared)
+    refitted = [other.plan.name for other in others if other.is_primary]
+    return Trained(
+        design, bundle, masks, measured or {}, samples, split, models, compared, refitted
+    )
 
 
 def _require_enough(runner: Runner, design: Design) -> None:

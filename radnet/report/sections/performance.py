@@ -9,7 +9,7 @@ from radnet.evaluation.subgroups import FEWEST_PER_CLASS
 from radnet.report.blocks import Block, Heading, Note, Plot, Table, wide
 from radnet.report.plots import performance as plots
 from radnet.report.results import Results
-from radnet.report.text import listed, number, p_value, readable, with_interval
+from radnet.report.text import number, p_value, readable, with_interval
 
 _CURVES = (
     (plots.roc, "ROC curves."),
@@ -76,19 +76,25 @@ def comparison(results: Results) -> Iterator[Block]:
         yield Table(_differences(rows))
     if len(board := results.tables["leaderboard"]):
         yield (
-            "What the final fit tried, by inner cross-validation. The best of many scores "
-            "flatters its model, so report the figures under Performance."
+            "Each classifier's best settings in the final fit, by inner cross-validation. The best "
+            "of many scores flatters its model, so report the figures under Performance. "
+            "tables/leaderboard.csv has all that was tried."
         )
-        best = board.groupby(["target", "model", "member"], sort=False).head(3)
-        yield Table(best.assign(inner_auc=best["inner_auc"].map(number)), words=True)
+        best = board.drop_duplicates(["target", "member"])
+        columns = {
+            "Target": best["target"],
+            "Classifier": best["member"],
+            "Inner AUC": best["inner_auc"].map(number),
+            "Settings": best["settings"],
+        }
+        yield Table(pd.DataFrame(columns), words=True)
 
 
 def incremental(results: Results) -> Iterator[Block]:
     if not len(results.tables["incremental"]):
         return
-    if len(refitted := results.tables["part_metrics"]):
-        names = listed(refitted["model"].unique())
-        yield f"The model was fitted again on {names}, by the same steps and in the same folds."
+    if len(results.tables["part_metrics"]):
+        yield "The model was fitted again on parts of the data, by its own steps and in its folds."
     else:
         yield (
             "One simple classifier was fitted on each part of the data and on all features "
