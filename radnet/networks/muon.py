@@ -20,7 +20,10 @@ class Muon(torch.optim.AdamW):
         parameters = list(parameters)
         kernels = [p for p in parameters if _is_kernel(p)]
         others = [p for p in parameters if not _is_kernel(p)]
-        groups = [{"params": kernels}, {"params": others, "weight_decay": 0.0}]
+        groups: list[dict[str, Any]] = [
+            {"params": kernels},
+            {"params": others, "weight_decay": 0.0},
+        ]
         super().__init__(groups, rate, weight_decay=weight_decay)
 
     @torch.no_grad()

@@ -35,7 +35,7 @@ class NestedUNet(nn.Module):
         self.up = nn.ModuleList(_layer(width, width) for width in filters[:-1])
         self.head = nn.Conv3d(filters[0], regions, 1)
         for layers in (self.down, self.narrow, self.up):
-            layers.to(memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
+            layers.to(memory_format=torch.channels_last_3d)
         # Most voxels are background. Starting there saves the steps that would learn it.
         nn.init.constant_(self.get_parameter("head.bias"), -3.0)
 

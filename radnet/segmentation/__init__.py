@@ -37,9 +37,8 @@ class Example:
 class Segmenter(Protocol):
     """A trained segmenter."""
 
-    @property
-    def key(self) -> str:
-        """A digest of all that decides its masks."""
+    # A digest of all that decides its masks.
+    key: str
 
     def has_seen(self, scan_fingerprint: str) -> bool:
         """Whether it was trained on this scan."""

@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import SimpleITK as sitk
-from annotated_types import Predicate
 from pydantic import TypeAdapter
 
 from radnet.arrays import FloatArray
@@ -17,21 +16,12 @@ from radnet.files import read_json, write_json
 from radnet.imaging import Scan
 from radnet.imaging.grid import Grid
 from radnet.segmentation import Drawing
-from radnet.segmentation.drawing import chosen_lesions, surroundings, user_labels
-from radnet.segmentation.settings import Share
-from radnet.segmentation.uncertainty import mask_uncertainty
+from radnet.segmentation.drawing import chosen_lesions, draw
+from radnet.segmentation.settings import Orientation, Share
 
 T = TypeVar("T")
 # The last two letters of a file in axial slices.
 _AXIAL = ("PS", "AS", "PI", "AI")
-
-
-def names_three_axes(code: str) -> bool:
-    return sorted(code.translate(str.maketrans("RAI", "LPS"))) == ["L", "P", "S"]
-
-
-# Where each index grows to, as nibabel and DICOM write it: LPS is left, posterior, superior.
-Orientation = Annotated[str, Predicate(names_three_axes)]
 
 
 @dataclass(frozen=True)
@@ -79,18 +69,12 @@ class Adapter:
     ) -> Drawing:
         """The mask on the user's grid, from chances on the grid of `volume`."""
         lesions = chosen_lesions(nested[0] > 0.5, grid, scan, self.smallest_share)
-        labels = user_labels(nested, lesions, grid, scan, protocol.written_labels)
         if self.orientation is None and (code := _stored_as(scan))[1:] not in _AXIAL:
             doubts.append(
                 f"the scan is stored as {code}, not in axial slices, and the segmenter does not "
                 "say how its training files were. Give that, such as segmenter.orientation=LPS."
             )
-        # With a point, other lesions are no reason for doubt.
-        judged = nested if scan.point is None else nested * surroundings(lesions)
-        uncertainty = mask_uncertainty(judged, (nested > 0.5) & lesions)
-        if uncertainty > self.review_above:
-            doubts.append(f"the segmenter is unsure of its mask (uncertainty {uncertainty:.2f})")
-        return Drawing(scan.user_grid.image(labels), uncertainty, tuple(doubts))
+        return draw(nested, lesions, grid, scan, protocol.written_labels, self.review_above, doubts)
 
 
 def model_images(scan: Scan, channels: Sequence[str], orientation: str) -> list[sitk.Image]:

@@ -1,5 +1,7 @@
 """From probabilities on a part of the working grid to a mask on the user's grid."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy import ndimage
 
@@ -7,7 +9,9 @@ from radnet.arrays import BoolArray, FloatArray, IntArray
 from radnet.errors import CaseError
 from radnet.imaging import Scan
 from radnet.imaging.grid import Grid, bounding_box, resample
+from radnet.segmentation import Drawing
 from radnet.segmentation.labels import label_map, large_parts
+from radnet.segmentation.uncertainty import mask_uncertainty
 
 # A point need not be inside its lesion: a click can miss, and a cavity has no tissue at its middle.
 _POINT_TOLERANCE_MM = 5
@@ -28,7 +32,26 @@ def chosen_lesions(found: BoolArray, grid: Grid, scan: Scan, smallest_share: flo
     return parts == parts[found][distances.argmin()]
 
 
-def surroundings(lesions: BoolArray) -> BoolArray:
+def draw(
+    chances: FloatArray,
+    lesions: BoolArray,
+    grid: Grid,
+    scan: Scan,
+    values: tuple[int, ...],
+    review_above: float,
+    doubts: Sequence[str] = (),
+) -> Drawing:
+    """The mask of the chosen lesions, from each nested region's probability on `grid`."""
+    mask = scan.user_grid.image(_user_labels(chances, lesions, grid, scan, values))
+    # With a point, other lesions cast no doubt on this one.
+    judged = chances if scan.point is None else chances * _surroundings(lesions)
+    uncertainty = mask_uncertainty(judged, (chances > 0.5) & lesions)
+    if uncertainty > review_above:
+        doubts = [*doubts, f"the segmenter is unsure of its mask (uncertainty {uncertainty:.2f})"]
+    return Drawing(mask, uncertainty, tuple(doubts))
+
+
+def _surroundings(lesions: BoolArray) -> BoolArray:
     """The lesions and all within two voxels of them."""
     near = np.zeros_like(lesions)
     box = bounding_box(lesions, margin=2)
@@ -36,14 +59,14 @@ def surroundings(lesions: BoolArray) -> BoolArray:
     return near
 
 
-def user_labels(
+def _user_labels(
     chances: FloatArray, lesions: BoolArray, grid: Grid, scan: Scan, values: tuple[int, ...]
 ) -> IntArray:
     """The label map of the chosen lesions. Probabilities are interpolated, and then cut at half."""
     user, labels = scan.user_grid, np.zeros(scan.user_grid.shape, np.uint8)
     if not lesions.any():
         return labels
-    near = surroundings(lesions)
+    near = _surroundings(lesions)
     box = bounding_box(near)
     forth = scan.placements[scan.reference].transform
     part, back = grid.cropped(box), np.linalg.inv(forth)

@@ -54,7 +54,7 @@ def lesion_voxels(example: Path, channels: int) -> FloatArray:
 
 def _elsewhere(images: FloatArray, lesion: BoolArray) -> IntArray:
     """Points all over the scan, and as many where it looks like the lesion, such as the bladder."""
-    imaged = images.any(axis=0)
+    imaged = np.asarray(images.any(axis=0))
     healthy = imaged & ~ndimage.maximum_filter(lesion, 7)
     if not healthy.any():
         return _points(imaged)

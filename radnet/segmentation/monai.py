@@ -1,12 +1,13 @@
 """radnet's own segmenter: the mean of one network for each fold."""
 
 import shutil
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
 from pydantic import TypeAdapter
 
 from radnet.arrays import FloatArray
@@ -15,18 +16,16 @@ from radnet.cohort.protocol import Protocol
 from radnet.errors import CaseError, InputError
 from radnet.files import file_digest, read_json, write_json
 from radnet.imaging import Scan
-from radnet.segmentation import Drawing
-from radnet.segmentation.drawing import chosen_lesions, surroundings, user_labels
+from radnet.segmentation import Drawing, Segmenter
+from radnet.segmentation.drawing import chosen_lesions, draw
+from radnet.segmentation.ensemble import LARGEST_RATIO, Ensemble
 from radnet.segmentation.settings import MonaiSettings
-from radnet.segmentation.uncertainty import mask_uncertainty
 
 if TYPE_CHECKING:
     from radnet.networks.unet import NestedUNet
 
 VERSION = 2
 RECORD = "unet.json"
-# A scan this many times larger than any in training shows anatomy that the networks never met.
-_LARGEST_RATIO = 8
 _AROUND_POINT_MM = 32
 _MEMBER_FILES = ("weights.safetensors", "member.json")
 
@@ -40,7 +39,7 @@ class Recipe:
     settings: MonaiSettings
 
 
-class MonaiSegmenter:
+class MonaiSegmenter(Ensemble):
     """Torch is imported only when a mask has to be computed, so cached masks cost nothing."""
 
     def __init__(self, members: Sequence[Path], recipe: Recipe, protocol: Protocol) -> None:
@@ -48,7 +47,7 @@ class MonaiSegmenter:
         self._check_protocol()
         facts = [read_json(member / "member.json") for member in members]
         self._largest_volume = max(fact["largest_volume"] for fact in facts)
-        self._trained_on = [set(fact["trained_on"]) for fact in facts]
+        self._trained_on = {mark for fact in facts for mark in fact["trained_on"]}
         weights = [file_digest(member / "weights.safetensors") for member in members]
         self.key = make_key(VERSION, weights, recipe, protocol.written_labels)
 
@@ -66,15 +65,7 @@ class MonaiSegmenter:
         write_json(folder / RECORD, asdict(self.recipe))
 
     def has_seen(self, scan_fingerprint: str) -> bool:
-        return any(scan_fingerprint in seen for seen in self._trained_on)
-
-    def member(self, fold: int) -> "MonaiSegmenter":
-        return self._alone[fold]
-
-    def blind_to(self, marks: Collection[str]) -> "MonaiSegmenter":
-        """Itself or, for a patient whom it was trained on, the network that was not."""
-        unseen = [fold for fold, seen in enumerate(self._trained_on) if seen.isdisjoint(marks)]
-        return self.member(unseen[0]) if 0 < len(unseen) < len(self.members) else self
+        return scan_fingerprint in self._trained_on
 
     def segment(self, scan: Scan, device: str) -> Drawing:
         from radnet.segmentation.volumes import box_around, imaged_box
@@ -92,18 +83,10 @@ class MonaiSegmenter:
             # The wider box is needed only if the lesion reaches the edge of the narrow one.
             if lesions.sum() == lesions[1:-1, 1:-1, 1:-1].sum():
                 break
-        regions = (chances > 0.5) & lesions
-        if len(values) > 1 and regions[-1].sum() * grid.spacing[0] ** 3 < settings.smallest_inner:
-            chances[-1], regions[-1] = 0, False
-        mask = scan.user_grid.image(user_labels(chances, lesions, grid, scan, values))
-        if scan.point is not None:
-            # Other lesions near the point cast no doubt on this one.
-            chances = chances * surroundings(lesions)
-        uncertainty = mask_uncertainty(chances, regions)
-        doubts = []
-        if uncertainty > settings.review_above:
-            doubts.append(f"the segmenter is unsure of its mask (uncertainty {uncertainty:.2f})")
-        return Drawing(mask, uncertainty, tuple(doubts))
+        inner_mm3 = np.count_nonzero((chances[-1] > 0.5) & lesions) * grid.spacing[0] ** 3
+        if len(values) > 1 and inner_mm3 < settings.smallest_inner:
+            chances[-1] = 0
+        return draw(chances, lesions, grid, scan, values, settings.review_above)
 
     def _chances(self, scan: Scan, box: tuple[slice, ...], device: str) -> FloatArray:
         """Each nested region's probability in a box of the working grid."""
@@ -114,7 +97,7 @@ class MonaiSegmenter:
 
         volume = channel_volume(scan, list(self.recipe.channels), box, self.recipe.settings.spacing)
         ratio = volume[0].numel() / self._largest_volume
-        if ratio > _LARGEST_RATIO and scan.point is None:
+        if ratio > LARGEST_RATIO and scan.point is None:
             raise CaseError(
                 f"the scan covers {ratio:.0f} times the volume of the largest one that the "
                 "segmenter was trained on, so it cannot search it. Give a point in the lesion "
@@ -149,8 +132,7 @@ class MonaiSegmenter:
                 "the whole lesion, or another segmenter."
             )
 
-    @cached_property
-    def _alone(self) -> list["MonaiSegmenter"]:
+    def _split(self) -> list[Segmenter]:
         return [MonaiSegmenter([member], self.recipe, self.protocol) for member in self.members]
 
     @cached_property

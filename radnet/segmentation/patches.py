@@ -41,7 +41,7 @@ class PatchSampler:
         return batch[:, : self.channels], batch[:, self.channels :]
 
     def _patch(self, place: str, random: np.random.Generator, device: torch.device) -> Tensor:
-        example = self.examples[random.integers(len(self.examples))]
+        example = self.examples[int(random.integers(len(self.examples)))]
         volume = self._volume(example, device)
         shape = np.array(volume.shape[1:])
         point = random.choice(np.load(example / f"{place}.npy"))

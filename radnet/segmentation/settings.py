@@ -3,10 +3,17 @@
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
-from annotated_types import Ge, Gt, Interval, Len
+from annotated_types import Ge, Gt, Interval, Len, Predicate
 
 from radnet.errors import InputError
 
+
+def _names_three_axes(code: str) -> bool:
+    return sorted(code.translate(str.maketrans("RAI", "LPS"))) == ["L", "P", "S"]
+
+
+# Where each index grows to, as nibabel and DICOM write it: LPS is left, posterior, superior.
+Orientation = Annotated[str, Predicate(_names_three_axes)]
 Share = Annotated[float, Interval(ge=0, le=1)]
 
 
@@ -57,7 +64,7 @@ class MonaiSettings(Training):
     # For a MONAI bundle that does not say.
     channels: tuple[str, ...]
     outputs: tuple[str | None, ...]
-    orientation: str | None
+    orientation: Orientation | None
     smallest_share: Share
     smallest_inner: Annotated[float, Ge(0)]
     review_above: Share

@@ -11,7 +11,7 @@ from radnet.cache import Cache, make_key
 from radnet.cohort.protocol import Protocol
 from radnet.files import file_digest
 from radnet.segmentation import Segmenter
-from radnet.segmentation.monai import MonaiSegmenter
+from radnet.segmentation.ensemble import Ensemble
 from radnet.segmentation.scores import mask_scores
 from radnet.segmentation.settings import ManualMasks
 from radnet.workflows.runner import Runner
@@ -67,7 +67,7 @@ def blind_segmenters(
     drawn_by = dict.fromkeys(scans, segmenter)
     for case_id in seen:
         note = "the segmenter was trained on this patient"
-        if isinstance(segmenter, MonaiSegmenter):
+        if isinstance(segmenter, Ensemble):
             drawn_by[case_id] = segmenter.blind_to(scans[case_id].marks)
         if drawn_by[case_id] is not segmenter:
             note += ", so its one network that was not drew the mask"

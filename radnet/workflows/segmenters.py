@@ -15,6 +15,7 @@ from radnet.cohort.protocol import Protocol
 from radnet.cohort.split import patient_folds
 from radnet.errors import InputError
 from radnet.segmentation import Example, Segmenter, monai, nnunet
+from radnet.segmentation.ensemble import Ensemble
 from radnet.segmentation.lungs import LungsSegmenter, LungsSettings
 from radnet.segmentation.monai import MonaiSegmenter, Recipe
 from radnet.segmentation.monai_bundle import MonaiBundleSegmenter, is_bundle
@@ -49,6 +50,7 @@ def segmenter_source(settings: SegmenterSettings, protocol: Protocol) -> MaskSou
             outputs=settings.outputs,
             orientation=settings.orientation,
             smallest_share=settings.smallest_share,
+            review_above=settings.review_above,
         )
     return open_segmenter(path, protocol)
 
@@ -75,14 +77,15 @@ def cross_fit(
         for k, fold in zip(taught.index, folds, strict=True)
     }
     examples = dict(sorted(examples.items()))
-    whole: MonaiSegmenter | NnunetSegmenter
+    whole: Ensemble
     if isinstance(settings, NnunetSettings):
         whole = _fit_nnunet(examples, protocol, settings, cache, device)
     else:
         whole = _fit_unets(examples, protocol, settings, cache, device)
     fold_of = dict(zip(taught, folds, strict=True))
-    members = [whole.member(fold) for fold in range(settings.folds)]
-    return whole, {str(k): members[fold_of[one]] for k, one in patients.items() if one in fold_of}
+    return whole, {
+        str(k): whole.alone[fold_of[one]] for k, one in patients.items() if one in fold_of
+    }
 
 
 def _fit_nnunet(

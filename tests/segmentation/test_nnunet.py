@@ -85,7 +85,7 @@ def own_mask(folder, files, folds=None):
 
 def test_masks_equal_those_of_nnunets_own_predictor(trained, tmp_path, capfd):
     files, scan, truth = study(tmp_path, 9)
-    whole, member = drawn(trained.segmenter, scan), drawn(trained.segmenter.member(1), scan)
+    whole, member = drawn(trained.segmenter, scan), drawn(trained.segmenter.alone[1], scan)
     assert capfd.readouterr().out == ""
     assert np.array_equal(whole, OURS[own_mask(trained.results, files.values())])
     assert np.array_equal(member, OURS[own_mask(trained.results, files.values(), [1])])
@@ -96,20 +96,20 @@ def test_masks_equal_those_of_nnunets_own_predictor(trained, tmp_path, capfd):
 
 def test_a_model_that_radnet_trained_gives_one_mask_however_a_file_is_stored(trained, tmp_path):
     masks = [
-        trained.segmenter.member(0).segment(study(tmp_path / code, 9, code)[1], "cpu").mask
+        trained.segmenter.alone[0].segment(study(tmp_path / code, 9, code)[1], "cpu").mask
         for code in ("LPS", "ASL")
     ]
     assert np.array_equal(*(sitk.GetArrayFromImage(sitk.DICOMOrient(m, "LPS")) for m in masks))
 
 
 def test_each_fold_trains_on_our_split_without_the_case_that_lacks_a_channel(trained):
-    seen = [[trained.segmenter.member(f).has_seen(f"scan{n}") for n in range(6)] for f in (0, 1)]
+    seen = [[trained.segmenter.alone[f].has_seen(f"scan{n}") for n in range(6)] for f in (0, 1)]
     assert np.array(seen, int).tolist() == [[0, 1, 0, 1, 0, 0], [1, 0, 1, 0, 1, 0]]
     for fold, counts in enumerate(("2 training and 3", "3 training and 2")):
         log = next(trained.results.glob(f"fold_{fold}/training_log*")).read_text()
         assert "existing split file" in log
         assert counts in log
-    assert trained.segmenter.blind_to(["scan1"]) is trained.segmenter.member(1)
+    assert trained.segmenter.blind_to(["scan1"]) is trained.segmenter.alone[1]
     assert trained.segmenter.blind_to(["scan9"]) is trained.segmenter
     with pytest.raises(CaseError, match="no flair image"):
         trained.segmenter.segment(trained.examples[-1].load()[0], "cpu")
@@ -127,7 +127,7 @@ def test_a_killed_training_goes_on_from_its_last_checkpoint(trained, settings, t
     lines = (work / "log.txt").read_text().splitlines()
     assert [line.split(": ")[-1].strip() for line in lines if "Epoch " in line][::2] == ["Epoch 5"]
     again = NnunetSegmenter.load(tmp_path / "model", GLIOMA)
-    assert again.member(0).key == trained.segmenter.member(0).key
+    assert again.alone[0].key == trained.segmenter.alone[0].key
 
 
 def test_the_saved_model_has_no_pickle_and_no_path(trained, tmp_path):

@@ -1,6 +1,6 @@
 """The nnU-Net segmenter: the mean of one network for each fold."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -15,8 +15,9 @@ from radnet.errors import CaseError
 from radnet.files import file_digest, read_json, write_json
 from radnet.imaging import Scan
 from radnet.imaging.grid import bounding_box
-from radnet.segmentation import Drawing
+from radnet.segmentation import Drawing, Segmenter
 from radnet.segmentation.adapter import read_recipe, write_recipe
+from radnet.segmentation.ensemble import LARGEST_RATIO, Ensemble
 from radnet.segmentation.nnunet.results import Recipe, read_results
 from radnet.segmentation.nnunet.settings import NnunetSettings, require_nnunet
 
@@ -27,8 +28,6 @@ _UNMASKED_SHARE = 0.9
 # nnU-Net takes scans as masked if the box of those voxels is under 3/4 of the median scan.
 _MASKED_BOX_SHARE = 0.5
 _COARSEST_RATIO = 1.5
-# A scan this many times larger than any in training shows anatomy that the networks never met.
-_LARGEST_RATIO = 8
 
 
 @dataclass(frozen=True)
@@ -38,7 +37,7 @@ class Member:
     trained_on: tuple[str, ...] = ()
 
 
-class NnunetSegmenter:
+class NnunetSegmenter(Ensemble):
     """Torch is imported only when a mask has to be computed, so cached masks cost nothing."""
 
     def __init__(self, recipe: Recipe, members: Sequence[Member], protocol: Protocol) -> None:
@@ -75,15 +74,6 @@ class NnunetSegmenter:
         write_recipe(self.recipe, folder / _RECIPE)
         write_json(folder / "trained_on.json", [member.trained_on for member in self.members])
 
-    def member(self, fold: int) -> "NnunetSegmenter":
-        """The network that did not see this fold's cases, alone."""
-        return self._alone[fold]
-
-    def blind_to(self, marks: Collection[str]) -> "NnunetSegmenter":
-        """Itself or, for a patient whom it was trained on, the network that was not."""
-        unseen = [one for one in self._alone if not any(map(one.has_seen, marks))]
-        return unseen[0] if 0 < len(unseen) < len(self.members) else self
-
     def has_seen(self, scan_fingerprint: str) -> bool:
         return any(scan_fingerprint in member.trained_on for member in self.members)
 
@@ -103,7 +93,7 @@ class NnunetSegmenter:
 
     def _refuse_much_larger(self, volume_ml: float) -> None:
         largest = self.recipe.largest_ml
-        if largest and volume_ml > _LARGEST_RATIO * largest:
+        if largest and volume_ml > LARGEST_RATIO * largest:
             raise CaseError(
                 f"the scan covers {volume_ml:,.0f} ml, and the nnU-Net's largest training scan "
                 f"{largest:,.0f} ml. Crop it as those were, or use a model of whole scans."
@@ -133,8 +123,7 @@ class NnunetSegmenter:
             )
         return doubts
 
-    @cached_property
-    def _alone(self) -> list["NnunetSegmenter"]:
+    def _split(self) -> list[Segmenter]:
         return [NnunetSegmenter(self.recipe, [member], self.protocol) for member in self.members]
 
     @cached_property

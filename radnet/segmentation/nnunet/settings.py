@@ -7,8 +7,7 @@ from typing import Annotated, Literal
 from annotated_types import Ge, Gt, Interval
 
 from radnet.errors import MissingExtraError
-from radnet.segmentation.adapter import Orientation
-from radnet.segmentation.settings import Share
+from radnet.segmentation.settings import Orientation, Share
 
 
 @dataclass(frozen=True)
