@@ -20,7 +20,7 @@ import os, re, signal, sys
 
 def spy(event, arguments):
     if event == "os.mkdir" and re.search(r"\\.[0-9a-f]{{8}}\\.partial$", path := str(arguments[0])):
-        if os.path.isdir(os.path.dirname(path)):
+        if os.path.isdir(os.path.dirname(path)) and not os.path.exists(path):
             with open({log!r}, "a") as log:
                 threads = os.environ.get("OMP_NUM_THREADS")
                 log.write(f"{{os.getpid()}} {{threads}} {{path}}\\n")

@@ -51,9 +51,12 @@ def run_sweep(command: str, config: DictConfig, loader: ConfigLoader) -> int:
         launcher = Plugins.instance().instantiate_launcher(context, task, config)
         try:
             with _outliving_jobs(config):
-                launcher.launch([sweep.jobs[n].overrides for n in numbers], 0)
+                ended = launcher.launch([sweep.jobs[n].overrides for n in numbers], 0)
         except BrokenExecutor:
             return False
+        for job in filter(None, ended):
+            # Raises what kept a job from writing its record, such as a full disk.
+            _ = job.return_value
         return True
 
     while waiting and not launch(waiting):
@@ -92,8 +95,8 @@ def _jobs(config: DictConfig, loader: ConfigLoader) -> Iterator[Job]:
 
 def _files(value: Any) -> Iterator[Path]:
     """The files that settings name."""
-    if isinstance(value, dict):
-        for item in value.values():
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
             yield from _files(item)
     elif isinstance(value, str):
         with suppress(OSError, RuntimeError):
@@ -118,7 +121,8 @@ def _run_one(
         sweep.note(number, Record("unfinished"))
         console.rule(f"Job {number}: {sweep.jobs[number].label}", align="left")
         try:
-            settings = resolve(config) | {"out": str(sweep.out(number))}
+            settings = resolve(config)
+            settings["out"] = str(sweep.out(number))
             # It may have been killed between writing its results and saying so.
             settings["overwrite"] |= before == "unfinished"
             record = Record("finished", run_job(sweep.command, settings))
