@@ -188,8 +188,9 @@ def test_a_killed_job_does_not_lose_the_others_of_a_launcher(tmp_path, launcher)
     assert done.returncode == 2 and "job 0 (seed=0): It was killed" in done.stderr
     assert states(tmp_path / "s") == ["unfinished", "finished"]
     assert "seed=0" in json.loads((tmp_path / "s" / "jobs" / "0.json").read_text())["overrides"]
-    # Two jobs share two cores.
-    assert writes[0][1] == "1"
+    if launcher == "submitit_local":
+        # Two jobs share two cores. With joblib, each has been tried again alone.
+        assert {threads for _, threads, _ in writes} == {"1"}
 
 
 def test_help_and_mistyped_options_need_no_scientific_library():
