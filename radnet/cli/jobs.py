@@ -63,10 +63,27 @@ def resolve(config: DictConfig) -> dict[str, Any]:
     if "budget" in settings:
         # These reach the groups that use them by interpolation.
         del settings["budget"], settings["data"]["networks"]
-        settings["data"].pop("segmenter", None)
-        for key in ("target", "positive", "yardsticks"):
+        settings["segmenter"] = _segmenter(config, settings["segmenter"])
+        for key in ("target", "positive", "yardsticks", "segmenter"):
             del settings["data"][key]
     return dict(settings)
+
+
+def _segmenter(config: DictConfig, settings: dict[str, Any]) -> dict[str, Any]:
+    """`auto` is the preset's own segmenter. It has monai's settings, which no other may ignore."""
+    if settings["name"] != "auto":
+        return settings
+    name = config.data.segmenter
+    if name == "monai" or settings["path"]:
+        return settings | {"name": "monai"}
+    given: Any = OmegaConf.to_container(config.segmenter)
+    defaults: Any = OmegaConf.to_container(OmegaConf.load(CONF / "segmenter" / "monai.yaml"))
+    if changed := [key for key in given if key != "name" and given[key] != defaults.get(key)]:
+        raise InputError(
+            f"segmenter.{changed[0]} is a setting of segmenter=monai, and this data has "
+            f"segmenter={name} by default. Add segmenter=monai to train your own."
+        )
+    return {"name": name}
 
 
 @contextmanager

@@ -17,7 +17,7 @@ from radnet.errors import InputError
 _TEXT_KEYS = re.compile(
     r"out|cache|checkpoint|input|positive|target|data\.(table|brain\.atlas|choose\.\w+)"
     r"|features\.params|segmenter\.path|deep\.encoder|subgroups"
-    r"|expression|table|gene_sets|score|covariates|sweep"
+    r"|expression|table|gene_sets|score|covariates|categorical|missing|sweep"
 )
 _YAML = (".yaml", ".yml")
 

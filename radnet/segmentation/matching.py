@@ -23,7 +23,9 @@ def match_channels(
     theirs: Sequence[str], protocol: Protocol, given: Sequence[str] = ()
 ) -> tuple[str, ...]:
     """Our channel for each of a model's inputs, unless the user has `given` them."""
-    found = given or [_channel(name, protocol, len(theirs) == 1) for name in theirs]
+    found: Sequence[str | None] = given or [
+        _channel(name, protocol, len(theirs) == 1) for name in theirs
+    ]
     known = tuple(name for name in found if name and name in protocol.channels)
     if not len(set(known)) == len(found) == len(theirs):
         raise InputError(

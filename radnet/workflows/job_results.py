@@ -8,8 +8,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from radnet.cohort.sheet import read_sheet
-from radnet.cohort.table import read_cohort
 from radnet.errors import InputError
 from radnet.evaluation.factors import Entry
 from radnet.evaluation.scored import Scored
@@ -31,7 +29,7 @@ def read_job(sweep: Sweep, number: int) -> JobResults:
     try:
         settings = read_json(folder / "run.json")["settings"]
         predictions, metrics = _read(folder / "predictions.csv"), _read(folder / "metrics.csv")
-        patients = _patients(folder, settings, Path(sweep.started_in))
+        patients = _patients(folder)
         entries = list(_entries(predictions, patients, sweep, number))
         metrics = metrics[metrics["split"] == CROSS_VALIDATED]
     except (OSError, ValueError, KeyError, TypeError) as error:
@@ -44,18 +42,10 @@ def _read(path: Path) -> pd.DataFrame:
     return table.rename(columns=unquote_formula).map(unquote_formula)
 
 
-def _patients(folder: Path, settings: dict[str, Any], start: Path) -> pd.Series:
-    """The patient of each usable case. Only where some have several is the cohort table needed."""
+def _patients(folder: Path) -> pd.Series:
+    """The patient of each usable case."""
     listed = _read(folder / "cases.csv").set_index("case_id")
-    ids = listed.index[listed["status"].isin(["ok", "review"])].to_series()
-    patients, cases = _read(folder / "tables" / "flow.csv")[["patients", "cases"]].astype(int).sum()
-    if patients == cases:
-        return ids
-    table = start / Path(settings["data"]["table"]).expanduser()
-    found = ids.map(read_cohort(read_sheet(table), None, {}).patients)
-    if found.isna().any() or found.nunique() != patients:
-        raise InputError(f"{table} no longer has the patients that the job had.")
-    return found
+    return listed.loc[listed["status"].isin(["ok", "review"]), "patient_id"]
 
 
 def _entries(

@@ -144,6 +144,7 @@ def _case_table(runner: Runner, trained: Trained) -> pd.DataFrame:
     design = trained.design
     cases = runner.statuses(design.all_ids)
     cases.insert(0, "split", design.split.parts)
+    cases.insert(0, "patient_id", design.cohort.patients)
     unknown = ~design.all_ids.isin(design.cohort.ids)
     cases.loc[unknown, ["status", "message"]] = "left out", "it has no outcome"
     return cases.join(trained.masks.table).reset_index()
