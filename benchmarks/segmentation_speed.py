@@ -151,7 +151,8 @@ def reference_features(settings, protocol, scan, mask, folder):
 def radnet_predict(options, files, folder):
     """From a cold start and the files to the patient's page. The clinical values come along."""
     table = pd.read_csv(options.data / "glioma" / "cohort.csv").query("case_id == @STUDY")
-    table.drop(columns="mask").assign(**files).to_csv(folder / "study.csv", index=False)
+    table = table.drop(columns="mask").assign(case_id="new", **files)
+    table.to_csv(folder / "study.csv", index=False)
     given = {"checkpoint": options.whole_path, "input": folder / "study.csv", "out": folder / "out"}
     given |= {"cache": "none", "workers": 1, "device": options.device}
     arguments = [f"{key}={value}" for key, value in given.items()]
@@ -189,6 +190,10 @@ def main():
     with tempfile.TemporaryDirectory() as name:
         if options.whole_path:
             # First what can fail, so that nnU-Net's long run is not lost.
+            # Under its own name or bytes, the study would get one network and not all four.
+            for channel, path in files.items():
+                files[channel] = Path(name, f"new_{channel}.nii.gz")
+                sitk.WriteImage(sitk.ReadImage(path, sitk.sitkFloat32), files[channel])
             whole = timed(lambda: radnet_predict(options, files, Path(name)))
             show("`radnet predict`", whole)
             # Random weights draw no tumour, so these measure the table's mask.

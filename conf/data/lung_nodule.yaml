@@ -1,7 +1,8 @@
-# CT crops that each hold one nodule.
+# CT crops that each hold one nodule, or whole CTs with a point in each nodule.
 target: malignancy
 yardsticks: [diameter_mm]
 channels: { ct: ct }
+segmenter: lung_nodule
 labels: { nodule: 1 }
 regions: { nodule: [nodule] }
 networks:

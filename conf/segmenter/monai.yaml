@@ -14,7 +14,8 @@ channel_dropout: 0 # the share of patches that lose channels; above 0, a case ma
 transplants: 0 # the share of lesions that are moved into another patient
 devices: 1 # GPUs that train each network together
 folds: 2
+threshold: 0.4 # the probability at which a region is cut
 smallest_share: ${data.networks.smallest_share} # drop parts below this share of the largest part
 smallest_inner: 0 # mm3; a smaller innermost region joins the tissue around it
-review_above: 0.25 # the uncertainty that marks a case for review
+review_above: 0.35 # the uncertainty that marks a case for review
 seed: ${seed}

@@ -106,7 +106,10 @@ class MonaiSegmenter(Ensemble):
             )
         each = [network.to(find_device(device)).probabilities(volume) for network in self._networks]
         mean, shape = torch.stack(each).mean(0, keepdim=True), scan.grid.cropped(box).shape
-        return torch.nn.functional.interpolate(mean, shape, mode="trilinear")[0].numpy()
+        fine = torch.nn.functional.interpolate(mean, shape, mode="trilinear")[0].numpy()
+        # The odds are scaled so that the threshold becomes a half.
+        cut = self.recipe.settings.threshold
+        return fine * (1 - cut) / (cut + fine * (1 - 2 * cut))
 
     def _problem_without(self, lacking: Sequence[str]) -> str | None:
         channels = self.recipe.channels

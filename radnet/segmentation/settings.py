@@ -65,6 +65,7 @@ class MonaiSettings(Training):
     channels: tuple[str, ...]
     outputs: tuple[str | None, ...]
     orientation: Orientation | None
+    threshold: Annotated[float, Interval(gt=0, lt=1)]
     smallest_share: Share
     smallest_inner: Annotated[float, Ge(0)]
     review_above: Share

@@ -54,8 +54,6 @@ class Sweep:
     jobs: list[Job]
     # Tells this sweep's records from those of one that it replaced.
     key: str
-    # Where the paths in the settings start from.
-    started_in: str
 
     @classmethod
     def load(cls, folder: Path) -> Self:
@@ -73,7 +71,7 @@ class Sweep:
         if folder.is_file():
             raise InputError(f"out={folder} is a file. Give a folder.")
         folder.mkdir(parents=True, exist_ok=True)
-        sweep = cls(folder, command, list(jobs), uuid.uuid4().hex, str(Path.cwd()))
+        sweep = cls(folder, command, list(jobs), uuid.uuid4().hex)
         with FileLock(folder / ".lock"):
             if not (folder / _PLAN).exists():
                 if (folder / _RECORDS).exists():

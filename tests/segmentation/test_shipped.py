@@ -1,0 +1,117 @@
+"""The weights that come with radnet, on real scans."""
+
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+import SimpleITK as sitk
+
+from radnet.cli.jobs import compose
+from radnet.segmentation.marks import public_marks
+from radnet.segmentation.shipped import CHECKPOINTS, shipped_segmenter
+from radnet.workflows.settings import TrainSettings, parse
+from tests.support import located, radnet, read
+
+
+def segment(preset, table, tmp_path, *overrides, name="out"):
+    table.to_csv(tmp_path / f"{name}.csv", index=False)
+    given = [f"data={preset}", f"data.table={tmp_path / f'{name}.csv'}", *overrides]
+    return radnet("segment", *given, out=tmp_path / name), read(tmp_path / name, "cases")
+
+
+def mask_of(tmp_path, case_id, name="out"):
+    return sitk.ReadImage(tmp_path / name / "masks" / f"{case_id}.nii.gz")
+
+
+def voxels(image):
+    return sitk.GetArrayFromImage(image)
+
+
+@pytest.mark.parametrize("name", ["glioma", "lung_nodule"])
+def test_shipped_weights_are_small_documented_and_their_presets_default(name):
+    files = [path for path in (CHECKPOINTS / name).rglob("*") if path.is_file()]
+    assert {path.suffix for path in files} == {".safetensors", ".json", ".md"}
+    assert sum(path.stat().st_size for path in files) < 10_000_000
+    assert compose("train", [f"data={name}"])["segmenter"] == {"name": name}
+    assert compose("train", [f"data={name}", "segmenter=monai"])["segmenter"]["name"] == "monai"
+
+
+def test_a_glioma_is_segmented_from_any_of_its_sequences(shared_data, tmp_path, capsys):
+    table = located(shared_data / "glioma" / "cohort.csv", 1).loc[[0, 0, 0]]
+    table = table.assign(case_id=["all", "t1c", "flair"]).reset_index(drop=True)
+    table.loc[1, ["t1", "t2", "flair"]] = table.loc[2, ["t1", "t1c", "t2"]] = ""
+    status, cases = segment("glioma", table, tmp_path)
+    assert status == 0 and (cases.loc[0, ["dice_wt", "dice_tc", "dice_et"]] > 0.75).all()
+    assert cases["dice_et"][1] > 0.7 and cases["dice_wt"][2] > 0.7
+    assert cases["hd95_wt"][0] < 10 and cases["surface_dice_wt"][0] > 0.6
+    said = capsys.readouterr().err
+    assert "3 of 3 cases are among those that the segmenter was trained on" in said
+    assert "2 of 3 cases were segmented with no t2 image" in said
+    assert set(np.unique(voxels(mask_of(tmp_path, "all")))) == {0, 1, 2, 4}
+
+
+def test_each_training_patient_has_just_one_network_that_never_saw_it(shared_data):
+    for name in ("glioma", "lung_nodule"):
+        protocol = parse(TrainSettings, compose("train", [f"data={name}"])).data.protocol()
+        whole = shipped_segmenter(name, protocol)
+        for case_id in pd.read_csv(shared_data / name / "cohort.csv")["case_id"]:
+            (mark,) = public_marks([case_id.lower().replace("-", "_")])
+            blind = whole.blind_to([mark])
+            assert whole.has_seen(mark) and not blind.has_seen(mark) and len(blind.members) == 1
+        assert whole.blind_to(public_marks(["TCGA-99-9999", "P017"])) is whole
+
+
+def test_a_stranger_is_segmented_by_all_networks_whatever_its_orientation(shared_data, tmp_path):
+    row = located(shared_data / "lung_nodule" / "cohort.csv").iloc[12]
+    for code in ("LPS", "SAR"):
+        sitk.WriteImage(sitk.DICOMOrient(sitk.ReadImage(row["ct"]), code), tmp_path / f"{code}.nii")
+    sitk.WriteImage(sitk.ReadImage(row["mask"]), tmp_path / "mask.nii")
+    table = pd.DataFrame({"case_id": ["a", "b"], "ct": ["LPS.nii", "SAR.nii"], "mask": "mask.nii"})
+    status, cases = segment("lung_nodule", table, tmp_path)
+    assert status == 0 and (cases["dice_nodule"] > 0.75).all()
+    assert not cases["notes"].str.contains("trained on").any()
+    turned = sitk.DICOMOrient(mask_of(tmp_path, "b"), "LPS")
+    np.testing.assert_array_equal(voxels(turned), voxels(mask_of(tmp_path, "a")))
+
+
+def test_a_whole_ct_needs_a_point_and_then_gives_the_lesion_there(shared_data, tmp_path):
+    """Two real nodules, set into the lungs of a real chest."""
+    chest = sitk.ReadImage(next((shared_data / "chest").glob("*ct*")), sitk.sitkFloat32)
+    lungs = sitk.ReadImage(next((shared_data / "chest").glob("*mask*"))) == 1
+    depth = voxels(sitk.SignedMaurerDistanceMap(lungs, True, False, True))
+    row = located(shared_data / "lung_nodule" / "cohort.csv").iloc[12]
+    crop, drawn = sitk.ReadImage(row["ct"], sitk.sitkFloat32), sitk.ReadImage(row["mask"])
+    middle = np.array(
+        drawn.TransformContinuousIndexToPhysicalPoint(np.argwhere(voxels(drawn)).mean(0)[::-1])
+    )
+    rows = []
+    for side, half in enumerate(np.array_split(np.arange(depth.shape[2]), 2)):
+        z, y, x = np.unravel_index(depth[..., half].argmax(), depth[..., half].shape)
+        point = np.array(chest.TransformIndexToPhysicalPoint((int(half[x]), int(y), int(z))))
+        move = sitk.TranslationTransform(3, middle - point)
+        mask = sitk.Resample(drawn, chest, move, sitk.sitkNearestNeighbor)
+        near = sitk.Cast(sitk.BinaryDilate(mask, [1, 1, 1]), sitk.sitkFloat32)
+        chest = chest * (1 - near) + sitk.Resample(crop, chest, move, sitk.sitkLinear, -850) * near
+        sitk.WriteImage(mask, tmp_path / f"mask{side}.nii.gz")
+        rows.append((f"n{side}", f"mask{side}.nii.gz", *(point + 3)))
+    sitk.WriteImage(chest, tmp_path / "chest.nii")
+    rows += [("none", "", None, None, None), ("air", "", *np.array(chest.GetOrigin()) + 10)]
+    table = pd.DataFrame(rows, columns=["case_id", "mask", "point_x", "point_y", "point_z"])
+    status, cases = segment("lung_nodule", table.assign(ct="chest.nii"), tmp_path)
+    assert status == 1 and (cases["dice_nodule"][:2] > 0.7).all()
+    assert re.search("Give a point.*trained on whole scans", cases["message"][2])
+    assert "no tumour found within 5 mm of the point" in cases["message"][3]
+    assert mask_of(tmp_path, "n0").GetSize() == chest.GetSize()
+
+
+@pytest.mark.parametrize(
+    ("overrides", "cause"),
+    [
+        (["data=lung_nodule", "segmenter=glioma"], "needs t1 or t1c or t2 or flair"),
+        (["data=glioma", "+data.labels.cyst=5"], "draws oedema, necrosis, enhancing"),
+    ],
+)
+def test_weights_that_do_not_fit_the_preset_are_refused(overrides, cause, tmp_path, capsys):
+    assert radnet("segment", *overrides, "data.table=any.csv", out=tmp_path / "out") == 2
+    assert cause in capsys.readouterr().err
