@@ -240,7 +240,9 @@ def test_lung_runs_and_refits_its_model_with_and_without_the_score(cohort, tmp_p
     assert run("lung_ith", cohort / "ball.csv", tmp_path, *given) == 0
     assert "clinical columns that the table lacks: sex, margin" in capsys.readouterr().err
     assert read(tmp_path, "leaderboard")["member"].nunique() == 12
-    rows = read(tmp_path, "incremental").query("model == 'best' and split == 'test'")
+    rows = read(tmp_path, "incremental").query("model == 'all features' and split == 'test'")
+    held_out = read(tmp_path, "metrics").query("metric == 'auc' and split == 'test'")
+    assert set(rows["auc"]) == set(held_out["value"])
     assert list(rows["against"]) == ["ITH alone", "the model without ITH"]
     assert rows["delong_p"].notna().all()
 

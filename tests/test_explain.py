@@ -89,7 +89,7 @@ def test_lime_equals_the_lime_package(model):
         theirs = LimeTabularExplainer(question.background, "regression", **options)
         result = theirs.explain_instance(case, question.score, num_features=30, num_samples=2000)
         slopes = np.array([slope for _, slope in sorted(result.local_exp[1])])
-        expected = slopes * theirs.scaler.transform(case[None])[0]
+        expected = slopes * (case - theirs.scaler.mean_) / theirs.scaler.scale_
         np.testing.assert_allclose(found.by_method["lime"].loc[row], expected, atol=1e-4)
         assert found.cases["lime_r2"][row] == pytest.approx(result.score, abs=1e-4)
 

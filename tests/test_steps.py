@@ -151,6 +151,12 @@ def test_a_grid_search_scores_as_a_scikit_learn_pipeline_does(repeats):
     np.testing.assert_allclose(ours, sorted(theirs.cv_results_["mean_test_score"]))
 
 
+def test_every_setting_that_is_searched_for_lda_works_on_one_column():
+    table, outcome = planted(60, 2, effect=3)
+    model = classifier("model=lda", "search=grid").fit(table[["f0"]], outcome)
+    assert min(row["inner_auc"] for row in model.leaderboard_) > 0.9
+
+
 def test_best_takes_the_classifier_that_suits_the_problem():
     table, _ = planted(200, 3, effect=0)
     outcome = (table["f0"] * table["f1"] > 0).astype(int)

@@ -296,8 +296,10 @@ def test_the_scripts_take_awkward_paths_and_a_table_needs_no_torch(cohort, tmp_p
 
 def test_every_option_of_every_group_composes():
     groups = {path.name: sorted(path.glob("*.yaml")) for path in CONF.iterdir() if path.is_dir()}
-    # An experiment suits only some data, and has its own tests.
-    del groups["experiment"], groups["ablation"]
+    # An experiment and its features suit only some data, and have their own tests.
+    papers = {path.stem for path in groups.pop("experiment")}
+    groups["features"] = [path for path in groups["features"] if path.stem not in papers]
+    del groups["ablation"]
     for turn in range(max(map(len, groups.values()))):
         overrides = [f"{group}={files[turn % len(files)].stem}" for group, files in groups.items()]
         settings = parse(TrainSettings, compose("train", overrides))

@@ -22,7 +22,7 @@ baselines:
   [adaboost, extra_trees, gradient_boosting, logistic, lightgbm, mlp, naive_bayes, forest, svm]
 search:
   trials: ${by_budget:2,10,null}
-inner_folds: ${by_budget:2,5,10}
+inner_folds: ${by_budget:3,5,10}
 inner_repeats: ${by_budget:1,1,10}
 threshold: youden
 subgroups: ["sex?", "age>60?", "idh?", "codel?", "mgmt?"]

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.linalg import blas, solve
+from scipy.linalg import blas, cho_factor, cho_solve
 from sklearn.preprocessing import StandardScaler
 
 from radnet.arrays import FloatArray
@@ -49,6 +49,7 @@ def _ridge(rows: FloatArray, outputs: FloatArray, weights: FloatArray) -> tuple[
     x = rows - shares @ rows
     x *= roots[:, None]
     y = ((outputs - np.average(outputs, weights=weights)) * roots).astype(np.float32)
-    gram = blas.ssyrk(1.0, x.T) + np.eye(x.shape[1], dtype=np.float32)
-    slopes = solve(gram, y @ x, assume_a="pos", check_finite=False)
+    gram = blas.ssyrk(1.0, x.T)
+    gram[np.diag_indices_from(gram)] += 1
+    slopes = cho_solve(cho_factor(gram, overwrite_a=True, check_finite=False), y @ x)
     return slopes, 1 - float(np.square(y - x @ slopes).sum() / (y @ y or 1))

@@ -60,17 +60,12 @@ class Methods:
         regions = listed(map(word, features.measured(protocol)))
         yield f"Features were computed by {engine} in the {regions}."
         for modality, params in features.radiomics.items():
-            setting, score = params["setting"], ""
-            bins = (
-                f"{setting['binCount']} bins"
-                if setting.get("binCount")
-                else f"a bin width of {setting['binWidth']:g}"
-            )
+            score = ""
             if ith := features.ith and features.ith[modality]:
                 score = f", and the ITH score from {ith.clusters} clusters in {ith.dimensions}D"
             yield (
                 f"For {modality.upper()} these were {listed(params['featureClass'])} features of "
-                f"the {listed(params['imageType'])} images with {bins}{score}."
+                f"{_binned_images(params)}{score}."
             )
         if flags := features.flagged(protocol):
             yield f"Flags said whether the {listed(map(word, flags))} were present."
@@ -103,6 +98,17 @@ class Methods:
         if used := listed(map(readable, dict.fromkeys(explainers))):
             yield f"Predictions were explained by {used}, against a summary of the training cohort."
         yield f"The software was radnet {version('radnet')}."
+
+
+def _binned_images(params: dict[str, Any]) -> str:
+    """A filter may have bins of its own."""
+    images: dict[str, list[str]] = {}
+    for name, own in params["imageType"].items():
+        setting = params["setting"] | own
+        count = setting.get("binCount")
+        bins = f"{count} bins" if count else f"a bin width of {setting['binWidth']:g}"
+        images.setdefault(bins, []).append(name)
+    return listed(f"the {listed(names)} images with {bins}" for bins, names in images.items())
 
 
 def modelling(target: str, link: Classifier, columns: Sequence[str]) -> Iterator[str]:

@@ -17,7 +17,7 @@ from radnet.models.samples import Samples
 from radnet.models.search import Grid
 from radnet.models.settings import Recipe, Step
 from radnet.workflows.design import Design
-from radnet.workflows.references import on_part, parts
+from radnet.workflows.references import parts, refits, with_members
 from radnet.workflows.settings import Incremental, TrainSettings
 
 # Real features are much alike, which decides how many pass a selection step.
@@ -42,15 +42,18 @@ class Estimate:
 
 def estimate(plans: Sequence[Plan], design: Design, settings: TrainSettings) -> Estimate:
     samples, how = _stand_in(design, settings), settings.incremental
+    others: list[Plan] = []
     if isinstance(how, Incremental) and how.refit_primary and design.split.rounds:
         chosen = parts(how.parts, list(samples.table), design.layout)
-        plans = [*plans, *(on_part(plans[0], name, groups) for name, groups in chosen.items())]
+        primary = with_members(plans[0], {t: _kept(r) for t, r in plans[0].recipes.items()})
+        others = refits(primary, chosen)
     # Models of one round share their preparation, and the fits of a classifier that several have.
     work: dict[str, tuple[str, Recipe, dict[str, tuple[Step, int]]]] = {}
-    for plan in plans:
+    for plan in (*plans, *others):
         for position, (target, recipe) in enumerate(plan.recipes.items()):
             chained = plan.upstream != "none"
-            key = repr((target, recipe.groups, recipe.select, chained and position and plan.name))
+            apart = plan in others or (chained and position > 0)
+            key = repr((target, recipe.groups, recipe.select, apart and plan.name))
             members = work.setdefault(key, (target, recipe, {}))[2]
             for step in recipe.model.members.values():
                 inner = _inner_fits(recipe, step, chained and position < len(plan.recipes) - 1)
@@ -65,6 +68,14 @@ def estimate(plans: Sequence[Plan], design: Design, settings: TrainSettings) -> 
             advance()
     rounds = 1 + len(design.split.rounds)
     return Estimate(fits * rounds, seconds * rounds, rounds)
+
+
+def _kept(recipe: Recipe) -> list[str]:
+    """The members of the fitted model, supposing that model=best takes the largest grid."""
+    members = recipe.model.members
+    if recipe.model.method != "best":
+        return list(members)
+    return [max(members, key=lambda name: Grid((), members[name]).size)]
 
 
 def _inner_fits(recipe: Recipe, step: Step, hands_on: bool) -> int:

@@ -12,8 +12,7 @@ FEWEST_PER_CLASS = 5
 
 def settled(sheet: Sheet, settings: TrainSettings) -> tuple[TrainSettings, list[str]]:
     """The settings with no optional target or clinical column, and what was left out."""
-    warnings, targets, absent, clinical = [], [], [], []
-    ignore = list(settings.data.ignore)
+    warnings, targets, ignore = [], [], list(settings.data.ignore)
     for text in settings.targets:
         name = _optional(sheet, text)
         if name is None or not (reason := _cannot_learn(sheet, name)):
@@ -22,9 +21,9 @@ def settled(sheet: Sheet, settings: TrainSettings) -> tuple[TrainSettings, list[
         warnings.append(f"The target {name} was left out: {reason}.")
         # An outcome must not turn into a feature of the others.
         ignore += [name] * bool(sheet.find(name))
-    for text in settings.data.clinical:
-        name = _optional(sheet, text)
-        (absent if name and not sheet.find(name) else clinical).append(name or text)
+    names = {text: _optional(sheet, text) for text in settings.data.clinical}
+    absent = [name for name in names.values() if name and not sheet.find(name)]
+    clinical = [name or text for text, name in names.items() if name not in absent]
     if absent:
         warnings.append(
             f"The model does without clinical columns that the table lacks: {', '.join(absent)}."

@@ -1,6 +1,6 @@
 """The models on parts of the data that the primary model is compared with."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import pandas as pd
@@ -41,10 +41,10 @@ def references(
         return Reference(plan, replace(samples, table=columns, crops=None))
 
     chosen = parts(how.parts, list(table), layout)
-    for name, groups in chosen.items():
-        if how.refit_primary:
-            yield Reference(on_part(primary, name, groups), samples, is_primary=True)
-        else:
+    if how.refit_primary:
+        yield from (Reference(plan, samples, is_primary=True) for plan in refits(primary, chosen))
+    else:
+        for name, groups in chosen.items():
             yield simple(name, table[kept_columns(table, groups, layout)])
     for name in design.yardsticks:
         yield simple(f"{name} alone", design.yardsticks.loc[table.index, [name]])
@@ -74,7 +74,23 @@ def parts(kinds: Sequence[str], columns: Sequence[str], layout: Layout) -> dict[
     return {name: groups for kind in kinds for name, groups in known.get(kind, {}).items()}
 
 
-def on_part(primary: Plan, name: str, part: Groups) -> Plan:
+def with_members(plan: Plan, chosen: Mapping[str, Collection[str]]) -> Plan:
+    """Parts take the classifier that model=best chose, so that they differ in their data alone."""
+    recipes = {}
+    for target, recipe in plan.recipes.items():
+        members = {name: recipe.model.members[name] for name in chosen[target]}
+        recipes[target] = replace(recipe, model=replace(recipe.model, members=members))
+    return replace(plan, recipes=recipes)
+
+
+def refits(primary: Plan, chosen: Mapping[str, Groups]) -> list[Plan]:
+    """With model=best, all features are one more part: its own rounds each chose for themselves."""
+    if chosen and any(recipe.model.method == "best" for recipe in primary.recipes.values()):
+        chosen = {ALL_FEATURES: Groups(), **chosen}
+    return [_on_part(primary, name, groups) for name, groups in chosen.items()]
+
+
+def _on_part(primary: Plan, name: str, part: Groups) -> Plan:
     """What the primary model leaves out stays out."""
 
     def narrowed(own: Groups) -> Groups:

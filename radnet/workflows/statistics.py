@@ -46,9 +46,14 @@ def performance_tables(trained: Trained, seed: int) -> dict[str, pd.DataFrame]:
 
     together = [one for one in references if one.model == ALL_FEATURES]
     parts = [one for one in references if one.model != SITE_ALONE]
-    # Parts that the primary model was refitted on are also compared with each other.
     refitted = [one for one in references if one.model in trained.refitted]
-    pairs = [*product([*primary, *together], parts), *combinations(refitted, 2)]
+    # model=best chooses anew in each round, so only its choice on all features is like the parts.
+    unlike = trained.refitted if ALL_FEATURES in trained.refitted else ()
+    pairs = [
+        *product(primary, [one for one in parts if one.model not in unlike]),
+        *product(together, parts),
+        *combinations([one for one in refitted if one.model != ALL_FEATURES], 2),
+    ]
     groups = trained.design.subgroups
     return {
         "metrics": measured(models),

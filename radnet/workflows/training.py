@@ -1,8 +1,7 @@
 """From a study's design to validated models."""
 
-from collections.abc import Mapping
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import pandas as pd
 
@@ -20,7 +19,7 @@ from radnet.workflows.estimate import estimate
 from radnet.workflows.masks import CohortMasks, cohort_masks, segmenter_source
 from radnet.workflows.measurement import Measurements
 from radnet.workflows.plans import model_plans
-from radnet.workflows.references import references
+from radnet.workflows.references import Reference, references, with_members
 from radnet.workflows.runner import Runner
 from radnet.workflows.settings import TrainSettings
 
@@ -76,17 +75,13 @@ def train(runner: Runner, design: Design, settings: TrainSettings) -> Trained:
             title, plans, samples, design.outcomes, split, runner.device, runner.workers
         )
 
-    models, compared = fit("Fitting classifiers", plans, samples), []
-    others = list(references(plans[0], design, settings, samples)) if split.rounds else []
-    if others:
-        with progress("Fitting reference models", len(others)) as advance:
-            for other in others:
-                # Columns that are constant in some round make no model.
-                with suppress(InputError):
-                    compared += fit(other.plan.name, [other.plan], other.samples)
-                advance()
-
+    models = fit("Fitting classifiers", plans, samples)
     chain = models[0].chain
+    primary = with_members(plans[0], {t: link.head_.members for t, link in chain.links.items()})
+    others = list(references(primary, design, settings, samples)) if split.rounds else []
+    compared, warnings = _fit_references(others, fit)
+    design = replace(design, warnings=(*design.warnings, *warnings))
+
     needed = {name for link in chain.links.values() for name in link.preprocessor_.needed}
     study = Study(
         synthetic=settings.data.demo is not None,
@@ -101,6 +96,24 @@ def train(runner: Runner, design: Design, settings: TrainSettings) -> Trained:
     return Trained(
         design, bundle, masks, measured or {}, samples, split, models, compared, refitted
     )
+
+
+def _fit_references(
+    others: Sequence[Reference], fit: Callable[[str, list[Plan], Samples], list[Validated]]
+) -> tuple[list[Validated], list[str]]:
+    fitted, warnings = [], []
+    if not others:
+        return [], []
+    with progress("Fitting reference models", len(others)) as advance:
+        for other in others:
+            try:
+                fitted += fit(other.plan.name, [other.plan], other.samples)
+            except InputError as error:
+                # A simple one fails only on columns that are constant in some round.
+                if other.is_primary:
+                    warnings.append(f"There is no comparison with {other.plan.name}: {error}")
+            advance()
+    return fitted, warnings
 
 
 def _require_enough(runner: Runner, design: Design) -> None:

@@ -8,7 +8,7 @@ import pandas as pd
 from radnet.evaluation.subgroups import FEWEST_PER_CLASS
 from radnet.report.blocks import Block, Heading, Note, Plot, Table, wide
 from radnet.report.plots import performance as plots
-from radnet.report.results import Results
+from radnet.report.results import ALL_FEATURES, Results
 from radnet.report.text import number, p_value, readable, with_interval
 
 _CURVES = (
@@ -93,8 +93,18 @@ def comparison(results: Results) -> Iterator[Block]:
 def incremental(results: Results) -> Iterator[Block]:
     if not len(results.tables["incremental"]):
         return
-    if len(results.tables["part_metrics"]):
-        yield "The model was fitted again on parts of the data, by its own steps and in its folds."
+    shown = [results.model]
+    if len(refitted := results.tables["part_metrics"]):
+        yield (
+            "The model's own steps and classifier were fitted again on parts of the data, in the "
+            "same folds."
+        )
+        if ALL_FEATURES in set(refitted["model"]):
+            shown.append(ALL_FEATURES)
+            yield Note(
+                "These all use the classifier that the final fit chose, so compare them with "
+                "each other. That choice flatters them in cross-validation, but not when held out."
+            )
     else:
         yield (
             "One simple classifier was fitted on each part of the data and on all features "
@@ -110,7 +120,7 @@ def incremental(results: Results) -> Iterator[Block]:
         if len(rows := results.rows("part_metrics", target=target)):
             yield from _metric_tables(rows, results.model)
     for model, rows in results.tables["incremental"].groupby("model", sort=False):
-        folded = None if model == results.model else f"What {model} gains"
+        folded = None if model in shown else f"The gain of {model}"
         yield Table(_differences(rows), folded)
 
 
