@@ -10,7 +10,7 @@ run: $(VENV)/.runtime
 	$(BIN)/python train.py model=dnn
 
 test: $(VENV)/.development
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile
 
 lint: $(VENV)/.development
 	$(BIN)/ruff check .

@@ -6,6 +6,13 @@ import pytest
 from tests.support import SMALL_DEMO, radnet
 
 
+def pytest_configure(config):
+    """Processes that test side by side get one thread each."""
+    if config.getoption("numprocesses", None):
+        for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS"):
+            os.environ.setdefault(name, "1")
+
+
 @pytest.fixture(scope="session")
 def shared_data():
     """The folder of public test data, which is not part of the project."""

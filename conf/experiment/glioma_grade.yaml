@@ -15,7 +15,6 @@ data:
   channels: { t1: null, t2: null, flair: null }
   regions: { tc: null, et: null }
   brain: { n4: true }
-  segmenter: monai # the shipped weights take four sequences
 
 positive: ["GBM?", "HGG?", "high?"]
 baselines:

@@ -13,7 +13,6 @@ from radnet.bundle.experience import Experience
 from radnet.cohort.case import Source
 from radnet.cohort.protocol import Protocol
 from radnet.errors import InputError
-from radnet.evaluation.novelty import VoxelRanges
 from radnet.features.extractors import FeatureSettings
 from radnet.features.pretrained import PretrainedSettings
 from radnet.files import new_folder, read_json, write_json
@@ -22,7 +21,6 @@ from radnet.models.chain import Chain
 from radnet.segmentation import Segmenter
 from radnet.segmentation.stored import is_stored, load_segmenter, save_segmenter
 
-NO_EXPERIENCE = Experience({}, {}, VoxelRanges({}))
 _ATLAS = "atlas.mha"
 _ENCODER = "encoder"
 _SEGMENTER = "segmenter"
@@ -48,8 +46,8 @@ class Bundle:
     segmenter: Segmenter | None
     chain: Chain
     # What a user of its predictions must be told.
-    warnings: tuple[str, ...] = ()
-    experience: Experience = NO_EXPERIENCE
+    warnings: tuple[str, ...]
+    experience: Experience
 
     def choosing(self, choose: Mapping[str, str]) -> "Bundle":
         """With other choices of series or structure, which differ from hospital to hospital."""

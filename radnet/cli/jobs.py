@@ -41,6 +41,9 @@ def compose(command: str, overrides: Sequence[str]) -> dict[str, Any]:
 
 
 def run_job(command: str, settings: dict[str, Any]) -> int:
+    typed = _imported("radnet.workflows.settings")
+    if command in typed.KINDS:
+        typed.parse(typed.KINDS[command], settings)
     return int(_imported(f"radnet.workflows.{command}").run(settings))
 
 

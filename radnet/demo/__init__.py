@@ -1,59 +1,16 @@
 """A seeded synthetic cohort, for trying radnet without a download."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Annotated
 
-import numpy as np
-import pandas as pd
-import SimpleITK as sitk
 from annotated_types import Ge, Interval
-
-from radnet.console import progress
-from radnet.demo.head import SITES, draw_head
-from radnet.files import write_csv
 
 VERSION = 1
 COHORT = "cohort.csv"
 NEW_PATIENTS = "new_patients"
-_NEW_COUNT = 4
 
 
 @dataclass(frozen=True)
 class DemoSettings:
     patients: Annotated[int, Interval(ge=8, le=10_000)]
     seed: Annotated[int, Ge(0)]
-
-
-def write_demo(folder: Path, settings: DemoSettings) -> None:
-    """Write the cohort, and a few more patients who have neither mask nor outcome."""
-    count = settings.patients
-    new = folder / NEW_PATIENTS
-    with progress("Drawing synthetic patients", count + _NEW_COUNT) as advance:
-        rows = []
-        for index in range(count + _NEW_COUNT):
-            known = index < count
-            rows.append(_write_patient(folder if known else new, index, settings.seed, known))
-            advance()
-    write_csv(folder / COHORT, pd.DataFrame(rows[:count]))
-    write_csv(new / COHORT, pd.DataFrame(rows[count:]))
-
-
-def _write_patient(folder: Path, index: int, seed: int, known: bool) -> dict[str, object]:
-    random = np.random.default_rng([seed, index])
-    case_id, site = f"synthetic-{index + 1:03}", list(SITES)[index % len(SITES)]
-    aggression, age = random.normal(), int(np.clip(random.normal(55, 12), 20, 88))
-    row: dict[str, object] = {"case_id": case_id, "site": site, "age": age}
-    row["sex"] = random.choice(["female", "male"])
-    # The images show aggression. Age adds a little, sex nothing, and chance the rest.
-    risk = 2.5 * aggression + 0.03 * (age - 55) + random.logistic()
-    images = draw_head(aggression, SITES[site], random)
-    if known:
-        row["grade"] = "high" if risk > 0 else "low"
-    else:
-        del images["mask"]
-    (folder / case_id).mkdir(parents=True)
-    for name, image in images.items():
-        row[name] = path = f"{case_id}/{name}.nii.gz"
-        sitk.WriteImage(image, folder / path)
-    return row

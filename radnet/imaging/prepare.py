@@ -22,7 +22,7 @@ from radnet.imaging.scan import Placement, Scan
 from radnet.imaging.volume import Volume
 
 # Part of the cache key. Raise it whenever prepare_scan's output changes.
-VERSION = 5
+VERSION = 6
 
 MIN_BRAIN_COVERAGE = 0.95
 

@@ -128,8 +128,8 @@ class Scan:
         }
         checks = tuple(Check(**check) for check in description["checks"])
         notes = tuple(description["notes"])
-        point = tuple(at) if (at := description.get("point")) else None
-        scales = {name: Scale(**scale) for name, scale in description.get("scales", {}).items()}
+        point = tuple(at) if (at := description["point"]) else None
+        scales = {name: Scale(**scale) for name, scale in description["scales"].items()}
         return cls(channels, description["reference"], placements, notes, checks, point, scales)
 
 

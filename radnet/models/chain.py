@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,13 +12,11 @@ from radnet.arrays import FloatArray
 from radnet.files import read_json, write_json
 from radnet.models.classifier import Classifier
 from radnet.models.samples import Samples
-from radnet.models.settings import Recipe
+from radnet.models.settings import Recipe, Upstream
 
 SUBTYPE = "subtype"
 # Subtype to the class of each target.
 Subtypes = Mapping[str, Mapping[str, str]]
-# What a link is told of the links before it.
-Upstream = Literal["predicted", "labels", "none"]
 
 
 @dataclass(frozen=True)

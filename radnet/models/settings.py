@@ -10,6 +10,8 @@ Count = Annotated[int, Ge(1)]
 Folds = Annotated[int, Ge(2)]
 Positive = Annotated[float, Gt(0)]
 Value = bool | int | float | str | list[int] | None
+# What a link is told of the links before it.
+Upstream = Literal["predicted", "labels", "none"]
 
 
 @dataclass(frozen=True)

@@ -52,6 +52,8 @@ class Finding:
     probabilities: pd.Series
     threshold: float | None
     explanation: Explanation | None
+    # The classes that cannot be ruled out.
+    prediction_set: str | None
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,7 @@ class PatientPage:
     model: str
     synthetic: bool
     warnings: Sequence[str]
+    coverage: float | None
     status: pd.Series
     # For each of the patient's cases, in the table's order: a finding for each target.
     findings: Mapping[str, Sequence[Finding]]

@@ -1,8 +1,6 @@
 """The aerated lungs of a chest CT, found by density and position, with no weights."""
 
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 import SimpleITK as sitk
@@ -33,15 +31,6 @@ _SMALLEST_PART_ML, _SMALLEST_LUNGS_ML, _USUAL_LUNGS_ML = 30, 400, 1500
 # Lungs with this much of their surface on the edge of the scan go on beyond it.
 _CUT_MM2 = 1000
 _IN_SLICE = np.pad(ndimage.generate_binary_structure(2, 1)[None], ((1, 1), (0, 0), (0, 0)))
-
-
-@dataclass(frozen=True)
-class LungsSettings:
-    name: Literal["lungs"]
-
-    @property
-    def sentence(self) -> str:
-        return "The aerated lungs were outlined by their density in CT, without the large airways."
 
 
 class LungsSegmenter:

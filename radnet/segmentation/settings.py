@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Annotated, Literal
 
 from annotated_types import Ge, Gt, Interval, Len, Predicate
+from pydantic import Field
 
 from radnet.errors import InputError
 
@@ -83,3 +84,45 @@ class MonaiSettings(Training):
             "steps each) trained on folds of the training patients: a training case by a network "
             "that had not seen its patient, and any other by their mean."
         )
+
+
+@dataclass(frozen=True)
+class NnunetSettings:
+    name: Literal["nnunet"]
+    path: str | None
+    channels: tuple[str, ...]
+    outputs: tuple[str | None, ...]
+    orientation: Orientation | None
+    configuration: Literal["2d", "3d_fullres", "3d_lowres"]
+    folds: Annotated[int, Ge(2)]
+    epochs: Annotated[int, Ge(1)]
+    steps_per_epoch: Annotated[int, Ge(1)]
+    gpu_memory_gb: Annotated[float, Gt(0)]
+    mirroring: bool
+    smallest_share: Share
+    review_above: Share
+    seed: Annotated[int, Interval(ge=0, lt=2**31)]
+
+    @property
+    def sentence(self) -> str:
+        if self.path:
+            return "Masks were drawn by an nnU-Net that was trained beforehand."
+        return (
+            f"Masks were drawn by nnU-Net ({self.configuration}), trained in {self.folds} folds "
+            f"for {self.epochs} epochs of {self.steps_per_epoch} steps each."
+        )
+
+
+@dataclass(frozen=True)
+class LungsSettings:
+    name: Literal["lungs"]
+
+    @property
+    def sentence(self) -> str:
+        return "The aerated lungs were outlined by their density in CT, without the large airways."
+
+
+Trainable = MonaiSettings | NnunetSettings
+SegmenterSettings = Annotated[
+    Trainable | ShippedSettings | LungsSettings | ManualMasks, Field(discriminator="name")
+]

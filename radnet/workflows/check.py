@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -20,17 +20,13 @@ from radnet.files import write_csv
 from radnet.report.check import CheckReport
 from radnet.workflows import cohorts, outputs
 from radnet.workflows.design import read_design
+from radnet.workflows.optional import settled
 from radnet.workflows.runner import Runner, open_runner
-from radnet.workflows.settings import TrainSettings, UserPath, parse
+from radnet.workflows.settings import CheckSettings, TrainSettings, parse
 from radnet.workflows.stages import fingerprint
 from radnet.workflows.summary import print_summary
 
 _TABLE = "cohort.csv"
-
-
-@dataclass(frozen=True)
-class CheckSettings(TrainSettings):
-    input: UserPath | None
 
 
 def run(values: Mapping[str, Any]) -> int:
@@ -91,8 +87,10 @@ def _check_table(
     """The outcome, if one is named, and the warnings that training would give."""
     if settings.target == (None,):
         return None, ["No target is named, so the classes and the split were not checked."]
-    data, outcome, warnings = settings.data, None, []
+    outcome, warnings = None, list[str]()
     with collecting(InputError, errors):
+        settings, warnings = settled(sheet, settings)
+        data = settings.data
         outcomes = pd.DataFrame({name: read_outcome(sheet, name) for name in settings.targets})
         outcome = outcomes.fillna("missing").agg(", ".join, axis=1).rename(", ".join(outcomes))
         warnings += [

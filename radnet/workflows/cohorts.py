@@ -11,6 +11,7 @@ from radnet.cache import Cache, make_key
 from radnet.cohort.protocol import Protocol
 from radnet.cohort.sheet import Sheet, read_sheet, sheet_from_frame
 from radnet.cohort.table import Cohort, read_cohort
+from radnet.demo.cohort import write_demo
 from radnet.errors import InputError
 from radnet.features.extractors import FeatureSettings, extractors
 from radnet.features.pretrained import PretrainedSettings
@@ -36,7 +37,7 @@ def open_sheet(data: DataSettings, cache: Cache) -> Sheet:
             "lung_nodule, pet_ct, table or your own YAML file."
         )
     key = make_key(demo.VERSION, settings)
-    folder = cache.folder("demo", key, lambda into: demo.write_demo(into, settings))
+    folder = cache.folder("demo", key, lambda into: write_demo(into, settings))
     return read_sheet(folder / demo.COHORT)
 
 

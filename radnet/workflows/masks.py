@@ -15,7 +15,7 @@ from radnet.segmentation.ensemble import Ensemble
 from radnet.segmentation.scores import mask_scores
 from radnet.segmentation.settings import ManualMasks
 from radnet.workflows.runner import Runner
-from radnet.workflows.segmenters import MaskSource, Trainable, cross_fit, segmenter_source  # noqa: F401
+from radnet.workflows.segmenters import MaskSource, Trainable, cross_fit
 from radnet.workflows.stages import Masked, Prepared, automatic_mask, given_mask
 
 SEGMENTING = "Segmenting"

@@ -38,6 +38,8 @@ class Cases:
     masks: Mapping[str, Masked]
     measured: Mapping[str, Measurements]
     explained: Explained
+    # Of the prediction sets. None leaves them out.
+    coverage: float | None = None
 
 
 def write_pages(
@@ -61,6 +63,7 @@ def write_pages(
                 model=bundle.chain.name,
                 synthetic=bundle.study.synthetic,
                 warnings=bundle.warnings,
+                coverage=cases.coverage,
                 status=statuses.loc[case_id],
                 findings={other: findings[other] for other in of_patient[patients[case_id]]},
             ),
@@ -102,10 +105,19 @@ def _findings(bundle: Bundle, cases: Cases, top: int) -> dict[str, list[Finding]
                     agreement,
                 )
         threshold = link.threshold_ if link and len(link.recipe.classes) == 2 else None
+        conformal = bundle.experience.conformal.get(target)
+        sets = conformal.sets(found, cases.coverage) if conformal and cases.coverage else None
         for case_id, own in findings.items():
             probabilities, predicted = found.probabilities.loc[case_id], found.classes[case_id]
             own.append(
-                Finding(target, predicted, probabilities, threshold, explanations.get(case_id))
+                Finding(
+                    target,
+                    predicted,
+                    probabilities,
+                    threshold,
+                    explanations.get(case_id),
+                    None if sets is None else sets[case_id],
+                )
             )
     return findings
 

@@ -114,7 +114,7 @@ def predict(
     sets = {f"set_{name}": one.sets(predictions[name], coverage) for name, one in conformal.items()}
     table = outputs.prediction_table(predictions).assign(**sets).reindex(cohort.ids)
     table = table.join(runner.statuses(cohort.ids)).join(uncertainties(masks)).reset_index()
-    return table, Cases(samples, predictions, masks, measured or {}, {})
+    return table, Cases(samples, predictions, masks, measured or {}, {}, coverage)
 
 
 def _needed_channels(bundle: Bundle) -> list[str]:

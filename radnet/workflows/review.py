@@ -21,7 +21,7 @@ def experience(
     model: Validated, design: Design, training: Samples, masks: Mapping[str, Masked]
 ) -> Experience:
     chain = model.chain
-    table = chain.predict(training)[1].table if len(chain.links) > 1 else training.table
+    table = chain.hand_on(training, design.outcomes).table
     # With true upstream labels, cross-validation saw better inputs than a new patient will have.
     parts = model.scored(design.truth, design.cohort.patients) if chain.upstream != "labels" else ()
     return Experience(

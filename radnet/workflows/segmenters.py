@@ -3,11 +3,9 @@
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
-from typing import Annotated
 
 import numpy as np
 import pandas as pd
-from pydantic import Field
 
 from radnet.bundle import is_model, open_segmenter
 from radnet.cache import Cache, make_key
@@ -16,18 +14,23 @@ from radnet.cohort.split import patient_folds
 from radnet.errors import InputError
 from radnet.segmentation import Example, Segmenter, monai, nnunet
 from radnet.segmentation.ensemble import Ensemble
-from radnet.segmentation.lungs import LungsSegmenter, LungsSettings
+from radnet.segmentation.lungs import LungsSegmenter
 from radnet.segmentation.monai import MonaiSegmenter, Recipe
 from radnet.segmentation.monai_bundle import MonaiBundleSegmenter, is_bundle
-from radnet.segmentation.nnunet import NnunetSegmenter, NnunetSettings
-from radnet.segmentation.settings import ManualMasks, MonaiSettings, ShippedSettings, Training
+from radnet.segmentation.nnunet import NnunetSegmenter
+from radnet.segmentation.settings import (
+    LungsSettings,
+    ManualMasks,
+    MonaiSettings,
+    NnunetSettings,
+    SegmenterSettings,
+    ShippedSettings,
+    Trainable,
+    Training,
+)
 from radnet.segmentation.shipped import shipped_segmenter
 from radnet.workflows.stages import Masked
 
-Trainable = MonaiSettings | NnunetSettings
-SegmenterSettings = Annotated[
-    Trainable | ShippedSettings | LungsSettings | ManualMasks, Field(discriminator="name")
-]
 MaskSource = ManualMasks | Trainable | Segmenter
 
 

@@ -1,7 +1,8 @@
 """Typed settings. Their defaults are in conf/."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -16,7 +17,6 @@ from radnet.errors import InputError
 from radnet.explain.settings import ExplainSettings
 from radnet.features.extractors import FeatureSettings
 from radnet.features.pretrained import PretrainedSettings
-from radnet.models.chain import Upstream
 from radnet.models.settings import (
     Balance,
     CnnSettings,
@@ -28,8 +28,9 @@ from radnet.models.settings import (
     Positive,
     Search,
     Threshold,
+    Upstream,
 )
-from radnet.workflows.segmenters import SegmenterSettings
+from radnet.segmentation.settings import SegmenterSettings
 
 T = TypeVar("T")
 OneOrMany = Annotated[
@@ -164,7 +165,15 @@ class TrainSettings(RunSettings):
         names = tuple(name for name in self.target if name)
         if not names or len({fold(name) for name in names}) < len(names):
             raise InputError("Name the outcome column once, as in target=grade or target=[a,b].")
-        if taken := set(names) & {"case_id", "split", "repeat", "status", "message", "notes"}:
+        if taken := set(names) & {
+            "case_id",
+            "split",
+            "repeat",
+            "status",
+            "message",
+            "notes",
+            "mask_uncertainty",
+        }:
             raise InputError(
                 f"predictions.csv has a column {taken.pop()!r} of its own. Rename the outcome "
                 "column in the table."
@@ -180,9 +189,13 @@ class TrainSettings(RunSettings):
 
 
 @dataclass(frozen=True)
-class ExtractSettings(TrainSettings):
-    checkpoint: UserPath | None
+class CheckSettings(TrainSettings):
     input: UserPath | None
+
+
+@dataclass(frozen=True)
+class ExtractSettings(CheckSettings):
+    checkpoint: UserPath | None
     dicom_seg: bool
 
 
@@ -202,9 +215,20 @@ class PredictSettings(RunSettings):
     explain: Explain
 
 
+# By command. This module imports little, so that the command line can refuse a value quickly.
+KINDS: dict[str, type[RunSettings]] = {
+    "train": TrainSettings,
+    "predict": PredictSettings,
+    "check": CheckSettings,
+    "segment": ExtractSettings,
+    "extract": ExtractSettings,
+}
+_adapter: Callable[[type], TypeAdapter[Any]] = cache(TypeAdapter)
+
+
 def parse(kind: type[T], values: Mapping[str, Any], prefix: str = "") -> T:
     try:
-        return TypeAdapter(kind).validate_python(values)
+        return _adapter(kind).validate_python(values)
     except ValidationError as error:
         problems = [
             f"{prefix}{_key(values, problem['loc'])} is {problem['input']!r}: "

@@ -2,7 +2,6 @@
 
 import shutil
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +17,6 @@ from radnet.workflows.contours import icc_table, other_contours
 from radnet.workflows.design import read_design
 from radnet.workflows.explanations import Explained, StudyExplanations, explain_study
 from radnet.workflows.pages import Cases, write_pages
-from radnet.workflows.review import experience
 from radnet.workflows.runner import Runner, open_runner
 from radnet.workflows.settings import TrainSettings, parse, unless_off
 from radnet.workflows.summary import print_summary
@@ -35,13 +33,6 @@ def run(values: Mapping[str, Any]) -> int:
     with open_runner(settings.cache, settings.workers, settings.device) as runner:
         sheet = cohorts.open_sheet(settings.data, runner.cache)
         trained = train(runner, read_design(sheet, settings), settings)
-        known = experience(
-            trained.models[0],
-            trained.design,
-            trained.samples.subset(trained.split.training),
-            trained.masks.masks,
-        )
-        trained = replace(trained, bundle=replace(trained.bundle, experience=known))
         results = _analyse(runner, trained, settings)
         with outputs.writing(settings.out, settings.overwrite, values) as folder:
             trained.bundle.save(folder / "model")

@@ -16,11 +16,13 @@ from radnet.models.samples import Samples
 from radnet.workflows import cohorts
 from radnet.workflows.design import Design
 from radnet.workflows.estimate import estimate
-from radnet.workflows.masks import CohortMasks, cohort_masks, segmenter_source
+from radnet.workflows.masks import CohortMasks, cohort_masks
 from radnet.workflows.measurement import Measurements
 from radnet.workflows.plans import model_plans
 from radnet.workflows.references import Reference, references, with_members
+from radnet.workflows.review import experience
 from radnet.workflows.runner import Runner
+from radnet.workflows.segmenters import segmenter_source
 from radnet.workflows.settings import TrainSettings
 
 
@@ -91,7 +93,8 @@ def train(runner: Runner, design: Design, settings: TrainSettings) -> Trained:
         features=features,
         pretrained=pretrained,
     )
-    bundle = Bundle(study, masks.segmenter, chain, design.model_warnings)
+    known = experience(models[0], design, samples.subset(split.training), masks.masks)
+    bundle = Bundle(study, masks.segmenter, chain, design.model_warnings, known)
     refitted = [other.plan.name for other in others if other.is_primary]
     return Trained(
         design, bundle, masks, measured or {}, samples, split, models, compared, refitted

@@ -13,7 +13,8 @@ from pydantic import TypeAdapter
 from radnet.cli.jobs import compose
 from radnet.errors import CaseError, InputError
 from radnet.segmentation import Example
-from radnet.segmentation.nnunet import NnunetSegmenter, NnunetSettings, fit
+from radnet.segmentation.nnunet import NnunetSegmenter, fit
+from radnet.segmentation.settings import NnunetSettings
 from tests.segmentation.foreign import GLIOMA, Trap, drawn, study
 
 pytest.importorskip("nnunetv2")

@@ -50,19 +50,25 @@ def segmentation(results: Results) -> Iterator[Block]:
         yield results.methods.segmenter
     if not len(dice := results.dice):
         return
-    parts = results.tables["cases"].set_index("case_id")["split"]
+    cases = results.tables["cases"].set_index("case_id").loc[dice.index]
+    measures = {"dice": ("Dice", 2), "surface_dice": ("Surface Dice", 2), "hd95": ("HD95, mm", 1)}
     yield Table(
         wide(
-            ({"Mean Dice": f"{readable(part)}, {len(rows)} cases"}, word(region), number(mean, 2))
-            for part, rows in dice.groupby(parts)
-            for region, mean in rows.mean().items()
+            (
+                {"Part": f"{readable(part)}, {len(rows)} cases", "Mean": name},
+                word(region),
+                number(rows[f"{measure}_{region}"].mean(), digits),
+            )
+            for part, rows in cases.groupby("split")
+            for measure, (name, digits) in measures.items()
+            for region in dice
         )
     )
     yield Plot(
         "dice",
         partial(plots.strips, {word(region): dice[region] for region in dice}, "Dice"),
         "Automatic against given masks. A case in which no tumour was found counts as 0, and a "
-        "region that neither mask has is not counted.",
+        "region that neither mask has is not counted. HD95 leaves out a region that either lacks.",
     )
 
 

@@ -2,6 +2,5 @@
 
 from radnet.segmentation.nnunet.fitting import fit
 from radnet.segmentation.nnunet.segmenter import NnunetSegmenter
-from radnet.segmentation.nnunet.settings import NnunetSettings
 
-__all__ = ["NnunetSegmenter", "NnunetSettings", "fit"]
+__all__ = ["NnunetSegmenter", "fit"]

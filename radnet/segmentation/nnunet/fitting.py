@@ -22,9 +22,10 @@ from radnet.files import folder_digests, write_json
 from radnet.segmentation import Example
 from radnet.segmentation.adapter import model_images
 from radnet.segmentation.labels import nested_regions
+from radnet.segmentation.nnunet.extra import require_nnunet
 from radnet.segmentation.nnunet.results import read_results
 from radnet.segmentation.nnunet.segmenter import Member, NnunetSegmenter
-from radnet.segmentation.nnunet.settings import NnunetSettings, require_nnunet
+from radnet.segmentation.settings import NnunetSettings
 
 DATASET = "Dataset001_radnet"
 # The worker prints this once for each epoch, also for those that an earlier run finished.

@@ -14,7 +14,7 @@ from radnet.files import read_json
 from radnet.segmentation.adapter import Adapter
 from radnet.segmentation.matching import match_channels, match_outputs
 from radnet.segmentation.nnunet.plans import Plans
-from radnet.segmentation.nnunet.settings import NnunetSettings
+from radnet.segmentation.settings import NnunetSettings
 
 FINAL = "checkpoint_final.pth"
 # What each of nnU-Net's readers turns a volume to. None leaves it as the file has it.

@@ -18,8 +18,9 @@ from radnet.imaging.grid import bounding_box
 from radnet.segmentation import Drawing, Segmenter
 from radnet.segmentation.adapter import read_recipe, write_recipe
 from radnet.segmentation.ensemble import LARGEST_RATIO, Ensemble
+from radnet.segmentation.nnunet.extra import require_nnunet
 from radnet.segmentation.nnunet.results import Recipe, read_results
-from radnet.segmentation.nnunet.settings import NnunetSettings, require_nnunet
+from radnet.segmentation.settings import NnunetSettings
 
 VERSION = 1
 _RECIPE = "nnunet.json"
