@@ -94,7 +94,7 @@ def test_the_cnns_score_of_noise_is_chance_even_for_its_training_cases():
     )
     shared = {}
     model.fit(samples, outcome, shared)
-    ((cnn, out_of_fold),) = shared.values()
+    ((cnn, out_of_fold),) = (one for one in shared.values() if isinstance(one, tuple))
     assert roc_auc_score(outcome, out_of_fold) < 0.68
     assert roc_auc_score(outcome, cnn.columns(samples.crops)) > 0.85
 
@@ -142,6 +142,17 @@ def test_no_mask_comes_from_a_network_that_saw_its_patient(demo_run):
 
 
 def test_a_loaded_segmenter_that_saw_these_scans_is_reported(demo_run, tmp_path, capsys):
+    loaded = f"segmenter.path={demo_run / 'model'}"
+    assert radnet("train", *SMALL_DEMO, "model=logistic", "deep=none", loaded, out=tmp_path) == 0
+    assert "18 of 24 cases are among those that the segmenter was" in capsys.readouterr().err
+    assert not read(tmp_path, "audit")["patients_in_both"].any()
+    pd.testing.assert_series_equal(*(read(run, "cases")["dice_wt"] for run in (tmp_path, demo_run)))
+
+
+def test_masks_from_a_network_that_saw_the_patient_are_reported(
+    demo_run, tmp_path, capsys, monkeypatch
+):
+    monkeypatch.setattr("radnet.segmentation.ensemble.Ensemble.blind_to", lambda self, marks: self)
     loaded = f"segmenter.path={demo_run / 'model'}"
     assert radnet("train", *SMALL_DEMO, "model=logistic", "deep=none", loaded, out=tmp_path) == 0
     assert "segmenter was trained on 18 of the patients" in capsys.readouterr().err

@@ -12,7 +12,7 @@ from radnet.evaluation.novelty import FeatureRanges
 from radnet.evaluation.scored import Scored
 from radnet.models.chain import Prediction
 from radnet.models.encoder import Encoder
-from tests.support import planted, read, train_table, write_table
+from tests.support import SMALL_DEMO, located, planted, radnet, read, train_table, write_table
 
 
 def scored(probabilities, truth, patients=None):
@@ -100,3 +100,18 @@ def test_slices_thicker_than_any_in_training_are_marked(demo_run, demo_table, tm
     assert found["mask_uncertainty"] > 0 and "mask_uncertainty" in read(demo_run, "cases")
     lacking = model.predict(row.drop(columns="flair")).iloc[0]
     assert lacking["status"] == "failed" and "no flair image" in lacking["message"]
+
+
+def test_a_sequence_that_the_model_can_do_without_may_be_missing(demo_table, tmp_path):
+    small = [*SMALL_DEMO, "segmenter.channel_dropout=0.5", "model=logistic", "deep=none"]
+    flair_alone = ["groups.only=[flair]", "groups.without=[shape]"]
+    assert radnet("train", *small, *flair_alone, out=tmp_path / "run") == 0
+    table = located(demo_table, 2).drop(columns="mask")
+    table.loc[0, "t1c"] = table.loc[1, "flair"] = ""
+    table.to_csv(tmp_path / "new.csv", index=False)
+    paths = {"checkpoint": tmp_path / "run", "input": tmp_path / "new.csv", "out": tmp_path / "out"}
+    assert radnet("predict", **paths) == 1
+    found = read(tmp_path / "out", "predictions")
+    assert found["status"].tolist() == ["review", "failed"]
+    assert "no t1c" in found["message"][0] and "no flair" in found["message"][1]
+    assert (tmp_path / "out" / "reports" / "synthetic-001.html").exists()

@@ -127,7 +127,8 @@ def test_a_summary_agrees_with_metrics_for_chains_classes_repeats_and_patients(t
         expected = own.loc[(row.target, "auc"), ["value", "low", "high"]].tolist()
         assert [row.auc, row.low, row.high] == pytest.approx(expected)
     cohort.unlink()
-    assert states(tmp_path / "s") == ["unreadable"] * 2
+    (tmp_path / "s" / "1" / "predictions.csv").unlink()
+    assert states(tmp_path / "s") == ["finished", "unreadable"]
 
 
 def test_a_sweep_resumes_but_never_replaces_or_mixes_results_unasked(tmp_path, monkeypatch, capsys):

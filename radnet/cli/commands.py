@@ -19,7 +19,7 @@ from radnet.cli.overrides import as_hydra_arguments
 from radnet.errors import InputError
 
 # Copies of every option of a group, which would bury the other settings.
-_CATALOGUES = ("models", "selectors", "segmenters")
+_CATALOGUES = ("models", "selectors")
 
 
 def run_command(command: str, arguments: Sequence[str]) -> int:

@@ -57,16 +57,14 @@ def three_planes(
         ]
     maps, lesion = {}, labels[at[0]] > 0
     for name, image in evidence.items():
-        axial = scan.channels[protocol.reference][:, :, at[0] : at[0] + 1]
+        axial = scan.channels[scan.reference][:, :, at[0] : at[0] + 1]
         values = sitk.GetArrayFromImage(sitk.Resample(image, axial))[0]
         values = (values / max(float(np.percentile(np.abs(values[lesion]), 99)), 1e-12)).clip(-1, 1)
         head, method = name.rsplit(".", 1)
         target, channel = (head, "") if method == "gradcam" else head.rsplit(".", 1)
         colours = np.where(values[..., None] > 0, *_RGB[[1, 0]])
         caption = f"{readable(method)}{f', {word(channel)}' if channel else ''}: {target}"
-        maps[caption] = _close_up(
-            greys[channel or protocol.reference], colours, np.abs(values), lesion
-        )
+        maps[caption] = _close_up(greys[channel or scan.reference], colours, np.abs(values), lesion)
     for channel, image in clusters.items():
         found = sitk.GetArrayFromImage(scan.from_user_grid(image))[at[0]]
         colours = _RGB[(found.astype(int) - 1) % len(_RGB)]

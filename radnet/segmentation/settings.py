@@ -33,7 +33,7 @@ class ShippedSettings:
 
     @property
     def sentence(self) -> str:
-        return f"Masks were drawn by the U-Nets that radnet ships as `{self.name}`."
+        return f"Masks were drawn by the U-Nets that radnet ships (segmenter={self.name})."
 
 
 @dataclass(frozen=True)

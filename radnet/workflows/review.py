@@ -61,6 +61,8 @@ def review_cases(
     runner: Runner, bundle: Bundle, samples: Samples, masks: Mapping[str, Masked]
 ) -> None:
     """Mark cases that are far from the training cohort in their features or their scans."""
+    if not len(samples):
+        return
     known, protocol = bundle.experience, bundle.study.protocol
     for target, link in bundle.chain.links.items():
         encoder = link.preprocessor_.encoder

@@ -104,7 +104,9 @@ def given_mask(prepared: Prepared, protocol: Protocol, cache: Cache) -> Masked:
         )
 
     def write(folder: Path) -> None:
-        mask, notes = imaging.read_labels(source, prepared.scan(), protocol)
+        mask, notes = imaging.read_labels(
+            source, prepared.scan(), protocol.keeping(prepared.voxels)
+        )
         _write_mask(mask, folder)
         write_json(folder / _REMARKS, {"notes": notes})
 

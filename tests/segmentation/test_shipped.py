@@ -8,6 +8,7 @@ import pytest
 import SimpleITK as sitk
 
 from radnet.cli.jobs import compose
+from radnet.errors import InputError
 from radnet.segmentation.marks import public_marks
 from radnet.segmentation.shipped import CHECKPOINTS, shipped_segmenter
 from radnet.workflows.settings import TrainSettings, parse
@@ -35,6 +36,9 @@ def test_shipped_weights_are_small_documented_and_their_presets_default(name):
     assert sum(path.stat().st_size for path in files) < 10_000_000
     assert compose("train", [f"data={name}"])["segmenter"] == {"name": name}
     assert compose("train", [f"data={name}", "segmenter=monai"])["segmenter"]["name"] == "monai"
+    assert compose("segment", [f"data={name}", "checkpoint=a"])["segmenter"]["name"] == "monai"
+    with pytest.raises(InputError, match="Add segmenter=monai"):
+        compose("train", [f"data={name}", "segmenter.steps=9"])
 
 
 def test_a_glioma_is_segmented_from_any_of_its_sequences(shared_data, tmp_path, capsys):
