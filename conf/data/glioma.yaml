@@ -2,6 +2,7 @@
 target: grade
 channels: { t1: mr, t1c: mr, t2: mr, flair: mr }
 reference: t1c
+segmenter: glioma
 labels: { oedema: 2, necrosis: 1, enhancing: [4, 3] } # BraTS changed 4 to 3 in 2023
 regions:
   wt: [oedema, necrosis, enhancing] # whole tumour

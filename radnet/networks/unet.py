@@ -1,10 +1,10 @@
 """The segmentation network."""
 
+from collections import OrderedDict
+from functools import partial
 from itertools import pairwise
 
 import torch
-from monai.inferers import sliding_window_inference
-from monai.networks.blocks import Convolution
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -57,34 +57,31 @@ class NestedUNet(nn.Module):
         """
         sizes, device = volume.shape[1:], self.window.centre.device
         margin = self.multiple // 2
-        for axis, size in enumerate(sizes, start=1):
-            padded = size + 2 * margin + -size % self.multiple
-            volume = volume.index_select(axis, _mirrored(torch.arange(padded) - margin, size))
-
-        def slide(windows: int) -> Tensor:
-            with torch.autocast(device.type, enabled=device.type == "cuda"):
-                logits = sliding_window_inference(
-                    torch.stack([volume, volume.flip(3)]),
-                    [min(size, _LARGEST_WINDOW) for size in volume.shape[1:]],
-                    sw_batch_size=windows,
-                    predictor=self,
-                    sw_device=device,
-                )
-            assert isinstance(logits, Tensor)
-            return logits.sigmoid()
-
-        plain, mirrored = within_memory(slide, _WINDOWS if device.type == "cuda" else 2)
+        # Not mirrored as in training: a lesion near the edge would merge with its mirror image.
+        ends = [end for size in sizes[::-1] for end in (margin, margin + -size % self.multiple)]
+        volume = functional.pad(volume, ends, mode="replicate")
+        pair, on_gpu = torch.stack([volume, volume.flip(3)]), device.type == "cuda"
+        with torch.autocast(device.type, enabled=on_gpu):
+            logits = within_memory(partial(self._in_windows, pair), _WINDOWS if on_gpu else 2)
+        plain, mirrored = logits.float().sigmoid()
         z, y, x = (slice(margin, margin + size) for size in sizes)
         return (plain + mirrored.flip(3))[:, z, y, x] / 2
 
+    def _in_windows(self, volumes: Tensor, at_once: int) -> Tensor:
+        device, sizes = self.window.centre.device, volumes.shape[2:]
+        if max(sizes) <= _LARGEST_WINDOW:
+            return torch.cat([self(some.to(device)).cpu() for some in volumes.split(at_once)])
+        # Importing MONAI takes longer than segmenting a head, which fits in one window.
+        from monai.inferers import sliding_window_inference
+
+        window = [min(size, _LARGEST_WINDOW) for size in sizes]
+        logits = sliding_window_inference(volumes, window, at_once, self, sw_device=device)
+        assert isinstance(logits, Tensor)
+        return logits
+
 
 def _layer(before: int, width: int, stride: int = 1) -> nn.Module:
-    return Convolution(
-        3, before, width, stride, act=("relu", {"inplace": True}), norm="batch", bias=False
-    )
-
-
-def _mirrored(positions: Tensor, size: int) -> Tensor:
-    """Indices that continue an axis by its mirror image, as the training patches do."""
-    folded = positions % (2 * size)
-    return torch.minimum(folded, 2 * size - 1 - folded)
+    """MONAI's Convolution block, under the same names."""
+    convolution = nn.Conv3d(before, width, 3, stride, padding=1, bias=False)
+    after = nn.Sequential(OrderedDict(N=nn.BatchNorm3d(width), A=nn.ReLU(inplace=True)))
+    return nn.Sequential(OrderedDict(conv=convolution, adn=after))

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 import SimpleITK as sitk
 
+from benchmarks.shipped_weights import off_centre
 from radnet.cli.jobs import compose
 from radnet.errors import InputError
 from radnet.segmentation.marks import public_marks
@@ -42,7 +43,7 @@ def test_shipped_weights_are_small_documented_and_their_presets_default(name):
 
 
 def test_a_glioma_is_segmented_from_any_of_its_sequences(shared_data, tmp_path, capsys):
-    table = located(shared_data / "glioma" / "cohort.csv", 1).loc[[0, 0, 0]]
+    table = located(shared_data / "glioma" / "cohort.csv").loc[[4, 4, 4]]
     table = table.assign(case_id=["all", "t1c", "flair"]).reset_index(drop=True)
     table.loc[1, ["t1", "t2", "flair"]] = table.loc[2, ["t1", "t1c", "t2"]] = ""
     status, cases = segment("glioma", table, tmp_path)
@@ -119,3 +120,10 @@ def test_a_whole_ct_needs_a_point_and_then_gives_the_lesion_there(shared_data, t
 def test_weights_that_do_not_fit_the_preset_are_refused(overrides, cause, tmp_path, capsys):
     assert radnet("segment", *overrides, "data.table=any.csv", out=tmp_path / "out") == 2
     assert cause in capsys.readouterr().err
+
+
+def test_nodules_at_the_corner_of_their_crop_are_found_as_well(shared_data, tmp_path):
+    table = located(shared_data / "lung_nodule" / "cohort.csv", 40)
+    centred = segment("lung_nodule", table, tmp_path)[1]["dice_nodule"].mean()
+    moved = segment("lung_nodule", off_centre(table, tmp_path / "crops"), tmp_path, name="moved")[1]
+    assert centred > 0.75 and moved["dice_nodule"].mean() > centred - 0.04

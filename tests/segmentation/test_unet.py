@@ -149,3 +149,13 @@ def test_two_processes_train_one_network_together(ball, tmp_path):
     start = fit(tmp_path / "start", ball, replace(TINY, learning_rate=1e-9, steps=1))
     moves = [(end["head.weight"] - start["head.weight"]).flatten() for end in (alone, together)]
     assert not torch.equal(*moves) and torch.cosine_similarity(*moves, dim=0) > 0.7
+
+
+def test_a_volume_in_several_windows_gets_the_probabilities_of_one_window(monkeypatch):
+    torch.manual_seed(0)
+    network, volume = NestedUNet(1, 2, (8, 8, 8)).eval(), 5 * torch.randn(1, 9, 10, 90)
+    whole = network.probabilities(volume)
+    monkeypatch.setattr("radnet.networks.unet._LARGEST_WINDOW", 48)
+    pieced = network.probabilities(volume)
+    assert not torch.equal(pieced, whole)
+    assert np.corrcoef(pieced[0].flatten(), whole[0].flatten())[0, 1] > 0.97
