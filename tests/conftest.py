@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import SMALL_DEMO, radnet
+from tests.support import SMALL_DEMO, radnet, read
 
 
 def pytest_configure(config):
@@ -47,4 +47,8 @@ def demo_run(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def demo_table(demo_run, cache_folder):
-    return next(cache_folder.glob("demo/*/*/cohort.csv"))
+    """Other tests draw cohorts of other sizes into the same cache."""
+    cases = len(read(demo_run, "cases"))
+    tables = cache_folder.glob("demo/*/*/cohort.csv")
+    (table,) = (path for path in tables if len(read(path.parent, "cohort")) == cases)
+    return table
