@@ -27,6 +27,15 @@ class Prediction:
     classes: pd.Series
 
 
+def prediction_table(predictions: Mapping[str, Prediction]) -> pd.DataFrame:
+    """For each target `predicted_<target>`, then `prob_<target>_<class>`."""
+    columns = {}
+    for target, found in predictions.items():
+        columns[f"predicted_{target}"] = found.classes.to_numpy()
+        columns |= {f"prob_{target}_{k}": v.to_numpy() for k, v in found.probabilities.items()}
+    return pd.DataFrame(columns, found.classes.index).rename_axis("case_id")
+
+
 @dataclass(frozen=True)
 class Plan:
     """What to fit. With one target, a chain is just its classifier."""

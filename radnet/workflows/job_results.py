@@ -54,10 +54,12 @@ def _entries(
     # Before `split`, each target's column is followed by those of its probabilities.
     columns = list(table.columns)
     end = columns.index("split")
-    starts = [place for place in range(end) if f"true_{columns[place]}" in columns[end:]]
+    starts = [place for place in range(end) if columns[place].startswith("predicted_")]
+    if not starts:
+        raise ValueError("predictions.csv has no column predicted_<target>. Run the job again.")
     crossed = table["split"] == CROSS_VALIDATED
     for start, stop in zip(starts, [*starts[1:], end], strict=True):
-        target, chances = columns[start], columns[start + 1 : stop]
+        target, chances = columns[start].removeprefix("predicted_"), columns[start + 1 : stop]
         names = pd.Index(name.removeprefix(f"prob_{target}_") for name in chances)
         truth = table[f"true_{target}"]
         known = truth.isin(names)
@@ -73,7 +75,7 @@ def _entries(
             patients=patients[rows["case_id"]].to_numpy(),
             repeats=np.asarray(repeats).astype(int),
             truth=names.get_indexer(truth[rows.index]),
-            decided=names.get_indexer(rows[target]),
+            decided=names.get_indexer(rows[columns[start]]),
             probabilities=rows[chances].to_numpy(float),
         )
         classes = truth[known].groupby(table["case_id"]).first().reindex(patients.index)

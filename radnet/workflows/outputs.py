@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import pandas as pd
 from filelock import FileLock
 
 from radnet.bundle.manifest import library_versions
@@ -15,7 +14,6 @@ from radnet.errors import InputError
 from radnet.files import file_stem, new_folder, read_json, write_json
 
 if TYPE_CHECKING:
-    from radnet.models.chain import Prediction
     from radnet.workflows.measurement import Measurements
     from radnet.workflows.stages import Masked
 
@@ -125,12 +123,3 @@ def copy_maps(folder: Path, measured: Mapping[str, "Measurements"]) -> None:
         for name, path in found.maps.items():
             (folder / "maps" / file_stem(case_id)).mkdir(parents=True, exist_ok=True)
             shutil.copyfile(path, folder / "maps" / file_stem(case_id) / name)
-
-
-def prediction_table(predictions: Mapping[str, "Prediction"]) -> pd.DataFrame:
-    """For each target the predicted class, then `prob_<target>_<class>`."""
-    columns = {}
-    for target, found in predictions.items():
-        columns[target] = found.classes.to_numpy()
-        columns |= {f"prob_{target}_{k}": v.to_numpy() for k, v in found.probabilities.items()}
-    return pd.DataFrame(columns, found.classes.index).rename_axis("case_id")

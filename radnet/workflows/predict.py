@@ -14,6 +14,7 @@ from radnet.cohort.table import Cohort
 from radnet.console import progress
 from radnet.errors import InputError
 from radnet.files import write_csv
+from radnet.models.chain import prediction_table
 from radnet.workflows import cohorts, outputs
 from radnet.workflows.dicom import write_segs
 from radnet.workflows.explanations import Explained, attribution_table, explain_links
@@ -112,7 +113,7 @@ def predict(
     review_cases(runner, bundle, samples, masks)
     conformal = bundle.experience.conformal
     sets = {f"set_{name}": one.sets(predictions[name], coverage) for name, one in conformal.items()}
-    table = outputs.prediction_table(predictions).assign(**sets).reindex(cohort.ids)
+    table = prediction_table(predictions).assign(**sets).reindex(cohort.ids)
     table = table.join(runner.statuses(cohort.ids)).join(uncertainties(masks)).reset_index()
     return table, Cases(samples, predictions, masks, measured or {}, {}, coverage)
 

@@ -165,19 +165,6 @@ class TrainSettings(RunSettings):
         names = tuple(name for name in self.target if name)
         if not names or len({fold(name) for name in names}) < len(names):
             raise InputError("Name the outcome column once, as in target=grade or target=[a,b].")
-        if taken := set(names) & {
-            "case_id",
-            "split",
-            "repeat",
-            "status",
-            "message",
-            "notes",
-            "mask_uncertainty",
-        }:
-            raise InputError(
-                f"predictions.csv has a column {taken.pop()!r} of its own. Rename the outcome "
-                "column in the table."
-            )
         return names
 
     @property

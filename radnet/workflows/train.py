@@ -9,6 +9,7 @@ import pandas as pd
 
 from radnet import demo
 from radnet.files import write_csv
+from radnet.models.chain import prediction_table
 from radnet.report.methods import Methods
 from radnet.report.results import SITE_ALONE, Results
 from radnet.report.study import write_report
@@ -121,7 +122,7 @@ def _write_pages(
 
 def _predictions(trained: Trained) -> pd.DataFrame:
     model = trained.models[0]
-    table = outputs.prediction_table(model.predictions).assign(split=model.rows["split"].to_numpy())
+    table = prediction_table(model.predictions).assign(split=model.rows["split"].to_numpy())
     if model.rows["repeat"].any():
         table["repeat"] = (
             model.rows["repeat"].where(model.rows["split"] == "cv").astype("Int64").array
