@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from radnet.imaging.prepare import prepare_scan as prepare_scan
     from radnet.imaging.reading import read_image as read_image
     from radnet.imaging.scan import Scan as Scan
+    from radnet.imaging.source_files import files_read as files_read
 
 _MODULES = {
     "Check": "check",
@@ -30,6 +31,7 @@ _MODULES = {
     "prepare_scan": "prepare",
     "read_image": "reading",
     "Scan": "scan",
+    "files_read": "source_files",
 }
 
 

@@ -3,6 +3,7 @@
 import os
 import zipfile
 from pathlib import Path
+from typing import NoReturn
 
 from radnet.errors import CaseError
 from radnet.imaging import limits
@@ -16,11 +17,17 @@ def subfolders(folder: Path) -> list[Path]:
     return sorted(path for path in folder.iterdir() if path.is_dir() and not is_hidden(path.name))
 
 
-def files_under(folder: Path, *, recursive: bool = True) -> list[Path]:
-    """In a fixed order, without hidden files, and following each link to a folder once."""
+def files_under(
+    folder: Path, *, recursive: bool = True, skip_broken_links: bool = False
+) -> list[Path]:
+    """In a fixed order, without hidden files, and following each link to a folder once.
+
+    A subfolder that cannot be listed is refused, and so is a link to nothing: either may hold
+    slices of the series.
+    """
     files: list[Path] = []
     seen = set()
-    for root, folders, names in os.walk(folder, followlinks=True):
+    for root, folders, names in os.walk(folder, onerror=_refuse_unlisted, followlinks=True):
         if (real := Path(root).resolve()) in seen:
             folders.clear()
             continue
@@ -32,7 +39,18 @@ def files_under(folder: Path, *, recursive: bool = True) -> list[Path]:
                 f"{folder.name} holds more than {limits.MAX_FILES:,} files. "
                 "Give the folder of one patient or one series."
             )
-    return [path for path in files if path.is_file()]
+    found = [path for path in files if path.is_file()]
+    if len(found) < len(files) and not skip_broken_links:
+        broken = next((path for path in files if not path.exists()), None)
+        if broken:
+            raise CaseError(f"{broken} is a link to nothing. Fetch its file, or remove the link.")
+    return found
+
+
+def _refuse_unlisted(error: OSError) -> NoReturn:
+    raise CaseError(
+        f"{error.filename} cannot be listed ({error.strerror}). Check its permissions."
+    ) from None
 
 
 def is_archive(path: Path) -> bool:

@@ -1,7 +1,6 @@
 """NRRD and MetaImage files, through SimpleITK."""
 
 import math
-import re
 import zlib
 from pathlib import Path
 
@@ -10,14 +9,14 @@ import SimpleITK as sitk
 
 from radnet.imaging.grid import checked_grid
 from radnet.imaging.limits import MAX_COMPRESSION, limit_voxels_read
+from radnet.imaging.text_header import TextHeader, is_nrrd, read_text_header
 from radnet.imaging.volume import OWN_LABELS, Volume, chosen_volume, refuse_colour
-
-SUFFIXES = (".nrrd", ".nhdr", ".mha", ".mhd")
 
 
 def read_itk_file(path: Path, choice: str | None, default: str | None) -> Volume:
-    fields, data_start = _text_header(path)
+    header = read_text_header(path)
     reader = sitk.ImageFileReader()
+    reader.SetImageIO("NrrdImageIO" if is_nrrd(path) else "MetaImageIO")
     reader.SetFileName(str(path))
     reader.ReadImageInformation()
     size, components = reader.GetSize(), reader.GetNumberOfComponents()
@@ -28,7 +27,7 @@ def read_itk_file(path: Path, choice: str | None, default: str | None) -> Volume
     count = components * int(np.prod(size[3:]))
     index, notes = chosen_volume(path.name, count, choice, default)
     item_bytes = sitk.Image([1, 1], reader.GetPixelID()).GetSizeOfPixelComponent()
-    _require_data(path, fields, data_start, math.prod(size) * components * item_bytes)
+    _require_data(header, math.prod(size) * components * item_bytes)
 
     dimension = len(size)
     spatial = min(dimension, 3)
@@ -45,37 +44,17 @@ def read_itk_file(path: Path, choice: str | None, default: str | None) -> Volume
     return Volume(array, grid, notes + repairs, volumes=count, own_labels=own)
 
 
-def _text_header(path: Path) -> tuple[dict[str, str], int]:
-    """The header's fields under lower-case names, and where in the file it ends."""
-    is_nrrd = path.suffix.lower() in (".nrrd", ".nhdr")
-    fields = {}
-    with path.open("rb") as file:
-        while line := file.readline(1 << 20):
-            key, *value = re.split("[:=]", line.decode("utf-8", "replace"), maxsplit=1)
-            key = key.replace(" ", "").strip().lower()
-            fields[key] = "".join(value).strip()
-            if key == ("" if is_nrrd else "elementdatafile"):
-                return fields, file.tell()
-    if "datafile" not in fields:
-        raise EOFError
-    return fields, 0
-
-
-def _require_data(path: Path, fields: dict[str, str], start: int, length: int) -> None:
+def _require_data(header: TextHeader, length: int) -> None:
     """ITK takes the memory before it looks, and reads a damaged MetaImage stream as noise."""
-    name = fields.get("elementdatafile") or fields.get("datafile") or "LOCAL"
-    if name.upper() != "LOCAL":
-        path, start = path.parent / name, 0
-        # It may be a list of files, or a pattern for them.
-        if not path.is_file():
-            return
-    if fields.get("compresseddata", "").lower() == "true":
-        available = _inflated_length(path, start, length)
-    else:
-        raw = fields.get("encoding", "raw") == "raw"
-        available = (path.stat().st_size - start) * (1 if raw else MAX_COMPRESSION)
-    if available < length:
-        raise EOFError
+    share = length // len(header.data_files)
+    raw = header.fields.get("encoding", "raw") == "raw"
+    for path in header.data_files:
+        if header.deflated:
+            available = _inflated_length(path, header.data_start, share)
+        else:
+            available = (path.stat().st_size - header.data_start) * (1 if raw else MAX_COMPRESSION)
+        if available < share:
+            raise EOFError
 
 
 def _inflated_length(path: Path, start: int, expected: int) -> int:

@@ -15,8 +15,9 @@ from radnet.errors import CaseError
 from radnet.imaging.dicom.structures import Structures
 from radnet.imaging.grid import Grid, bounding_box, resample
 from radnet.imaging.point import box_around, refuse_mask_outside
-from radnet.imaging.reading import Reader, is_image_file, read_file, reading
+from radnet.imaging.reading import Reader, read_file, reading
 from radnet.imaging.scan import Placement, Scan, move_labels
+from radnet.imaging.source_files import is_image_file
 from radnet.imaging.tissues import chosen_structures, label_map
 from radnet.imaging.volume import Provenance, Volume
 

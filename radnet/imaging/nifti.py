@@ -14,9 +14,9 @@ from radnet.errors import CaseError
 from radnet.imaging.check import Check
 from radnet.imaging.grid import Grid, checked_grid
 from radnet.imaging.limits import MAX_COMPRESSION, limit_voxels_read
+from radnet.imaging.source_files import is_data_of_pair, nifti_files
 from radnet.imaging.volume import OWN_LABELS, Volume, chosen_volume, refuse_colour
 
-SUFFIXES = (".nii", ".nii.gz", ".hdr", ".img", ".img.gz")
 MAX_FORM_DISAGREEMENT_MM = 1.0
 
 _RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
@@ -24,16 +24,10 @@ _MM_PER_UNIT = {1: 1000.0, 3: 0.001}
 
 
 def read_nifti(path: Path, channel: str, choice: str | None, default: str | None) -> Volume:
-    import nibabel
-
-    image: Any = nibabel.load(path, mmap=False)
-    header = image.header
-    if "sform_code" not in header:
-        raise CaseError(
-            f"{path.name} is an Analyze file, which does not say which side is left. "
-            "Convert the original images to NIfTI."
-        )
-    shape = (*image.shape, 1, 1)[: max(3, image.ndim)]
+    header_file, data_file = nifti_files(path)
+    header = _header(header_file)
+    stated_shape = header.get_data_shape()
+    shape = (*stated_shape, 1, 1)[: max(3, len(stated_shape))]
     stored_type = header.get_data_dtype()
     byte_vectors = stored_type == np.uint8 and shape[3:] in ((1, 3), (1, 4)) and choice is None
     if stored_type.kind not in "iuf" or byte_vectors:
@@ -47,27 +41,47 @@ def read_nifti(path: Path, channel: str, choice: str | None, default: str | None
     stated = tuple(header["pixdim"][1:4].tolist())
     if np.allclose(stated, grid.spacing, rtol=1e-5):
         grid = replace(grid, spacing=stated)
-    stored = _stored_values(image).reshape((*shape[:3], volumes), order="F")[..., index].T
+    stored = _stored_values(data_file, header).reshape((*shape[:3], volumes), order="F")
     own = header["descrip"].item() == OWN_LABELS.encode()
-    array = _scaled(stored, float(image.dataobj.slope), float(image.dataobj.inter))
+    slope, intercept = header.get_slope_inter()
+    array = _scaled(stored[..., index].T, slope or 1.0, intercept or 0.0)
     return Volume(array, grid, notes + repairs, checks, volumes=volumes, own_labels=own)
 
 
-def _stored_values(image: Any) -> NDArray[Any]:
-    proxy = image.dataobj
-    path = Path(image.file_map["image"].filename)
-    length = math.prod(proxy.shape) * proxy.dtype.itemsize
+def _header(path: Path) -> Any:
+    """Not through `nibabel.load`, which picks a pair's other file itself and decodes the qform."""
+    import nibabel
+
+    with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
+        block = file.read(nibabel.Nifti2Header.sizeof_hdr)
+    kinds: tuple[Any, ...] = (nibabel.Nifti1Header, nibabel.Nifti2Header)
+    for kind in kinds:
+        if kind.may_contain_header(block):
+            return kind(block[: kind.sizeof_hdr])
+    analyze: Any = nibabel.AnalyzeHeader
+    if analyze.may_contain_header(block):
+        raise CaseError(
+            f"{path.name} is an Analyze file, which does not say which side is left. "
+            "Convert the original images to NIfTI."
+        )
+    raise EOFError
+
+
+def _stored_values(path: Path, header: Any) -> NDArray[Any]:
+    length = math.prod(header.get_data_shape()) * header.get_data_dtype().itemsize
     compressed = path.suffix.lower() == ".gz"
     if length > path.stat().st_size * (MAX_COMPRESSION if compressed else 1):
         raise EOFError
     with (gzip.open if compressed else open)(path, "rb") as file:
-        file.seek(proxy.offset)
+        # Some writers leave the offset at 0, where a single file has its header.
+        earliest = 0 if is_data_of_pair(path) else header.single_vox_offset
+        file.seek(max(header.get_data_offset(), earliest))
         data = file.read(length)
         # Only at the end of the stream does gzip test its checksum.
         file.read(1 << 16)
     if len(data) < length:
         raise EOFError
-    return np.frombuffer(data, proxy.dtype)
+    return np.frombuffer(data, header.get_data_dtype())
 
 
 def _scaled(stored: NDArray[Any], slope: float, intercept: float) -> NDArray[Any]:

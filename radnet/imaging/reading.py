@@ -16,12 +16,12 @@ from radnet.imaging import itk_files, nifti
 from radnet.imaging.dicom.catalogue import Catalogue, catalogue_of
 from radnet.imaging.dicom.series import find_stack, read_stack
 from radnet.imaging.dicom.stack import Stack
-from radnet.imaging.folders import files_under, is_archive, unpacked
+from radnet.imaging.folders import is_archive, unpacked
 from radnet.imaging.grid import resample
 from radnet.imaging.intensity import background_value, finite_intensities
+from radnet.imaging.source_files import files_read, is_nifti
+from radnet.imaging.source_files import is_image_file as is_image_file
 from radnet.imaging.volume import Volume
-
-IMAGE_SUFFIXES = nifti.SUFFIXES + itk_files.SUFFIXES
 
 
 def read_image(
@@ -76,26 +76,12 @@ class Reader:
             if is_archive(path):
                 folder = self._scratch.enter_context(TemporaryDirectory(prefix="radnet-"))
                 place = unpacked(path, Path(folder))
-            self._catalogues[path] = catalogue_of(files_under(place) if place.is_dir() else [place])
+            self._catalogues[path] = catalogue_of(files_read(place))
         return self._catalogues[path]
 
 
-def is_image_file(path: Path) -> bool:
-    name = path.name.lower()
-    # Some scanners call their DICOM files .img too.
-    if name.endswith(".img") and not path.with_suffix(".hdr").exists():
-        return False
-    return name.endswith(IMAGE_SUFFIXES) and path.is_file()
-
-
-def stem_of(path: Path) -> str:
-    """An image file's name without its one or two suffixes."""
-    suffix = max((s for s in IMAGE_SUFFIXES if path.name.lower().endswith(s)), key=len)
-    return path.name[: -len(suffix)]
-
-
 def read_file(path: Path, channel: str, choice: str | None, default: str | None) -> Volume:
-    if path.name.lower().endswith(nifti.SUFFIXES):
+    if is_nifti(path):
         return nifti.read_nifti(path, channel, choice, default)
     return itk_files.read_itk_file(path, choice, default)
 
@@ -128,8 +114,9 @@ def reading(path: Path) -> Iterator[None]:
             yield
     except (RadnetError, MemoryError, ImportError):
         raise
-    except PermissionError:
-        raise CaseError(f"{path.name} may not be opened. Check its permissions.") from None
+    except PermissionError as error:
+        name = Path(error.filename or path).name
+        raise CaseError(f"{name} may not be opened. Check its permissions.") from None
     except Exception as error:
         raise CaseError(
             f"{path.name} is truncated, damaged or not what its name says "

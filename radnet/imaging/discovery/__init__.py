@@ -11,7 +11,8 @@ from radnet.imaging.discovery.dicom_trees import dicom_cases
 from radnet.imaging.discovery.image_files import file_cases
 from radnet.imaging.folders import files_under, subfolders
 from radnet.imaging.names import is_side_folder
-from radnet.imaging.reading import is_image_file, quiet
+from radnet.imaging.reading import quiet
+from radnet.imaging.source_files import is_image_file
 
 
 def find_cases(
@@ -25,12 +26,12 @@ def find_cases(
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder. Give a patient's folder, or a folder of them.")
     folder = folder.absolute()
-    files, oversized = _files(folder)
+    files, unlisted = _files(folder)
     images = [path for path in files if is_image_file(path)]
     found = file_cases(folder, images, protocol, partial, masks)
     with quiet():
         found += dicom_cases(folder, sorted(set(files) - set(images)), protocol, partial)
-    found += [(path, Case(path.name, {}, problem=why)) for path, why in oversized.items()]
+    found += [(path, Case(path.name, {}, problem=why)) for path, why in unlisted.items()]
     # A patient who has both DICOM and converted files is one case, from whichever is complete.
     fullest_last = sorted(found, key=lambda pair: -len(pair[1].images))[::-1]
     complete = {(home, case.case_id): case for home, case in fullest_last if not case.problem}
@@ -47,16 +48,16 @@ def find_cases(
 def _files(folder: Path) -> tuple[list[Path], dict[Path, str]]:
     """The limit on files holds for each subfolder, so that a cohort may have more."""
     try:
-        files = files_under(folder, recursive=False)
+        files = files_under(folder, recursive=False, skip_broken_links=True)
     except CaseError as error:
         raise InputError(str(error)) from None
-    oversized = {}
+    unlisted = {}
     for child in subfolders(folder):
         try:
-            files += files_under(child)
+            files += files_under(child, skip_broken_links=True)
         except CaseError as error:
-            oversized[child] = str(error)
-    return files, oversized
+            unlisted[child] = str(error)
+    return files, unlisted
 
 
 def _empty_folders(folder: Path, homes: list[Path]) -> list[tuple[Path, Case]]:

@@ -12,7 +12,7 @@ from radnet.cohort.protocol import Protocol
 from radnet.imaging import names
 from radnet.imaging.discovery.dataset import Dataset
 from radnet.imaging.discovery.mask_files import MaskFiles
-from radnet.imaging.reading import stem_of
+from radnet.imaging.source_files import is_data_of_pair, stem_of
 
 # The case, what else the name says, and the image.
 _BIDS = re.compile(r"(sub-[^\W_]+(?:_ses-[^\W_]+)?)((?:_[a-z]+-[^\W_]+)*)_([^\W_]+)")
@@ -45,7 +45,7 @@ def file_cases(
     homes: dict[Path, list[_File]] = defaultdict(list)
     dataset_beside = cache(Dataset.beside)
     # An .img is read through its .hdr.
-    paths = [path for path in paths if ".img" not in path.suffixes[-2:]]
+    paths = [path for path in paths if not is_data_of_pair(path)]
     for path in paths:
         if any(map(names.is_side_folder, path.relative_to(root).parts[:-1])):
             continue

@@ -11,7 +11,7 @@ from radnet.cohort.protocol import Protocol
 from radnet.errors import CaseError
 from radnet.imaging import names
 from radnet.imaging.discovery.dataset import Dataset
-from radnet.imaging.reading import stem_of
+from radnet.imaging.source_files import stem_of
 
 # Masks of these are no lesion's.
 _ANATOMY = re.compile(r"(brain|head|body|lungs?|skull)[\W_]?(mask|seg)|dseg|ptv|ctv", re.IGNORECASE)
