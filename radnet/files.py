@@ -40,24 +40,32 @@ def folder_digests(folder: Path) -> dict[str, str]:
 
 @contextmanager
 def new_folder(path: Path, within: Path | None = None) -> Iterator[Path]:
-    """Yield a temporary folder that becomes `path` only if the block succeeds.
-
-    Libraries report a full disk in many ways, some only on reading their own file back. So any
-    failure while the disk is full becomes a DiskError.
-    """
+    """Yield a temporary folder that becomes `path` only if the block succeeds."""
     partial = (within or path.parent) / _partial_name(path)
     try:
-        partial.mkdir(parents=True)
-        yield partial
-        if not all(map(_is_whole_archive, partial.rglob("*.nii.gz"))):
-            raise OSError(errno.ENOSPC, "an image was cut short")
+        with filling(partial, path):
+            yield partial
         partial.rename(path)
-    except Exception as error:
-        if _means_no_room(error) or not _has_room(partial):
-            raise DiskError(next(up for up in path.parents if up.name[:1] != ".")) from error
-        raise
     finally:
         shutil.rmtree(partial, ignore_errors=True)
+
+
+@contextmanager
+def filling(folder: Path, meant_for: Path) -> Iterator[None]:
+    """Make a folder for the block to fill, and see that nothing in it was cut short.
+
+    Libraries report a full disk in many ways, some only on reading their own file back. So any
+    failure while the disk is full becomes a DiskError, which names the place of `meant_for`.
+    """
+    try:
+        folder.mkdir(parents=True)
+        yield
+        if not all(map(_is_whole_archive, folder.rglob("*.nii.gz"))):
+            raise OSError(errno.ENOSPC, "an image was cut short")
+    except Exception as error:
+        if _means_no_room(error) or not _has_room(folder):
+            raise DiskError(next(up for up in meant_for.parents if up.name[:1] != ".")) from error
+        raise
 
 
 def _partial_name(path: Path) -> str:

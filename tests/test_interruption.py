@@ -28,7 +28,7 @@ def contents(out):
     return {
         path.relative_to(out).as_posix(): path.read_text()
         for path in files
-        if path.name not in ("run.json", ".lock")
+        if path.name not in ("run.json", ".radnet.lock")
     }
 
 
@@ -46,11 +46,11 @@ def test_a_run_that_is_killed_or_fills_the_disk_at_any_stage_resumes(tmp_path):
         assert in_child(faults.train, arguments, log, stage) == KILLED
         assert not (out / "run.json").exists()
     fill_the_disk(20_000)
-    assert [path.name for path in out.iterdir()] == [".lock"]
+    assert [path.name for path in out.iterdir()] == [".radnet.lock"]
 
     assert in_child(faults.train, arguments, log) == 0
     assert "8 of 8 cases' features" in log.read_text()
-    assert not [*cache.glob(".partial/*/*"), *out.glob(".partial")]
+    assert not [*cache.glob(".partial/*/*"), *out.glob(".radnet.partial")]
     assert radnet("train", *STUDY, out=tmp_path / "clean") == 0
     for name in ("features", "predictions"):
         assert read(out, name).equals(read(tmp_path / "clean", name))
@@ -105,16 +105,15 @@ def test_of_two_runs_with_one_out_neither_loses_its_results(tmp_path):
     assert contents(tmp_path) == {"cases.csv": first, f"{kept.name}/cases.csv": second}
 
 
-def test_a_users_own_file_is_never_replaced_whatever_its_name(tmp_path):
-    out = tmp_path / "out"
-    faults.write_results(out, "old", ["cases.csv"])
-    for path in (out / "ranking.csv", tmp_path / "outside"):
-        path.write_text("mine")
-    (out / "run.json").write_text('{"outputs": ["run.json", "cases.csv", "../outside", ".."]}')
-    with pytest.raises(InputError, match="radnet did not write"):
-        faults.write_results(out, "new", ["ranking.csv"])
-    faults.write_results(out, "new", ["cases.csv"])
-    assert (out / "ranking.csv").read_text() == (tmp_path / "outside").read_text() == "mine"
+def test_what_a_user_changes_after_a_kill_survives_the_undoing(tmp_path):
+    faults.write_results(tmp_path, "old", OLD)
+    in_child(faults.write_results, tmp_path, "new", NEW, True, r"/new/run\.json", 1)
+    for name in ("cases.csv", "model/b", "model/notes.txt"):
+        (tmp_path / name).write_text("mine")
+    with pytest.raises(InputError, match=r"model/notes\.txt.*model/b, cases\.csv"):
+        outputs.check_out(tmp_path, True, writes_model=True)
+    mine = dict.fromkeys(("cases.csv", "model/b", "model/notes.txt"), "mine")
+    assert contents(tmp_path) == dict.fromkeys(OLD, "old") | mine
 
 
 @contextmanager

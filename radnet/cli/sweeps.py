@@ -37,7 +37,8 @@ def run_sweep(command: str, config: DictConfig, loader: ConfigLoader) -> int:
     if not isinstance(config.overwrite, bool):
         raise InputError(f"overwrite is {config.overwrite!r}. Give true or false.")
     out = Path(str(config.out)).expanduser()
-    sweep = Sweep.begin(out, command, list(_jobs(config, loader)), config.overwrite)
+    jobs, inputs = _jobs(config, loader)
+    sweep = Sweep.begin(out, command, jobs, config.overwrite, inputs)
     # For submitit's logs.
     config.hydra.sweep.dir = str(out)
     context = HydraContext(loader, Callbacks(config))
@@ -69,38 +70,41 @@ def run_sweep(command: str, config: DictConfig, loader: ConfigLoader) -> int:
     return _conclude(sweep)
 
 
-def _jobs(config: DictConfig, loader: ConfigLoader) -> Iterator[Job]:
-    """Composes every job, so that a mistyped option stops the sweep before any work."""
+def _jobs(config: DictConfig, loader: ConfigLoader) -> tuple[list[Job], list[Path]]:
+    """The jobs, and the paths that they name. Composing them all finds a mistyped option early."""
     if config.hydra.runtime.choices["hydra/sweeper"] != "basic":
         raise InputError("A sweep is a grid. To tune a classifier, use search=bayesian.")
     words = [f"{key}={value}" for key, value in (config.hydra.sweeper.params or {}).items()]
     parser = OverridesParser.create(config_loader=loader)
     parsed = parser.parse_overrides([*words, *config.hydra.overrides.task])
     (grid,) = BasicSweeper.split_arguments(parsed, None)
-    digest = cache(file_digest)
+    digest, jobs, inputs = cache(file_digest), [], []
     for overrides in grid:
         composed = loader.load_sweep_config(config, overrides)
         if composed.hydra.sweeper.params != config.hydra.sweeper.params:
             raise InputError("An ablation is a sweep of its own. Run one at a time.")
         settings: Any = OmegaConf.to_container(composed)
         settings = {key: value for key, value in settings.items() if key not in _CIRCUMSTANCES}
-        identity = repr([settings, *map(digest, _files(settings))])
+        inputs += (paths := list(_paths(settings)))
+        identity = repr([settings, *(digest(path) for path in paths if path.is_file())])
         factors = {
             override.get_key_element().lstrip("+"): _as_typed(override.value())
             for place, override in enumerate(parser.parse_overrides(overrides))
             if any(other[place] != overrides[place] for other in grid)
         }
-        yield Job(overrides, factors, hashlib.sha256(identity.encode()).hexdigest())
+        jobs.append(Job(overrides, factors, hashlib.sha256(identity.encode()).hexdigest()))
+    return jobs, inputs
 
 
-def _files(value: Any) -> Iterator[Path]:
-    """The files that settings name."""
+def _paths(value: Any) -> Iterator[Path]:
+    """The files and folders that settings name."""
     if isinstance(value, dict | list):
         for item in value.values() if isinstance(value, dict) else value:
-            yield from _files(item)
-    elif isinstance(value, str):
+            yield from _paths(item)
+    elif isinstance(value, str) and value:
+        # Most text is no path, and some cannot be one.
         with suppress(OSError, RuntimeError):
-            if (path := Path(value).expanduser()).is_file():
+            if (path := Path(value).expanduser()).exists():
                 yield path
 
 

@@ -46,6 +46,8 @@ class GenomicsSettings(RunSettings):
 def run(values: Mapping[str, Any]) -> int:
     settings = read_settings(values)
     outputs.check_out(settings.out, settings.overwrite)
+    inputs = [settings.expression, *settings.table, settings.gene_sets]
+    outputs.refuse_replacing(settings.out, filter(None, inputs))
     remarks = Remarks()
     sets = read_gmt(settings.gene_sets) if settings.gene_sets else {}
     comparison = compare(*read_patients(settings, sets, remarks), remarks)

@@ -1,7 +1,8 @@
 """A multirun's folder: which jobs it has, and what became of each."""
 
+import os
 import uuid
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -10,9 +11,13 @@ from filelock import FileLock
 
 from radnet.errors import InputError
 from radnet.files import file_digest, read_json, replace_json
+from radnet.workflows import outputs, run_record
+from radnet.workflows.staging import LOCK
 
 _PLAN = "sweep.json"
+_PLAN_FIELDS = {"command", "jobs", "key"}
 _RECORDS = "jobs"
+_RECORD_FIELDS = {"state", "status", "reason", "overrides", "results", "sweep"}
 
 State = Literal["not started", "unfinished", "failed", "finished"]
 _WHY = {
@@ -66,18 +71,25 @@ class Sweep:
             ) from error
 
     @classmethod
-    def begin(cls, folder: Path, command: str, jobs: Sequence[Job], overwrite: bool) -> Self:
+    def begin(
+        cls,
+        folder: Path,
+        command: str,
+        jobs: Sequence[Job],
+        overwrite: bool,
+        inputs: Sequence[Path],
+    ) -> Self:
         """A new sweep, or the same one again if some of its jobs are still to do."""
-        if folder.is_file():
-            raise InputError(f"out={folder} is a file. Give a folder.")
+        outputs.require_writable(folder)
         folder.mkdir(parents=True, exist_ok=True)
         sweep = cls(folder, command, list(jobs), uuid.uuid4().hex)
-        with FileLock(folder / ".lock"):
+        with FileLock(folder / LOCK):
+            if foreign := list(sweep._foreign()):
+                raise InputError(
+                    f"{folder} has {', '.join(foreign)}, which radnet did not write. Move yours "
+                    "elsewhere, or choose another out."
+                )
             if not (folder / _PLAN).exists():
-                if (folder / _RECORDS).exists():
-                    raise InputError(
-                        f"{folder} has {_RECORDS}, which radnet did not write. Choose another out."
-                    )
                 held = "earlier results" * any(sweep.out(n).exists() for n in range(len(jobs)))
             elif (earlier := cls.load(folder))._identity() != sweep._identity():
                 failed = all(record.state == "failed" for record in earlier.records())
@@ -90,6 +102,10 @@ class Sweep:
                 raise InputError(
                     f"{folder} holds {held}. Choose another out, or add overwrite=true."
                 )
+            # A job would find its own folder's faults, but only after the jobs before it had run.
+            for number in range(len(jobs)):
+                outputs.check_out(sweep.out(number), overwrite, writes_model=True)
+                outputs.refuse_replacing(sweep.out(number), inputs)
             replace_json(folder / _PLAN, {k: v for k, v in asdict(sweep).items() if k != "folder"})
         return sweep
 
@@ -104,7 +120,7 @@ class Sweep:
 
     def lock(self, number: int) -> FileLock:
         (self.folder / _RECORDS).mkdir(exist_ok=True)
-        return FileLock(self._path(number).with_name(f".{number}.lock"))
+        return FileLock(self._path(number).with_name(f".{number}{LOCK}"))
 
     def record(self, number: int) -> Record:
         try:
@@ -114,8 +130,10 @@ class Sweep:
                 return Record("not started")
             if record.state == "finished" and found["results"] != self._results(number):
                 return Record("failed", reason="Its results have since been removed or replaced.")
-        except (OSError, ValueError, KeyError, TypeError):
+        except FileNotFoundError:
             return Record("not started")
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            return Record("failed", reason=f"Its record cannot be read: {error}")
         return record
 
     def note(self, number: int, record: Record) -> None:
@@ -123,11 +141,33 @@ class Sweep:
         replace_json(self._path(number), asdict(record) | about | {"sweep": self.key})
 
     def _results(self, number: int) -> str | None:
-        run = self.out(number) / "run.json"
+        run = self.out(number) / run_record.NAME
         return file_digest(run) if run.exists() else None
+
+    def _foreign(self) -> Iterable[str]:
+        """What stands where the sweep keeps its own files, and is not one of them."""
+        plan, records = self.folder / _PLAN, self.folder / _RECORDS
+        if os.path.lexists(plan) and not _has_fields(plan, _PLAN_FIELDS):
+            yield _PLAN
+        elif os.path.lexists(records) and not (plan.exists() and records.is_dir()):
+            yield _RECORDS
+        else:
+            for path in map(self._path, range(len(self.jobs))):
+                if os.path.lexists(path) and not _has_fields(path, _RECORD_FIELDS):
+                    yield f"{_RECORDS}/{path.name}"
 
     def _identity(self) -> list[str]:
         return [self.command, *(job.identity for job in self.jobs)]
 
     def _path(self, number: int) -> Path:
         return self.folder / _RECORDS / f"{number}.json"
+
+
+def _has_fields(path: Path, fields: set[str]) -> bool:
+    if path.is_symlink() or not path.is_file():
+        return False
+    try:
+        content = read_json(path)
+    except ValueError:
+        return False
+    return isinstance(content, dict) and content.keys() == fields
