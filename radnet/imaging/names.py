@@ -6,6 +6,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TypeVar
 
+from radnet.imaging import contrast
+
 T = TypeVar("T")
 
 # The kinds of image that have usual names, with their modality.
@@ -16,19 +18,26 @@ _MASK = (
 )
 _OTHER = (
     r"locali[sz]er|loc|scout|aahscout|survey|topogram|surview|calibration|cal|screen|report|mip|"
-    r"minip|subtraction|subtract|subtr|sub$|dwi|dti|diff|diffusion|adc|trace|tracew|fa|swi|swan|"
-    r"t2star|t2starw|star|hemo|perf|perfusion|dsc|dce|asl|bold|fmri|tof|mra|mrv|phase|map|"
+    r"minip|subtraction|subtract|subtr|sub$|dwi|dti|diff|diffusion|adc|trace|tracew|fa|"
+    r"star|perf|perfusion|dsc|dce|asl|bold|fmri|tof|mra|mrv|phase|map|"
     r"t1map|t2map|t1rho|pd|pdw|nac|noac|uncorrected|fused|fusion"
+)
+_T2_STAR = (
+    r"(3d|[se])?t2w?( ?(star\w*|stern|etoile)|sw?)|(3d)?swi(p|3d)?|e?swan|veno ?bold|"
+    r"susceptibility|ha?emo(siderin)?"
+)
+# With T2 in the name, each of these is T2*-weighted or too distorted to stand for T2.
+_NOT_SPIN_ECHO = (
+    r"f?gre|gr|mpgr|grad|gradient|m?ffe|fe|fl[23]d\w*|flash|medic|me[23]d|merge|epi|ep[23]d|epi2d"
 )
 _T1_CONTRAST = r"t1w?(c|ce|gd|gad|post|km)|(c|ce)t1w?"
 _T1 = r"(3d|[se])?t1(w|wi|n|pre|se|tse|fse|flair|tfe|ffe)?(3d)?|mprage|mp rage|[fi]?spgr|bravo"
 _T2 = r"(3d|[se])?t2(w|wi|tse|fse)?"
 _FLAIR = r"(3d|[se]|t2w?)?flair(3d)?|t2f|dark ?fluid|da fl"
 _CONTRAST = (
-    r"post|postcontrast|postgad|postgd|gad|gado|gd|gadolinium|gadovist|dotarem|contrast|"
+    r"pre|post|postcontrast|postgad|postgd|gad|gado|gd|gadolinium|gadovist|dotarem|contrast|"
     r"ce|c|km|mdc|enh|enhanced"
 )
-_NO_CONTRAST = r"pre|precontrast|pregad|pregd|non|noncontrast|without|wo|w o|no|native|nativ|sans"
 _CT = r"ct|ctres|ldct|ctac"
 _PET = r"pet|pt|suv|suvbw"
 # Words that describe an image and do not tell patients apart.
@@ -39,42 +48,65 @@ _DETAIL = (
 )
 # The first of two words that are often written as one, as in AxT1 and T1Post.
 _GLUED = re.compile(
-    r"\b(ax|axial|sag|cor|tra)(?=t[12]|flair)|\bt[12]w?(?=post|pre|flair|ax|sag|cor|tra|fs|gad)"
+    r"\b(ax|axial|sag|cor|tra)(?=t[12]|flair)|"
+    r"\bt[12]w?(?=post|pre|flair|ax|sag|cor|tra|fs|gad|se\b|gre|ffe|epi|nativ)|"
+    rf"\bt1w?(?=({contrast.PHRASE})\b)"
 )
 _VOCABULARY = re.compile(
-    "|".join((_T1_CONTRAST, _T1, _T2, _FLAIR, _CONTRAST, "pre", _CT, _PET, _DETAIL)), re.IGNORECASE
+    "|".join((_T1_CONTRAST, _T1, _T2, _FLAIR, _CONTRAST, _CT, _PET, _DETAIL)), re.IGNORECASE
+)
+# Words that could be part of an id, and describe the image as a phrase or after its sequence.
+_QUALIFIERS = re.compile(
+    rf"(?<![^\W_])({contrast.PHRASE}|({_T1}|{_T2}|{_FLAIR})"
+    rf"(?>[\W_]*({contrast.PHRASE}|{contrast.WORD}|{_DETAIL}|fat|sat|fatsat)(?![^\W_]))+"
+    r"[\W_]*$)(?![^\W_])",
+    re.IGNORECASE,
 )
 
 
 def kind_of(text: str, modality: str | None = None) -> str | None:
     """One of KINDS, "mask", "other" for an image that is none of them, or None if it is silent."""
-    words = " ".join(re.findall(r"[a-z0-9]+", text.lower().replace("t2*", " t2star ")))
-    words = _GLUED.sub(r"\g<0> ", _GLUED.sub(r"\g<0> ", words))
-
-    def has(pattern: str) -> bool:
-        return re.search(rf"\b({pattern})\b", words) is not None
-
-    if has(_MASK):
+    words = _words(text)
+    if _has(_MASK, words):
         return "mask"
-    if has(_OTHER):
+    if _has(_OTHER, words) or _is_t2_star(words):
         return "other"
-    if has(_T1_CONTRAST):
-        return "t1c"
+    if _has(_T1_CONTRAST, words):
+        # Only a minus sign denies it: in P1_pre_T1c, "pre" is the visit.
+        return "t1" if contrast.has_minus_sign(text) else "t1c"
     # Before FLAIR, because "T1 FLAIR" is a T1-weighted sequence.
-    if has(_T1):
-        words = re.sub(r"\b(pre|post) (op|rt|surgery|treatment)\b|\b(no|non|wo) fs\b", "", words)
-        return "t1c" if has(_CONTRAST) and not has(_NO_CONTRAST) else "t1"
-    if has(_FLAIR):
+    if _has(_T1, words):
+        return "t1c" if contrast.stated_in(text) else "t1"
+    if _has(_FLAIR, words):
         return "flair"
-    if has(_T2):
+    if _has(_T2, words):
         return "t2"
-    if modality == "mr" or has(_CT) == has(_PET):
+    if modality == "mr" or _has(_CT, words) == _has(_PET, words):
         return None
-    return "ct" if has(_CT) else "pet"
+    return "ct" if _has(_CT, words) else "pet"
 
 
 def denies_contrast(text: str) -> bool:
-    return any(re.fullmatch(_NO_CONTRAST, word) for word in re.findall(r"[a-z]+", text.lower()))
+    return contrast.stated_in(text) is False
+
+
+def is_t2_star(text: str) -> bool:
+    """Whether it names T2*, susceptibility weighting, or a gradient-echo or echo-planar T2."""
+    return _is_t2_star(_words(text))
+
+
+def _is_t2_star(words: str) -> bool:
+    return _has(_T2_STAR, words) or (_has(_T2, words) and _has(_NOT_SPIN_ECHO, words))
+
+
+def _words(text: str) -> str:
+    text = re.sub(r"t2w?[ _]?[*\u2217]", " t2star ", contrast.plain_letters(text))
+    words = " ".join(re.findall(r"[a-z0-9]+", text))
+    return _GLUED.sub(r"\g<0> ", _GLUED.sub(r"\g<0> ", words))
+
+
+def _has(pattern: str, words: str) -> bool:
+    return re.search(rf"\b({pattern})\b", words) is not None
 
 
 def channel_kind(channel: str, modality: str | None) -> str | None:
@@ -105,7 +137,10 @@ def split_name(stem: str, channels: Sequence[str]) -> tuple[str, str]:
 
     `TCGA-02-0003_t1_post` gives `TCGA-02-0003` and `t1 post`.
     """
-    words = list(re.finditer(r"[^\W_]+", stem))
+    masked = stem
+    if kind_of(stem) in ("t1", "t1c", "t2", "flair"):
+        masked = _QUALIFIERS.sub(lambda found: " " * len(found[0]), stem)
+    words = list(re.finditer(r"[^\W_]+", masked))
     plain = [
         word
         for word in words
