@@ -73,6 +73,11 @@ def _segment_numbers(mask: sitk.Image, stack: Stack, protocol: Protocol) -> NDAr
 def _source_images(stack: Stack) -> list[Dataset]:
     """The frames' headers, made as uniform as highdicom wants them."""
     first = stack.frames[0]
+    if len({frame.get("SeriesInstanceUID") for frame in stack.frames}) > 1:
+        raise CaseError(
+            f"the slices of {stack.name} have different series UIDs, so a DICOM SEG would have no "
+            "series to refer to. Export it again, with one UID for all of its slices."
+        )
     images = [read_whole(p, pixels=False) for p in dict.fromkeys(f.path for f in stack.frames)]
     for image in images:
         for keyword in _MAY_BE_EMPTY:

@@ -90,6 +90,34 @@ def test_suv_is_right_for_each_way_of_stating_it(tmp_path, drug, tags, expected)
     assert_suv_of_1000(tmp_path, pet(drug, **tags), expected)
 
 
+@pytest.mark.parametrize(
+    ("units", "suv_type", "sex", "height", "divisor"),
+    [
+        # For 70 kg and 175 cm, weight / height is 0.4 and the body mass index 22.857.
+        ("GML", "LBM", "M", 1.75, 57_800),
+        ("GML", "LBMJAMES128", "M", 1.75, 56_520),
+        ("GML", "LBMJAMES128", "F", 175, 51_220),
+        ("GML", "LBMJAMES128", "O", 1.75, 53_870),
+        ("GML", "LBMJANMA", "M", 1.75, 55_857),
+        ("GML", "LBMJANMA", "F", 1.75, 45_197),
+        ("GML", "IBW", "M", 1.75, 72_380),
+        ("GML", "IBW", "F", 1.75, 66_430),
+        ("CM2ML", "BSA", "", 1.75, 18_481),
+        ("CM2ML", None, "", 1.75, 18_481),
+    ],
+)
+def test_other_kinds_of_suv_become_body_weight_suv(tmp_path, units, suv_type, sex, height, divisor):
+    slices = pet(Units=units, SUVType=suv_type, PatientSex=sex, PatientSize=height)
+    assert_suv_of_1000(tmp_path, slices, 1000 * 70_000 / divisor)
+
+
+@pytest.mark.parametrize(("name", "rounding"), [("2_1", 0.002), ("2_2", 0.002), ("2_3", 0.03)])
+def test_the_reference_objects_give_their_published_suv(shared_data, name, rounding):
+    """The object by surface area is stored in steps of SUV 0.04."""
+    suv = voxels(read_image(shared_data / "awkward" / "pet_suv_lbm_ibw_bsa" / name, "pet"))
+    assert np.unique(suv) == pytest.approx([0, 0.2, 1, 4], abs=rounding)
+
+
 def test_uncorrected_slices_each_get_their_own_decay(tmp_path):
     slices = pet(DecayCorrection="NONE")
     for dataset in slices[4:]:
@@ -124,7 +152,10 @@ def test_makers_private_tags_are_used(tmp_path, syntax, tags, private, expected)
         ({}, {"PatientWeight": 0}, "PatientWeight"),
         ({}, {"Units": None}, "Units"),
         ({}, {"Units": "CNTS"}, "units CNTS"),
-        ({}, {"Units": "GML", "SUVType": "LBM"}, "units GML LBM"),
+        ({}, {"Units": "GML", "SUVType": "BSA"}, "units GML BSA"),
+        ({}, {"Units": "GML", "SUVType": "LBM", "PatientSex": "F"}, "PatientSize"),
+        ({}, {"Units": "GML", "SUVType": "IBW", "PatientSize": 1.7}, "PatientSex"),
+        ({}, {"Units": "CM2ML", "PatientSize": 0}, "PatientSize"),
         ({}, {"DecayCorrection": None}, "DecayCorrection"),
         ({}, {"CorrectedImage": ["DECY"]}, "not corrected for attenuation"),
         ({}, {"SeriesTime": None, "AcquisitionTime": None}, "SeriesTime"),

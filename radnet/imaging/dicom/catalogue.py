@@ -1,15 +1,14 @@
 """What a DICOM folder holds, and which of its series a channel means."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-import numpy as np
-
 from radnet.errors import CaseError
-from radnet.imaging import names
+from radnet.imaging import contrast, names
+from radnet.imaging.dicom import weighting
+from radnet.imaging.dicom.grouping import stack_key, stacks_of
 from radnet.imaging.dicom.headers import (
     Frame,
     digest,
@@ -20,15 +19,14 @@ from radnet.imaging.dicom.headers import (
     without_identifiers,
     words,
 )
+from radnet.imaging.dicom.hounsfield import UNSPECIFIED, other_unit
 
 _MODALITIES = {"MR": "mr", "CT": "ct", "PT": "pet"}
-_NOT_ANATOMY = {"LOCALIZER", "SCOUT", "MIP", "MOSAIC", "PROJECTION IMAGE", "SCREEN SAVE"}
-_NOT_MAGNITUDE = {"P", "PHASE", "R", "REAL", "I", "IMAGINARY"}
 
 
 @dataclass(eq=False)
 class Series:
-    """The frames of a DICOM series that share an orientation, a matrix, a type and an echo."""
+    """The frames of a DICOM series that make one stack."""
 
     frames: list[Frame]
 
@@ -60,13 +58,12 @@ class Series:
     @cached_property
     def key(self) -> str:
         """A name for a series whose number is missing or shared."""
-        return "s" + digest((_stack_key(self.first), self.first.orientation.round(2).tolist()))
+        return "s" + digest((stack_key(self.first), self.first.orientation.round(2).tolist()))
 
     @cached_property
     def is_volume(self) -> bool:
         """Whether it is a stack of grey-value slices, and not a localiser or a picture."""
-        grey = str(self.first.get("PhotometricInterpretation")).startswith("MONOCHROME")
-        return grey and len(self.frames) > 1 and not _NOT_ANATOMY & set(self.first.image_type)
+        return len(self.frames) > 1 and self.first.is_anatomy
 
     @cached_property
     def kind(self) -> str | None:
@@ -78,14 +75,36 @@ class Series:
                 "pet" if "ATTN" in corrections or (not corrections and said != "other") else "other"
             )
         if self.modality == "ct":
-            return "ct"
-        if _NOT_MAGNITUDE & set(self.first.image_type[2:]):
+            return "ct" if other_unit(self.first) in (None, UNSPECIFIED) else "other"
+        if not weighting.is_structural(self.first):
             return "other"
-        timed = _kind_by_timing(self.first)
+        timed = weighting.kind_by_timing(self.first)
         kind = "flair" if (said, timed) == ("t2", "flair") else said or timed
-        if kind == "t1" and _had_contrast(self.first):
-            return "t1" if names.denies_contrast(self.description) else "t1c"
+        if kind == "t2" and weighting.is_gradient_echo(self.first):
+            return "other"
+        if kind == "t1":
+            # Scanners copy the agent's tag to the series before the injection too.
+            given = contrast.stated_in(self.description)
+            return (
+                "t1c" if (weighting.had_contrast(self.first) if given is None else given) else "t1"
+            )
         return kind
+
+    def evidence_against(self, kind: str | None) -> str | None:
+        """What shows that this MR series is not of a kind, where its label is not only silent."""
+        if self.modality != "mr" or kind is None or self.kind == kind:
+            return None
+        if self.first.component in ("PHASE", "IMAGINARY"):
+            return f"holds {self.first.component.lower()} images"
+        if weighting.is_echo_planar(self.first):
+            return "is echo-planar"
+        if kind == "t1c" and names.denies_contrast(self.description):
+            return "is without contrast by its description"
+        if kind == "t2" and (
+            names.is_t2_star(self.description) or weighting.is_gradient_echo(self.first)
+        ):
+            return "is a T2*, gradient-echo or echo-planar sequence"
+        return None
 
 
 @dataclass
@@ -97,27 +116,24 @@ class Catalogue:
     masks: list[Path] = field(default_factory=list)
     # Files that are cut short or unreadable, with their series' UID where it could be read.
     damaged: dict[Path, str | None] = field(default_factory=dict)
+    # Those of them that the user may not open.
+    forbidden: set[Path] = field(default_factory=set)
 
 
 def catalogue_of(paths: Iterable[Path]) -> Catalogue:
     found = Catalogue()
-    stacks: dict[object, list[Series]] = defaultdict(list)
+    keyed = []
     for path in paths:
         try:
-            frames = _usable_frames(path, found)
-            keys = [_stack_key(frame) for frame in frames]
+            keyed += [(stack_key(frame), frame) for frame in _usable_frames(path, found)]
+        except MemoryError:
+            raise
+        except PermissionError:
+            found.damaged[path] = None
+            found.forbidden.add(path)
         except Exception:  # pydicom raises many kinds; the file may not be one that is needed
             found.damaged[path] = None
-            continue
-        for frame, key in zip(frames, keys, strict=True):
-            orientation = frame.orientation
-            for series in stacks[key]:
-                if np.abs(series.first.orientation - orientation).max() < 2e-3:
-                    series.frames.append(frame)
-                    break
-            else:
-                stacks[key].append(Series([frame]))
-    found.series = [series for stack in stacks.values() for series in stack]
+    found.series = [Series(frames) for frames in stacks_of(keyed)]
     found.series.sort(key=lambda series: (series.number.zfill(12), series.key))
     return found
 
@@ -132,44 +148,11 @@ def _usable_frames(path: Path, found: Catalogue) -> list[Frame]:
     if modality in ("RTSTRUCT", "SEG"):
         found.masks.append(path)
         return []
-    frames = [f for f in frames_of(path, header) if f.located] if modality in _MODALITIES else []
-    if not frames and is_image(header):
+    frames = frames_of(path, header) if modality in _MODALITIES else []
+    located = [frame for frame in frames if frame.located]
+    if is_image(header) and (not frames or len(located) < len(frames)):
         found.damaged[path] = header.get("SeriesInstanceUID")
-    return frames
-
-
-def _stack_key(frame: Frame) -> tuple[object, ...]:
-    tags = ("PatientID", "SeriesInstanceUID", "Modality", "Rows", "Columns", "EchoNumbers")
-    return (
-        *(str(frame.get(tag)) for tag in tags),
-        frame.number("EffectiveEchoTime", "MREchoSequence"),
-        tuple(frame.pixel_spacing.round(3).tolist()),
-        frame.image_type,
-    )
-
-
-def _kind_by_timing(frame: Frame) -> str | None:
-    """The usual ranges of repetition, echo and inversion times, in ms."""
-    repetition = frame.number("RepetitionTime", "MRTimingAndRelatedParametersSequence")
-    echo = frame.number("EchoTime") or frame.number("EffectiveEchoTime", "MREchoSequence")
-    inversion = frame.number("InversionTime") or frame.number(
-        "InversionTimes", "MRModifierSequence"
-    )
-    sequence = words(frame.get("ScanningSequence"))
-    if not repetition or not echo or "EP" in sequence:
-        return None
-    if echo >= 70 and repetition >= 2000:
-        return "t2" if not inversion else "flair" if inversion >= 1500 else None
-    if inversion:
-        return "t1" if echo <= 30 and 400 <= inversion <= 1300 else None
-    return "t1" if repetition <= 900 and echo <= (10 if "GR" in sequence else 30) else None
-
-
-def _had_contrast(frame: Frame) -> bool:
-    agent = str(frame.get("ContrastBolusAgent") or "").strip().lower()
-    return agent not in ("", "no", "none", "n", "0") or bool(
-        frame.get("ContrastBolusAgentSequence")
-    )
+    return located
 
 
 def selector(series: Series, among: Sequence[Series]) -> str:

@@ -24,15 +24,26 @@ _TAGS: list[Any] = [
     ConvolutionKernel RepetitionTime EchoTime InversionTime ScanningSequence ContrastBolusAgent
     ContrastBolusAgentSequence Units SUVType CorrectedImage DecayCorrection PatientWeight
     RadiopharmaceuticalInformationSequence SeriesDate SeriesTime AcquisitionDate AcquisitionTime
-    ActualFrameDuration FrameReferenceTime""".split(),  # noqa: SIM905
+    ActualFrameDuration FrameReferenceTime PatientSex PatientSize RescaleType AcquisitionContrast
+    ComplexImageComponent EchoPulseSequence EchoPlanarPulseSequence""".split(),  # noqa: SIM905
     # GE's and Siemens's decay times and Philips's scale factors, each after its creator's name.
     *(0x00090010, 0x0009100D, 0x00710010, 0x00711022, 0x70530010, 0x70531000, 0x70531009),
+    # GE's mark for phase, real and imaginary images.
+    *(0x00430010, 0x0043102F),
 ]
-# The storage classes of CT, MR and PET images, classic and enhanced.
+# The storage classes of CT, MR and PET images, classic, enhanced and converted.
 _IMAGE_CLASSES = {
-    f"1.2.840.10008.5.1.4.1.1.{end}" for end in ("2", "2.1", "4", "4.1", "128", "130")
+    f"1.2.840.10008.5.1.4.1.1.{end}"
+    for end in ("2", "2.1", "2.2", "4", "4.1", "4.4", "128", "128.1", "130")
 }
 _DIRECTORY = pydicom.uid.MediaStorageDirectoryStorage
+_NOT_ANATOMY = {"LOCALIZER", "SCOUT", "MIP", "MOSAIC", "PROJECTION IMAGE", "SCREEN SAVE"}
+_COMPONENTS = {
+    **dict.fromkeys(("P", "PHASE", "PHASE MAP"), "PHASE"),
+    **dict.fromkeys(("R", "REAL"), "REAL"),
+    **dict.fromkeys(("I", "IMAGINARY"), "IMAGINARY"),
+}
+_GE_COMPONENT, _GE_COMPONENTS = 0x0043102F, {1: "PHASE", 2: "REAL", 3: "IMAGINARY"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +85,28 @@ class Frame:
 
     @property
     def image_type(self) -> tuple[str, ...]:
-        return words(self.get("FrameType", "MRImageFrameTypeSequence") or self.get("ImageType"))
+        """ImageType or FrameType, and after it a complex component that is stated elsewhere."""
+        is_mr = self.header.get("Modality") == "MR"
+        group = "MRImageFrameTypeSequence" if is_mr else "CTImageFrameTypeSequence"
+        stated = words(self.get("FrameType", group) or self.get("ImageType"))
+        if not is_mr:
+            return stated
+        component = self.get("ComplexImageComponent", group)
+        if _GE_COMPONENT in self.header and self.header[_GE_COMPONENT].VR == "SS":
+            component = _GE_COMPONENTS.get(self.header[_GE_COMPONENT].value, component)
+        return (*stated, component) if component in _COMPONENTS else stated
+
+    @property
+    def component(self) -> str:
+        """MAGNITUDE, PHASE, REAL or IMAGINARY."""
+        found = (_COMPONENTS[word] for word in self.image_type if word in _COMPONENTS)
+        return next(found, "MAGNITUDE")
+
+    @property
+    def is_anatomy(self) -> bool:
+        """Whether it is a grey-value slice, and not a localiser, a projection or a picture."""
+        grey = str(self.get("PhotometricInterpretation")).startswith("MONOCHROME")
+        return grey and not _NOT_ANATOMY & set(self.image_type)
 
     @property
     def located(self) -> bool:
@@ -108,7 +140,10 @@ def read_header(path: Path) -> Dataset:
     """Raises EOFError for an image that ends before its pixels, which pydicom would not notice."""
     with path.open("rb") as file:
         header = pydicom.dcmread(file, stop_before_pixels=True, force=True, specific_tags=_TAGS)
-        if not file.read(1) and is_image(header):
+        if header.file_meta.get("TransferSyntaxUID") == pydicom.uid.DeflatedExplicitVRLittleEndian:
+            # All of it was inflated, which fails if it is cut short. The pixels need not be kept.
+            header.buffer = None
+        elif not file.read(1) and is_image(header):
             raise EOFError
     return header
 

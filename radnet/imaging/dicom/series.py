@@ -9,9 +9,11 @@ from radnet.arrays import FloatArray
 from radnet.errors import CaseError
 from radnet.imaging import names
 from radnet.imaging.check import Check
-from radnet.imaging.dicom.catalogue import Catalogue, Series, listing, pick_series
+from radnet.imaging.dicom.catalogue import Catalogue, Series, listing, pick_series, selector
 from radnet.imaging.dicom.headers import Frame, digest, without_identifiers
-from radnet.imaging.dicom.stack import Pixels, Stack
+from radnet.imaging.dicom.hounsfield import confirm_hounsfield
+from radnet.imaging.dicom.pixels import Pixels
+from radnet.imaging.dicom.stack import Stack
 from radnet.imaging.dicom.suv import suv_factors
 from radnet.imaging.volume import Provenance, Volume
 
@@ -35,7 +37,8 @@ def find_stack(
     default, default_repeat = split_choice(default_choice)
     volumes = [series for series in catalogue.series if series.is_volume]
     if not volumes:
-        _refuse_damaged(list(catalogue.damaged))
+        _refuse_damaged(list(catalogue.damaged), catalogue)
+        _refuse_scattered(catalogue.series, name)
         found = (
             f"only {listing(catalogue.series, catalogue.series)}" if catalogue.series else "none"
         )
@@ -51,11 +54,20 @@ def find_stack(
     if not series.is_volume or modality not in (None, series.modality):
         found = series.modality.upper() if series.is_volume else "a localiser, mosaic or picture"
         raise CaseError(f"{label} is {found}, so it cannot be {channel}. Give another series.")
-    uid, folders = series.first.get("SeriesInstanceUID"), {f.path.parent for f in series.frames}
-    _refuse_damaged(
-        [p for p, of in catalogue.damaged.items() if (of == uid if of else p.parent in folders)]
-    )
+    if stated is None and default is None:
+        _refuse_contradicted(series, label, name, channel, modality, catalogue)
+    uids = {frame.get("SeriesInstanceUID") for frame in series.frames}
+    folders = {frame.path.parent for frame in series.frames}
+    # A damaged file's UID shows that it is of another series only if this one has one UID.
+    missing = [
+        path
+        for path, uid in catalogue.damaged.items()
+        if (uid in uids if uid and len(uids) == 1 else path.parent in folders)
+    ]
+    _refuse_damaged(missing, catalogue)
     stack = Stack.of(series.frames, label, channel, default_repeat if repeat is None else repeat)
+    if len(uids) > 1:
+        stack.notes.insert(0, f"slices with {len(uids)} series UIDs were read as one series")
     if len(catalogue.series) > 1:
         stack.notes.insert(0, f"read series {series.number or series.key} of the folder")
     if stated is None and default is None:
@@ -74,6 +86,10 @@ def read_stack(stack: Stack) -> Volume:
     array = np.empty((len(frames), *stack.grid.shape[1:]), np.float32)
     for plane, frame, factor in zip(array, frames, factors, strict=True):
         plane[:] = pixels.of(frame) * factor
+    if first.header.Modality == "CT":
+        notes += confirm_hounsfield(frames, array, stack.name)
+    if pixels.padded:
+        notes.append("pixels that PixelPaddingValue marks as outside the image became background")
     if not stack.is_even:
         array = _interpolated(array, stack.offsets, stack.even)
         steps = np.diff(stack.offsets)
@@ -84,7 +100,7 @@ def read_stack(stack: Stack) -> Volume:
     if pixels.lossy:
         notes.append("pixel data had lossy compression")
     uids = ("StudyInstanceUID", "SeriesInstanceUID", "FrameOfReferenceUID")
-    provenance = Provenance(*(digest(first.get(uid)) for uid in uids))
+    provenance = Provenance(*(_shared_digest(frames, uid) for uid in uids))
     return Volume(array, stack.grid, notes, list(stack.checks), _acquisition(first), provenance)
 
 
@@ -93,11 +109,41 @@ def split_choice(choice: str | None) -> tuple[str | None, int | None]:
     return (series or None, int(repeat)) if at and repeat.isdecimal() else (choice, None)
 
 
-def _refuse_damaged(paths: Sequence[Path]) -> None:
-    if paths:
+def _shared_digest(frames: Sequence[Frame], keyword: str) -> str:
+    """A UID that was made up for each slice ties the series to nothing."""
+    uid = frames[0].get(keyword)
+    return digest(uid) if uid == frames[-1].get(keyword) else ""
+
+
+def _refuse_damaged(paths: Sequence[Path], catalogue: Catalogue) -> None:
+    if not paths:
+        return
+    where = f"{paths[0].name} in {paths[0].parent.name}"
+    if paths[0] in catalogue.forbidden:
+        raise CaseError(f"{where} may not be opened. Check its permissions.")
+    raise CaseError(
+        f"{where} is truncated, damaged or lacks its position, so a slice may be missing. "
+        "Copy or export the series again."
+    )
+
+
+def _refuse_scattered(found: Sequence[Series], name: str) -> None:
+    slices = [series.first for series in found if series.first.is_anatomy]
+    if len({frame.get("SeriesInstanceUID") for frame in slices}) > 3:
         raise CaseError(
-            f"{paths[0].name} in {paths[0].parent.name} is truncated, damaged or lacks its "
-            "position, so a slice may be missing. Copy or export the series again."
+            f"{name} has {len(slices)} slices that each have a series UID of their own, and "
+            "whose other tags do not show that they belong together. An anonymiser may have "
+            "done this. Export the series again, with one UID for all of its slices."
+        )
+
+
+def _refuse_contradicted(
+    series: Series, label: str, name: str, channel: str, modality: str | None, catalogue: Catalogue
+) -> None:
+    if evidence := series.evidence_against(names.channel_kind(channel, modality)):
+        raise CaseError(
+            f"{label} ({series.description!r}) {evidence}, so it is not {channel}. Give another "
+            f"series, or insist on this one as {name}::{selector(series, catalogue.series)}."
         )
 
 

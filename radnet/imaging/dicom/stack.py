@@ -3,14 +3,14 @@
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
 from radnet.arrays import FloatArray
 from radnet.errors import CaseError
 from radnet.imaging.check import Check
-from radnet.imaging.dicom.headers import Frame, read_whole
+from radnet.imaging.dicom.headers import Frame
+from radnet.imaging.dicom.pixels import Pixels
 from radnet.imaging.grid import Grid, checked_grid
 from radnet.imaging.limits import limit_voxels_read
 
@@ -54,39 +54,6 @@ class Stack:
         if len(self.even) != len(self.offsets):
             return False
         return bool(np.abs(self.even - self.offsets).max() <= 0.05 * self.even[1])
-
-
-class Pixels:
-    """Frames' rescaled values. It keeps the last file, which may hold many frames."""
-
-    def __init__(self) -> None:
-        self.lossy = False
-        self._path: Path | None = None
-
-    def of(self, frame: Frame) -> FloatArray:
-        if frame.path != self._path:
-            self._load(frame.path)
-        group = "PixelValueTransformationSequence"
-        slope, intercept = frame.get("RescaleSlope", group), frame.get("RescaleIntercept", group)
-        stored = self._stored[frame.index]
-        return stored * float(1 if slope is None else slope) + float(intercept or 0)
-
-    def _load(self, path: Path) -> None:
-        try:
-            dataset = read_whole(path)
-            self._stored = dataset.pixel_array.reshape(-1, dataset.Rows, dataset.Columns)
-        except Exception:  # each decoder has errors of its own, which can quote the header
-            raise CaseError(
-                f"{path.name} in {path.parent.name} is truncated, or its pixel data cannot be "
-                "decoded. Export the series again, without compression if it happens again."
-            ) from None
-        if "ModalityLUTSequence" in dataset:
-            raise CaseError(
-                f"{path.name} maps its values through a look-up table, which radnet does not "
-                "apply. Export the original series."
-            )
-        self.lossy |= dataset.get("LossyImageCompression") == "01"
-        self._path = path
 
 
 def _one_at_each_place(

@@ -1,5 +1,6 @@
 """RTSTRUCT and SEG files as slabs: one-slice label maps, each at its own position."""
 
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from pydicom import Dataset
 from radnet.arrays import BoolArray, FloatArray
 from radnet.cohort.protocol import Protocol
 from radnet.errors import CaseError
+from radnet.imaging.dicom.contours import fill_outlines, fill_traces, traced_pixel_size
 from radnet.imaging.dicom.headers import (
     Frame,
     digest,
@@ -18,12 +20,14 @@ from radnet.imaging.dicom.headers import (
     read_whole,
     without_identifiers,
 )
+from radnet.imaging.dicom.pixels import stored_frames
 from radnet.imaging.grid import Grid, apply
 from radnet.imaging.limits import limit_voxels_read
 from radnet.imaging.tissues import chosen_structures
 from radnet.imaging.volume import Provenance, Volume
 
-_CLOSED = ("CLOSED_PLANAR", "CLOSEDPLANAR_XOR")
+# Every other type encloses an area, including makers' own, such as INTERPOLATED_PLANAR.
+_NOT_CLOSED = ("POINT", "OPEN_PLANAR", "OPEN_NONPLANAR")
 # Points within this many mm along the normal are in one plane.
 _SAME_PLANE = 0.1
 # No series that is contoured has slices further apart than this, in mm.
@@ -45,9 +49,11 @@ class Structures:
         else:
             _refuse_if_cut_short(self.dataset)
             items = self.dataset.StructureSetROISequence
-            named = [(s.ROINumber, s.get("ROIName")) for s in items if self._contours(s.ROINumber)]
+            drawn = [s for s in items if any(map(self._is_closed, self._contours(s.ROINumber)))]
+            named = [(s.ROINumber, s.get("ROIName")) for s in drawn]
         self.numbers = [int(number) for number, _ in named]
-        self.names = [without_identifiers(str(name or ""), header) for _, name in named]
+        names = [without_identifiers(str(name or ""), header) for _, name in named]
+        self.names = _told_apart(names, self.numbers)
 
     @property
     def provenance(self) -> Provenance:
@@ -87,7 +93,7 @@ class Structures:
 
     def _segment(self, number: int, image: Grid) -> list[tuple[BoolArray, Grid]]:
         dataset = self.dataset
-        stored = dataset.pixel_array.reshape(-1, dataset.Rows, dataset.Columns)
+        stored = stored_frames(dataset, self.path)
         frames = frames_of(self.path, dataset)
         if not frames or not all(frame.located for frame in frames):
             raise CaseError(
@@ -118,11 +124,34 @@ class Structures:
             for roi in self.dataset.get("ROIContourSequence") or []
             if number == roi.ReferencedROINumber
             for contour in roi.get("ContourSequence") or []
-            if contour.ContourGeometricType in _CLOSED and int(contour.NumberOfContourPoints) >= 3
         ]
 
+    @property
+    def _by_rt_utils(self) -> bool:
+        maker = f"{self.dataset.get('Manufacturer')} {self.dataset.get('ManufacturerModelName')}"
+        return "rt-utils" in maker.lower() or "qurit" in maker.lower()
+
+    def _is_closed(self, contour: Dataset) -> bool:
+        kind = contour.get("ContourGeometricType")
+        if kind == "OPEN_PLANAR":
+            points = _points(contour)
+            return len(points) > 3 and np.linalg.norm(points[0] - points[-1]) < _SAME_PLANE
+        # rt-utils writes a lone pixel as one point, and a line of pixels as two.
+        least = 1 if self._by_rt_utils else 3
+        return kind not in _NOT_CLOSED and int(contour.NumberOfContourPoints) >= least
+
     def _contoured(self, number: int, image: Grid) -> list[tuple[BoolArray, Grid]]:
-        polygons = [_points(contour) for contour in self._contours(number)]
+        contours = self._contours(number)
+        lines = (c for c in contours if str(c.get("ContourGeometricType")).startswith("OPEN"))
+        if not all(map(self._is_closed, lines)):
+            raise CaseError(
+                f"{self.names[self.numbers.index(number)]!r} in {self.path.name} has contours "
+                "that are not closed, so its slices there would be empty. Close them, and export "
+                "it again."
+            )
+        contours = [contour for contour in contours if self._is_closed(contour)]
+        xor = any(c.get("ContourGeometricType") == "CLOSEDPLANAR_XOR" for c in contours)
+        polygons = [_points(contour) for contour in contours]
         lattice = _contour_lattice(polygons, image)
         to_lattice = np.linalg.inv(lattice)
         polygons = [apply(to_lattice, polygon) for polygon in polygons]
@@ -136,18 +165,32 @@ class Structures:
         planes = _distinct(heights.tolist())
         nearest = np.abs(heights[:, None] - planes).argmin(axis=1)
         step = _contour_step(planes, _step_along(image, normal))
+        outlines = [polygon[:, :2] for polygon in polygons]
+        traced = traced_pixel_size(outlines, by_rt_utils=self._by_rt_utils)
         slabs = []
         for index, height in enumerate(planes):
-            rings = [polygons[i][:, :2] for i in np.flatnonzero(nearest == index)]
-            corner = np.floor(np.concatenate(rings).min(axis=0))
-            size = (np.ceil(np.concatenate(rings).max(axis=0)) - corner + 1).astype(int)
+            rings = [outlines[i] for i in np.flatnonzero(nearest == index)]
+            low, high = np.concatenate(rings).min(axis=0), np.concatenate(rings).max(axis=0)
+            corner, pixel = (low, traced) if traced else (np.floor(low), 1.0)
+            size = (np.ceil((high - corner) / pixel) + 1).astype(int)
             limit_voxels_read(self.path.name, (*size.tolist(), len(planes)))
-            inside = _even_odd([ring - corner for ring in rings], *size)
+            rings = [(ring - corner) / pixel for ring in rings]
+            inside = fill_traces(rings, *size) if traced else fill_outlines(rings, *size, xor=xor)
             affine = lattice.copy()
+            affine[:3, :2] *= pixel
             affine[:3, 3] = apply(lattice, np.array([*corner, height]))
             places = planes + lattice[:3, 3] @ normal
             slabs.append((inside, _slab(affine, inside.shape, places, step, bridge=True)))
         return slabs
+
+
+def _told_apart(names: Sequence[str], numbers: Sequence[int]) -> list[str]:
+    """A name that is shared or empty gets its structure's number, as in `Tumour@2`."""
+    counts = Counter(name.casefold() for name in names)
+    return [
+        name if name and counts[name.casefold()] == 1 else f"{name or 'unnamed'}@{number}"
+        for name, number in zip(names, numbers, strict=True)
+    ]
 
 
 def _refuse_if_cut_short(dataset: Dataset) -> None:
@@ -183,19 +226,6 @@ def _contour_lattice(polygons: Sequence[FloatArray], image: Grid) -> FloatArray:
     axes = np.linalg.svd(centred, full_matrices=False)[2].T
     lattice[:3, :3] = axes * (min(image.spacing) / 3, min(image.spacing) / 3, 1)
     return lattice
-
-
-def _even_odd(rings: Sequence[FloatArray], columns: int, rows: int) -> BoolArray:
-    """The pixels whose centre has an odd number of edges to its left, so inner rings are holes."""
-    crossings = np.zeros((rows, columns + 1), np.uint8)
-    # Rounding keeps noise from deciding a centre that lies exactly on an edge.
-    x0, y0 = np.concatenate(rings).round(4).T
-    x1, y1 = np.concatenate([np.roll(ring, -1, axis=0) for ring in rings]).round(4).T
-    line = np.arange(rows)[:, None]
-    row, edge = np.nonzero((y0 <= line) != (y1 <= line))
-    x = x0[edge] + (row - y0[edge]) / (y1 - y0)[edge] * (x1 - x0)[edge]
-    np.add.at(crossings, (row, np.ceil(x).astype(int)), 1)
-    return crossings.cumsum(axis=1)[:, :-1] % 2 == 1
 
 
 def _distinct(offsets: Sequence[float]) -> FloatArray:

@@ -8,6 +8,7 @@ from pydicom import Dataset
 from pydicom.valuerep import DA, TM
 
 from radnet.errors import CaseError
+from radnet.imaging.dicom import body_size
 from radnet.imaging.dicom.headers import Frame, number, words
 
 DAY = 86_400
@@ -27,11 +28,24 @@ def suv_factors(frames: Sequence[Frame], name: str) -> tuple[list[float], list[s
         raise CaseError(
             f"{name} is not corrected for attenuation, so it has no SUV. Give the corrected series."
         )
+    if "PerFrameFunctionalGroupsSequence" in first.header and not first.get("Units"):
+        raise CaseError(
+            f"{name} is enhanced (multi-frame) PET, whose SUV radnet does not compute. Export it "
+            "as single slices, or give an image that is already in SUV."
+        )
     units = first.get("Units") or _refuse_missing(name, "Units")
-    if units == "GML" and first.get("SUVType") in (None, "BW"):
+    suv_type = first.get("SUVType") or ("BSA" if units == "CM2ML" else "BW")
+    if (units, suv_type) == ("GML", "BW"):
         return [1.0] * len(frames), ["PET was already in body-weight SUV"]
+    notes: list[str] = []
+    if (units, suv_type) == ("CM2ML", "BSA") or (units == "GML" and suv_type in body_size.MASSES):
+        factor = _to_body_weight(first, suv_type, name, notes)
+        return [factor] * len(frames), [
+            *notes,
+            f"PET in SUV by {suv_type} was converted to body-weight SUV",
+        ]
     to_becquerel = [1.0] * len(frames)
-    if units == "CNTS" and all(factors := _philips_factors(frames, 0x70531000)):
+    if (units, suv_type) == ("CNTS", "BW") and all(factors := _philips_factors(frames, 0x70531000)):
         return factors, ["PET counts were converted to SUV with Philips's scale factor"]
     if units != "BQML" and not (
         units == "CNTS" and all(to_becquerel := _philips_factors(frames, 0x70531009))
@@ -41,7 +55,6 @@ def suv_factors(frames: Sequence[Frame], name: str) -> tuple[list[float], list[s
             + ", from which body-weight SUV cannot be computed. Export it in Bq/ml."
         )
     drug = (first.get("RadiopharmaceuticalInformationSequence") or [Dataset()])[0]
-    notes: list[str] = []
     per_dose = _grams(first, name, notes) / _becquerels(drug, name, notes)
     growth, how = _decay_corrections(frames, drug, name)
     notes.append(f"PET was converted to body-weight SUV, {how}")
@@ -66,6 +79,29 @@ def _grams(frame: Frame, name: str, notes: list[str]) -> float:
         notes.append("PatientWeight was read as grams")
         weight /= 1000
     return 1000 * weight if 2 <= weight <= 400 else _refuse_missing(name, "PatientWeight")
+
+
+def _to_body_weight(frame: Frame, suv_type: str, name: str, notes: list[str]) -> float:
+    """The weight over the lean mass, ideal weight or surface area that stood in its place."""
+    grams = _grams(frame, name, notes)
+    height = _positive(frame.get("PatientSize"), name, "PatientSize")
+    if height > 3:
+        notes.append("PatientSize was read as cm")
+    cm = height if height > 3 else 100 * height
+    if not 40 <= cm <= 250:
+        _refuse_missing(name, "PatientSize")
+    if suv_type == "BSA":
+        return grams / body_size.surface_in_square_cm(grams / 1000, cm)
+    sex = frame.get("PatientSex")
+    if sex not in ("M", "F", "O"):
+        _refuse_missing(name, "PatientSex")
+    mass = body_size.mass_in_grams(suv_type, sex, grams / 1000, cm)
+    if mass <= 0:
+        raise CaseError(
+            f"{name} is in SUV by {suv_type}, whose formula gives no mass for this PatientSize "
+            "and PatientWeight. Export it in Bq/ml."
+        )
+    return grams / mass
 
 
 def _becquerels(drug: Dataset, name: str, notes: list[str]) -> float:

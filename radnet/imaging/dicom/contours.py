@@ -1,0 +1,106 @@
+"""The pixels inside one plane's contours, whose points are given as (column, row)."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+from skimage.draw import line
+
+from radnet.arrays import BoolArray, FloatArray
+
+# How far a point may be from a pixel's centre and still be on it, in pixels.
+_ON_CENTRE = 0.05
+
+
+def fill_outlines(rings: Sequence[FloatArray], columns: int, rows: int, *, xor: bool) -> BoolArray:
+    """The pixels whose centres the contours enclose.
+
+    A contour within another is a hole, and one within a hole an island. Contours that overlap in
+    part are united, or with `xor` cancel there. A repeated contour counts once.
+    """
+    if len(rings) == 1:
+        return _even_odd(rings, columns, rows)
+    inside = np.zeros(rows * columns, bool)
+    # The smallest contour so far around each pixel, counting from 1.
+    innermost = np.zeros(rows * columns, np.intp)
+    areas, solid = [inside.size], [False]
+    filled = [(_pixels_in(ring, columns), ring) for ring in rings]
+    for pixels, ring in sorted(filled, key=lambda pair: -len(pair[0])):
+        if not len(pixels):
+            continue
+        counts = np.bincount(innermost[pixels])
+        parent = int(counts.argmax())
+        beyond, wall = len(pixels) - counts[parent], areas[parent] - counts[parent]
+        # On average under a quarter of a pixel apart, they are one line, rounded in two ways.
+        if parent and beyond + wall <= np.linalg.norm(_edges(ring), axis=1).sum() / 4:
+            continue
+        # A hole may touch its outline, and so cross it a little.
+        nested = beyond <= 0.1 * min(len(pixels), wall)
+        solid.append(not (nested and solid[parent]))
+        inside[pixels] = ~inside[pixels] if xor else solid[-1]
+        innermost[pixels] = len(areas)
+        areas.append(len(pixels))
+    return inside.reshape(rows, columns)
+
+
+def fill_traces(rings: Sequence[FloatArray], columns: int, rows: int) -> BoolArray:
+    """The mask whose edge pixels the contours run through, as OpenCV traces them."""
+    traces = list({ring.tobytes(): ring for ring in map(_whole_numbers, rings)}.values())
+    inside = _even_odd(traces, columns, rows)
+    for trace in traces:
+        for (x0, y0), (x1, y1) in zip(trace, np.roll(trace, -1, axis=0), strict=True):
+            inside[line(int(y0), int(x0), int(y1), int(x1))] = True
+    return inside
+
+
+def traced_pixel_size(rings: Sequence[FloatArray], *, by_rt_utils: bool) -> float | None:
+    """The size of a mask's pixels, in the image's, if the contours were traced around that mask.
+
+    Traces run between pixel centres along rows, columns and diagonals. A drawn box can do so too,
+    so without rt-utils' name in the file, they must also take a step of one pixel somewhere.
+    """
+    points, edges = np.concatenate(rings), np.abs(np.concatenate([_edges(r) for r in rings]))
+    short, long = edges.min(axis=1), edges.max(axis=1)
+    if np.minimum(short, long - short).max() > _ON_CENTRE:
+        return None
+    if _are_whole(points):
+        return 1.0 if by_rt_utils or (np.abs(long - 1) < _ON_CENTRE).any() else None
+    if not by_rt_utils or short.max() <= _ON_CENTRE:
+        return None
+    # The mask had another grid, as when the image was resampled or its gantry tilt undone.
+    steps = long[long > _ON_CENTRE]
+    size = float(steps.sum() / np.round(steps / steps.min()).sum())
+    return size if _are_whole(steps / size) else None
+
+
+def _are_whole(values: FloatArray) -> bool:
+    return bool(np.abs(values - values.round()).max() <= _ON_CENTRE)
+
+
+def _whole_numbers(ring: FloatArray) -> FloatArray:
+    return ring.round() + 0.0
+
+
+def _edges(ring: FloatArray) -> FloatArray:
+    return np.roll(ring, -1, axis=0) - ring
+
+
+def _pixels_in(ring: FloatArray, columns: int) -> NDArray[np.intp]:
+    """Flat indices. Only the ring's own box is filled, as a lung's plane can have hundreds."""
+    corner = np.floor(ring.min(axis=0)).astype(int)
+    size = np.ceil(ring.max(axis=0)).astype(int) - corner + 1
+    row, column = np.nonzero(_even_odd([ring - corner], *size))
+    return (row + corner[1]) * columns + column + corner[0]
+
+
+def _even_odd(rings: Sequence[FloatArray], columns: int, rows: int) -> BoolArray:
+    """The pixels whose centre has an odd number of edges to its left, so inner rings are holes."""
+    crossings = np.zeros((rows, columns + 1), np.uint8)
+    # Rounding keeps noise from deciding a centre that lies exactly on an edge.
+    x0, y0 = np.concatenate(rings).round(4).T
+    x1, y1 = np.concatenate([np.roll(ring, -1, axis=0) for ring in rings]).round(4).T
+    line = np.arange(rows)[:, None]
+    row, edge = np.nonzero((y0 <= line) != (y1 <= line))
+    x = x0[edge] + (row - y0[edge]) / (y1 - y0)[edge] * (x1 - x0)[edge]
+    np.add.at(crossings, (row, np.ceil(x).astype(int)), 1)
+    return crossings.cumsum(axis=1)[:, :-1] % 2 == 1
