@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 from tests.support import LEAN
 
@@ -39,14 +40,20 @@ def spied(folder, *arguments, fatal="^$"):
     log.touch()
     (folder / "spy" / "sitecustomize.py").write_text(_SPY.format(log=str(log), fatal=fatal))
     environment = {k: v for k, v in os.environ.items() if k != "OMP_NUM_THREADS"}
+    path = os.pathsep.join([str(folder / "spy"), str(Path(__file__).parents[1])])
     done = subprocess.run(
         [sys.executable, "-m", "radnet", "train", *LEAN, *arguments],
         cwd=folder,
-        env=environment | {"PYTHONPATH": str(folder / "spy"), "LOKY_MAX_CPU_COUNT": "2"},
+        env=environment | {"PYTHONPATH": path, "LOKY_MAX_CPU_COUNT": "2"},
         capture_output=True,
         text=True,
     )
     return done, [line.split(" ", 2) for line in log.read_text().splitlines()]
+
+
+def in_this_process():
+    """Keep the work of `workers=1` where a test's patches and hooks can see it."""
+    return mock.patch("radnet.workflows.runner.can_start_worker", lambda: False)
 
 
 def in_child(function, *arguments):
@@ -79,6 +86,7 @@ def train(arguments, log, fatal=None, largest_file=None):
 
     with Path(log).open("w") as sys.stderr:
         if fatal:
+            in_this_process().start()
             die_at({"os.rename"}, fatal)
         if largest_file:
             resource.setrlimit(resource.RLIMIT_FSIZE, (largest_file, largest_file))

@@ -1,4 +1,3 @@
-import os
 import resource
 import signal
 import threading
@@ -143,15 +142,3 @@ def test_a_full_disk_is_neither_cached_nor_blamed_on_the_case(tmp_path, capfd, n
             runner.each("Writing", stage, {"P1": "abc"})
         assert not runner.failed and not list(tmp_path.rglob(name))
         assert sitk.ReadImage(runner.each("Writing", stage, {"P1": "abc"})["P1"] / name)
-
-
-def test_a_case_that_kills_its_worker_fails_alone(tmp_path):
-    def stage(number, cache):
-        if number == 3:
-            os.kill(os.getpid(), signal.SIGKILL)
-        return cache.value("squares", f"key{number}", lambda: number**2)
-
-    with open_runner(str(tmp_path), 2, "cpu") as runner:
-        found = runner.each("Squaring", stage, {f"P{number}": number for number in range(20)})
-    assert list(found.items()) == [(f"P{n}", n**2) for n in range(20) if n != 3]
-    assert list(runner.failed) == ["P3"] and "memory" in runner.failed["P3"]

@@ -6,12 +6,13 @@ import os
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import BrokenExecutor
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
 from unittest import mock
 
+import joblib
 from hydra._internal.callbacks import Callbacks
 from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
 from hydra.core.config_loader import ConfigLoader
@@ -19,14 +20,17 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.plugins import Plugins
 from hydra.types import HydraContext
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import DictConfig, OmegaConf, open_dict
 
 from radnet.cli import UNUSABLE_INPUT, describe, print_error
 from radnet.cli.jobs import resolve, run_job
 from radnet.console import console
 from radnet.errors import InputError
 from radnet.files import file_digest
+from radnet.lifetime import end_with
+from radnet.workflows.processes import worker_options
 from radnet.workflows.sweep import Job, Record, Sweep
+from radnet.workflows.unused import refuse_unused
 
 # These say where and how a job runs, not what it finds.
 _CIRCUMSTANCES = ("hydra", "out", "overwrite", "workers", "cache", "device")
@@ -37,7 +41,7 @@ def run_sweep(command: str, config: DictConfig, loader: ConfigLoader) -> int:
     if not isinstance(config.overwrite, bool):
         raise InputError(f"overwrite is {config.overwrite!r}. Give true or false.")
     out = Path(str(config.out)).expanduser()
-    jobs, inputs = _jobs(config, loader)
+    jobs, inputs = _jobs(command, config, loader)
     sweep = Sweep.begin(out, command, jobs, config.overwrite, inputs)
     # For submitit's logs.
     config.hydra.sweep.dir = str(out)
@@ -46,12 +50,15 @@ def run_sweep(command: str, config: DictConfig, loader: ConfigLoader) -> int:
     if kept := len(sweep.jobs) - len(waiting):
         console.print(f"Resuming: {kept} of {len(sweep.jobs)} jobs had finished, and are kept.")
 
+    # A job that Slurm has taken goes on without this process. One on this machine ends with it.
+    owner = os.getpid() if _launcher(config) == "submitit_local" else None
+
     def launch(numbers: list[int]) -> bool:
         """False where a job's death took the launcher's pool with it."""
-        task = partial(_run_one, sweep, numbers, _thread_limits(config, len(numbers)))
+        task = partial(_run_one, sweep, numbers, _thread_limits(config, len(numbers)), owner)
         launcher = Plugins.instance().instantiate_launcher(context, task, config)
         try:
-            with _outliving_jobs(config):
+            with _outliving_jobs(config), _own_workers(config):
                 ended = launcher.launch([sweep.jobs[n].overrides for n in numbers], 0)
         except BrokenExecutor:
             return False
@@ -70,7 +77,7 @@ def run_sweep(command: str, config: DictConfig, loader: ConfigLoader) -> int:
     return _conclude(sweep)
 
 
-def _jobs(config: DictConfig, loader: ConfigLoader) -> tuple[list[Job], list[Path]]:
+def _jobs(command: str, config: DictConfig, loader: ConfigLoader) -> tuple[list[Job], list[Path]]:
     """The jobs, and the paths that they name. Composing them all finds a mistyped option early."""
     if config.hydra.runtime.choices["hydra/sweeper"] != "basic":
         raise InputError("A sweep is a grid. To tune a classifier, use search=bayesian.")
@@ -78,7 +85,7 @@ def _jobs(config: DictConfig, loader: ConfigLoader) -> tuple[list[Job], list[Pat
     parser = OverridesParser.create(config_loader=loader)
     parsed = parser.parse_overrides([*words, *config.hydra.overrides.task])
     (grid,) = BasicSweeper.split_arguments(parsed, None)
-    digest, jobs, inputs = cache(file_digest), [], []
+    digest, jobs, inputs, resolved = cache(file_digest), [], [], []
     for overrides in grid:
         composed = loader.load_sweep_config(config, overrides)
         if composed.hydra.sweeper.params != config.hydra.sweeper.params:
@@ -93,6 +100,12 @@ def _jobs(config: DictConfig, loader: ConfigLoader) -> tuple[list[Job], list[Pat
             if any(other[place] != overrides[place] for other in grid)
         }
         jobs.append(Job(overrides, factors, hashlib.sha256(identity.encode()).hexdigest()))
+        with open_dict(composed):
+            del composed["hydra"]
+        # A job whose settings do not resolve says so when its turn comes, and fails alone.
+        with suppress(InputError):
+            resolved.append(resolve(composed, overrides))
+    refuse_unused(command, resolved)
     return jobs, inputs
 
 
@@ -115,9 +128,15 @@ def _as_typed(value: Any) -> str:
 
 
 def _run_one(
-    sweep: Sweep, numbers: Sequence[int], limits: Mapping[str, str], config: DictConfig
+    sweep: Sweep,
+    numbers: Sequence[int],
+    limits: Mapping[str, str],
+    owner: int | None,
+    config: DictConfig,
 ) -> None:
     """Runs wherever the launcher puts it, and reports through the sweep's folder."""
+    if owner:
+        end_with(owner)
     number = numbers[HydraConfig.get().job.num]
     with sweep.lock(number), mock.patch.dict(os.environ, limits):
         if (before := sweep.record(number).state) == "finished":
@@ -125,7 +144,7 @@ def _run_one(
         sweep.note(number, Record("unfinished"))
         console.rule(f"Job {number}: {sweep.jobs[number].label}", align="left")
         try:
-            settings = resolve(config)
+            settings = resolve(config, sweep.jobs[number].overrides)
             settings["out"] = str(sweep.out(number))
             # It may have been killed between writing its results and saying so.
             settings["overwrite"] |= before == "unfinished"
@@ -138,9 +157,7 @@ def _run_one(
 
 def _thread_limits(config: DictConfig, jobs: int) -> dict[str, str]:
     """Jobs that run side by side on this machine each get their share of its cores."""
-    import joblib
-
-    launcher = config.hydra.runtime.choices["hydra/launcher"]
+    launcher = _launcher(config)
     if launcher == "joblib":
         jobs = min(jobs, joblib.effective_n_jobs(config.hydra.launcher.n_jobs))
     elif launcher != "submitit_local":
@@ -153,7 +170,7 @@ def _thread_limits(config: DictConfig, jobs: int) -> dict[str, str]:
 @contextmanager
 def _outliving_jobs(config: DictConfig) -> Iterator[None]:
     """The submitit launcher would stop waiting for the other jobs at the first that is killed."""
-    if not config.hydra.runtime.choices["hydra/launcher"].startswith("submitit"):
+    if not _launcher(config).startswith("submitit"):
         yield
         return
     import submitit
@@ -164,6 +181,18 @@ def _outliving_jobs(config: DictConfig) -> Iterator[None]:
 
     with mock.patch.object(submitit.Job, "results", wait):
         yield
+
+
+def _own_workers(config: DictConfig) -> AbstractContextManager[object]:
+    """The joblib launcher has no setting for how its workers start."""
+    if _launcher(config) != "joblib":
+        return nullcontext()
+    pool = partial(joblib.Parallel, **worker_options())
+    return mock.patch("hydra_plugins.hydra_joblib_launcher._core.Parallel", pool)
+
+
+def _launcher(config: DictConfig) -> str:
+    return config.hydra.runtime.choices["hydra/launcher"]
 
 
 def _conclude(sweep: Sweep) -> int:

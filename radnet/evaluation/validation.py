@@ -7,10 +7,12 @@ from typing import Any
 
 import joblib
 import pandas as pd
+from joblib.externals.loky.process_executor import TerminatedWorkerError
 from threadpoolctl import threadpool_limits
 
 from radnet.cohort.split import TRAIN, Round, Split
 from radnet.console import console, progress
+from radnet.errors import InputError
 from radnet.evaluation.scored import Scored
 from radnet.models.chain import Chain, Plan, Prediction
 from radnet.models.samples import Samples
@@ -120,7 +122,13 @@ def _each_round(
         slow = len(jobs) < len(rounds) - 1 and ahead > _WORTH_WORKERS_SECONDS
     if len(jobs) > 1:
         run = joblib.Parallel(min(workers, len(jobs)), return_as="generator")
-        yield from run(joblib.delayed(_fit_quietly)(*job) for job in jobs)
+        try:
+            yield from run(joblib.delayed(_fit_quietly)(*job) for job in jobs)
+        except TerminatedWorkerError as error:
+            raise InputError(
+                "A process died while fitting a validation round, as when memory runs out. Use "
+                "fewer workers. The same command resumes from the cache."
+            ) from error
     elif jobs:
         yield _fit_round(*jobs[0])
 
@@ -148,8 +156,11 @@ def _fit_round(
 
 
 def _fit_quietly(*job: Any) -> Fitted:
-    console.quiet = True
-    return _fit_round(*job)
+    before, console.quiet = console.quiet, True
+    try:
+        return _fit_round(*job)
+    finally:
+        console.quiet = before
 
 
 def _joined(parts: Sequence[Mapping[str, Prediction]], order: Any) -> dict[str, Prediction]:

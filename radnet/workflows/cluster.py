@@ -4,13 +4,14 @@ import socket
 import tempfile
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import BrokenExecutor, CancelledError
-from contextlib import chdir, contextmanager, suppress
+from concurrent.futures import CancelledError
+from contextlib import chdir, contextmanager
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 import joblib
+from joblib.externals.loky.process_executor import TerminatedWorkerError
 from joblib.parallel import SequentialBackend
 
 from radnet.console import console
@@ -63,10 +64,13 @@ def _watching(client: Any) -> Iterator[None]:
     done = threading.Event()
 
     def watch() -> None:
-        with suppress(Exception):
-            while not done.wait(_PATIENCE_SECONDS):
+        while not done.wait(_PATIENCE_SECONDS):
+            try:
                 if not client.nthreads():
                     console.print("The cluster has no workers. Waiting for one.")
+            except (OSError, CancelledError) as error:
+                if not done.is_set():
+                    console.print(f"The Dask scheduler does not answer: {error}")
 
     threading.Thread(target=watch, daemon=True).start()
     try:
@@ -109,7 +113,7 @@ class _Backend(joblib.ParallelBackendBase):
         try:
             return future.result()
         except KilledWorker as error:
-            raise BrokenExecutor("A task killed each worker that tried it.") from error
+            raise TerminatedWorkerError("A task killed each worker that tried it.") from error
         except CancelledError as error:
             raise InputError(
                 "The Dask scheduler was lost. Start it again, and the same command resumes."

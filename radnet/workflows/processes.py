@@ -1,11 +1,18 @@
 """Work in other processes, any of which may die."""
 
+import os
+import sys
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import BrokenExecutor
+from pathlib import Path
 from typing import Any, TypeVar
 
 import joblib
+from joblib.externals.loky import process_executor
+from joblib.externals.loky.process_executor import TerminatedWorkerError
+
+from radnet.lifetime import end_with
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
@@ -15,21 +22,34 @@ class Died:
     """In place of the outcome of an item that ends its process even when it runs alone."""
 
 
+def worker_options() -> dict[str, Any]:
+    """Keywords for every pool of processes on this machine."""
+    return {"initializer": _start_worker, "initargs": (os.getpid(),)}
+
+
+def _start_worker(run: int) -> None:
+    end_with(run)
+    # loky restarts a worker that has grown by 300 MB since its first task, taking that for a leak.
+    # Ours grow by as much when a later stage imports torch or compiles kernels.
+    process_executor._MAX_MEMORY_LEAK_SIZE = sys.maxsize
+
+
 def each_in_workers(
     work: Callable[[Item], Outcome], items: Mapping[str, Item], workers: int
 ) -> Iterator[tuple[str, Outcome | Died]]:
-    """Names and outcomes as they finish, on joblib's current backend. One worker is this process.
+    """Names and outcomes as they finish, on two or more workers of joblib's current backend.
 
     A death breaks the whole pool without saying whose it was, so each item that had been handed
     out is then tried alone.
     """
     waiting = dict(items)
     handed_out: list[str] = []
+    folder = Path.cwd()
 
     def tasks(names: list[str]) -> Iterator[Any]:
         for name in names:
             handed_out.append(name)
-            yield joblib.delayed(_named)(work, name, items[name])
+            yield joblib.delayed(_named)(work, name, items[name], folder)
 
     def run(names: list[str]) -> Iterator[tuple[str, Outcome]]:
         pool = joblib.Parallel(workers, return_as="generator_unordered", batch_size=1)
@@ -48,15 +68,19 @@ def each_in_workers(
         try:
             yield from run(list(waiting))
         except BrokenExecutor:
-            if workers == 1:
-                raise
             for name in [name for name in handed_out if name in waiting]:
+                # Any other break, such as a task that cannot be unpickled, is not the item's fault.
                 try:
                     yield from run([name])
-                except BrokenExecutor:
+                except TerminatedWorkerError:
                     del waiting[name]
                     yield name, Died()
 
 
-def _named(work: Callable[[Item], Outcome], name: str, item: Item) -> tuple[str, Outcome]:
+def _named(
+    work: Callable[[Item], Outcome], name: str, item: Item, folder: Path
+) -> tuple[str, Outcome]:
+    # A worker outlasts a change of the working folder. One on another machine may not have it.
+    if folder.is_dir():
+        os.chdir(folder)
     return name, work(item)

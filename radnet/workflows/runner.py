@@ -19,7 +19,8 @@ from radnet.cache import Cache
 from radnet.console import console, progress
 from radnet.errors import CaseError, InputError
 from radnet.workflows.cluster import open_cluster
-from radnet.workflows.processes import Died, each_in_workers
+from radnet.workflows.lone_worker import can_start_worker, each_in_lone_worker
+from radnet.workflows.processes import Died, each_in_workers, worker_options
 from radnet.workflows.stages import Result
 
 Item = TypeVar("Item")
@@ -27,6 +28,10 @@ Outcome = TypeVar("Outcome")
 
 _SHOWN_FAILURES = 10
 _NO_MEMORY = "Use fewer workers, more memory, or a coarser data.spacing."
+_DIED = (
+    "its process died, as when memory runs out or a damaged file crashes a library. See that its "
+    f"images open. {_NO_MEMORY}"
+)
 
 
 class Runner:
@@ -42,6 +47,9 @@ class Runner:
         self.doubts: defaultdict[str, list[str]] = defaultdict(list)
         # Stage to how many of its cases were wholly in the cache, and how many it had.
         self.reused: dict[str, tuple[int, int]] = {}
+        # Whether a crash must fail only its own case. A run of one case has no others to protect,
+        # and a table's stages read no images, so neither waits for a worker to start.
+        self._isolated = False
 
     def each(
         self,
@@ -55,6 +63,7 @@ class Runner:
         A stage that uses torch is not `parallel`, since it fills this machine by itself. It still
         goes to a cluster, unless `device` names a GPU here.
         """
+        self._isolated |= parallel and len(items) > 1
         items = {case_id: item for case_id, item in items.items() if case_id not in self.failed}
         if not items:
             return {}
@@ -64,10 +73,9 @@ class Runner:
         attempt = partial(_attempt, stage, self.cache.root, threads)
         results, reused = {}, 0
         with progress(title, len(items)) as advance:
-            for case_id, found in each_in_workers(attempt, items, workers):
+            for case_id, found in self._outcomes(attempt, items, workers):
                 if isinstance(found, Died):
-                    reason = "its process died, as when memory runs out. "
-                    self.fail(case_id, reason + _NO_MEMORY)
+                    self.fail(case_id, _DIED)
                 elif isinstance(found, CaseError):
                     if self.remote:
                         _require_shared(found)
@@ -85,11 +93,29 @@ class Runner:
         self.failed |= {k: self.failed.pop(k) for k in items if k in self.failed}
         return {case_id: results[case_id] for case_id in items if case_id in results}
 
+    def _outcomes(
+        self, work: Callable[[Item], Outcome], items: Mapping[str, Item], workers: int
+    ) -> Iterator[tuple[str, Outcome | Died]]:
+        if workers > 1:
+            return each_in_workers(work, items, workers)
+        if self._isolated and can_start_worker():
+            return each_in_lone_worker(work, items)
+        return ((case_id, work(item)) for case_id, item in items.items())
+
     def aside(self) -> "Runner":
         """For extra work whose failures are no failures of the run's cases."""
         runner = Runner(self.cache.root, self.workers, self.device, self.remote)
-        runner.silent = True
+        runner.silent, runner._isolated = True, self._isolated
         return runner
+
+    def review_failures(self, aside: "Runner", finding: str) -> list[str]:
+        """Mark the cases that failed in some extra work. Returns a warning if there are any."""
+        for case_id, reason in aside.failed.items():
+            self.doubts[case_id].append(f"{finding}: {reason}")
+        if not aside.failed:
+            return []
+        case_id, reason = next(iter(aside.failed.items()))
+        return [f"In {len(aside.failed)} of the cases {finding}. The first is {case_id}: {reason}"]
 
     def fail(self, case_id: str, reason: str) -> None:
         if case_id in self.failed:
@@ -136,7 +162,9 @@ def open_runner(cache: str | None, workers: int | str, device: str) -> Iterator[
             count = workers if isinstance(workers, int) else joblib.cpu_count()
             # In a launcher's worker, joblib would otherwise use threads, and pass its limit on.
             stack.enter_context(
-                joblib.parallel_config(backend="loky", inner_max_num_threads=_threads(count))
+                joblib.parallel_config(
+                    backend="loky", inner_max_num_threads=_threads(count), **worker_options()
+                )
             )
             yield Runner(root, count, device)
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 
 from radnet.arrays import BoolArray, FloatArray, IntArray
 from radnet.errors import InputError, MissingExtraError
@@ -29,6 +30,7 @@ TRUSTED_TYPES = [
 ]
 # A forest can be unanimous, and certainty has no log-odds.
 _SMALLEST_VOTE = 1e-3
+_BOOSTERS_EXTRA = ("lightgbm", "catboost")
 
 
 @dataclass(frozen=True)
@@ -87,10 +89,12 @@ class SklearnLearner:
         library = self._library()
         try:
             estimator = getattr(library, self.kind.estimator)(**self._params(rows.seed, classes))
-            with warnings.catch_warnings(action="ignore"):
+            with warnings.catch_warnings(record=True, action="always") as raised:
                 self.model = self._fitted(estimator, inputs, classes, **weights)
         except Exception as error:
             raise InputError(f"model={self.step.name} cannot be fitted: {error}") from error
+        if any(issubclass(warning.category, ConvergenceWarning) for warning in raised):
+            _say_unconverged(self.step.name)
 
     def logits(self, inputs: FloatArray) -> FloatArray:
         scores = np.asarray(self._scores(inputs), dtype=float)
@@ -115,7 +119,10 @@ class SklearnLearner:
     def _library(self) -> Any:
         try:
             return import_module(self.kind.module)
-        except ImportError as error:
+        except ModuleNotFoundError as error:
+            # A library that is installed but broken must show its own error.
+            if error.name not in _BOOSTERS_EXTRA:
+                raise
             raise MissingExtraError(f"model={self.step.name}", "boosters") from error
 
     def _params(self, seed: int, classes: IntArray) -> dict[str, Any]:
@@ -145,6 +152,13 @@ class SklearnLearner:
         import skops.io
 
         return skops.io.load(folder / "model.skops", TRUSTED_TYPES)
+
+
+@cache
+def _say_unconverged(name: str) -> None:
+    """Once, since every fold would say the same."""
+    message = f"model={name} reached max_iter before it converged. Raise its max_iter."
+    warnings.warn(message, ConvergenceWarning, stacklevel=1)
 
 
 @cache

@@ -160,7 +160,8 @@ def _train(raw: Path, work: Path, settings: NnunetSettings, device: str) -> None
         visible = os.environ.get("CUDA_VISIBLE_DEVICES")
         chosen = visible.split(",")[found.index] if visible else str(found.index)
         environment["CUDA_VISIBLE_DEVICES"] = chosen
-    command = [sys.executable, "-u", "-m", "radnet.segmentation.nnunet.worker", str(work)]
+    module = "radnet.segmentation.nnunet.worker"
+    command = [sys.executable, "-u", "-m", module, str(work), str(os.getpid())]
     last = ""
     with (
         (work / "log.txt").open("a", buffering=1, encoding="utf-8") as log,
