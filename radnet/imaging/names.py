@@ -96,7 +96,9 @@ def is_t2_star(text: str) -> bool:
 
 
 def _is_t2_star(words: str) -> bool:
-    return _has(_T2_STAR, words) or (_has(_T2, words) and _has(_NOT_SPIN_ECHO, words))
+    # Further ahead of T2, such a word is more likely an id, as in EPI_01_T2.
+    before = rf"({_NOT_SPIN_ECHO})( echo| ({_DETAIL}))* ({_T2})"
+    return _has(rf"{_T2_STAR}|{before}|({_T2}) (.* )?({_NOT_SPIN_ECHO})", words)
 
 
 def _words(text: str) -> str:

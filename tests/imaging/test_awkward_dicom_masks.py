@@ -71,8 +71,23 @@ def test_traced_holes_lines_and_lone_pixels_are_kept(drawn):
     block = plane(((1, 8), (1, 8), 1), ((3, 5), (3, 5), 0))
     assert np.array_equal(drawn([outer, hole]), block)
     assert np.array_equal(drawn([outer, hole, outer]), block)
-    found = drawn([outer, hole, [(10, 2)], [(10, 5), (13, 5)]], ManufacturerModelName="rt-utils")
+    found = drawn([outer, hole, [(10, 2)], [(10, 5), (13, 5)]])
     assert np.array_equal(found, block + plane(((10, 11), (2, 3), 1), ((10, 14), (5, 6), 1)))
+
+
+def test_rt_utils_swaps_the_spacings_of_oblong_pixels(drawn):
+    """It puts column i at 2i mm and row j at j mm, where the pixels are 1 mm by 2 mm."""
+    corners = [(2 * i, j / 2) for i, j in [(2, 3), (6, 3), (6, 8), (2, 8)]]
+    assert np.array_equal(drawn([corners], Manufacturer="Qurit"), plane(((2, 7), (3, 9), 1)))
+
+
+def test_slices_that_rt_utils_left_empty_stay_empty(shared_data, tmp_path):
+    folder = shared_data / "awkward" / "rtstruct_from_rt_utils"
+    dataset = pydicom.dcmread(folder / "rs.dcm")
+    for number, contour in enumerate(dataset.ROIContourSequence[0].ContourSequence):
+        contour.ContourData[2::3] = [30 + 4 * number] * contour.NumberOfContourPoints
+    dataset.save_as(tmp_path / "rs.dcm")
+    assert mask_on(Source(folder / "ct"), tmp_path / "rs.dcm").sum() == 210
 
 
 def test_a_drawn_box_through_pixel_centres_keeps_its_area(drawn):
@@ -128,4 +143,5 @@ def test_segments_with_one_name_can_each_be_chosen(tmp_path):
         with pytest.raises(CaseError, match="'Nodule@1', 'Nodule@2'"):
             mask_on(image, path, choice)
     assert np.array_equal(mask_on(image, path, "Nodule@2"), truth == 2)
+    assert np.array_equal(mask_on(image, path, "1"), truth == 1)
     assert np.array_equal(mask_on(image, path, "Nodule@1+Nodule@2"), truth > 0)

@@ -23,10 +23,10 @@ DESCRIPTIONS = {
         T1 Multihance; T1 postcon;
         pre-op T1 post; T1 +C pre-scan norm; BRAIN W WO CONTRAST T1 POST; C-SPINE T1 +C; cT1; T1wCE;
         T1 post no 2; T1c; T1 +C- FS; P1_pre_T1c; NC_01_t1ce; P1-t1c-reg""",
-    "t2": "T2 TSE; T2 SPACE; T2 SE; T2SE; T2 SAG; T2 C-; T2 FSE; sT2W_TSE; T2 SPAIR; T2 GRASE",
+    "t2": "T2 TSE; T2 SPACE; T2 SE; T2SE; T2 SAG; T2 C-; T2 FSE; sT2W_TSE; T2 GRASE; EPI_01_T2",
     "other": """T2*; T2 *; T2W*; AxT2*; T2-star; T2starw; T2 Stern; T2 étoile; T2s; Ax_T2__GRE;
         T2GRE; T2 FFE; T2W_FFE; t2_fl2d_tra; t2_me2d_tra; T2 MERGE; T2 MPGR;
-        T2 gradient echo; t2_swi3d_tra; SWIp; T2 eSWAN; T2 EPI; ep2d_t2""",
+        T2 gradient echo; t2_swi3d_tra; SWIp; T2 eSWAN; T2 EPI; ep2d_t2; GRE AX T2""",
 }
 
 

@@ -73,6 +73,17 @@ def traced_pixel_size(rings: Sequence[FloatArray], *, by_rt_utils: bool) -> floa
     return size if _are_whole(steps / size) else None
 
 
+def with_spacings_unswapped(rings: list[FloatArray], aspect: float) -> list[FloatArray]:
+    """rt-utils takes the distance between rows for that between columns, and the reverse.
+
+    Points are (column, row, height), and `aspect` is a pixel's width over its length. Only
+    contours that show the mistake are changed.
+    """
+    points, factors = np.concatenate(rings), np.array([aspect, 1 / aspect, 1])
+    swapped = _are_whole((points * factors)[:, :2]) and not _are_whole(points[:, :2])
+    return [ring * factors for ring in rings] if swapped else rings
+
+
 def _are_whole(values: FloatArray) -> bool:
     return bool(np.abs(values - values.round()).max() <= _ON_CENTRE)
 

@@ -34,7 +34,8 @@ class Pixels:
         slope = float(1 if slope is None else slope)
         intercept = float(frame.get("RescaleIntercept", group) or 0)
         stored = self._stored[frame.index]
-        values = stored * slope + intercept
+        values = stored * slope
+        values += intercept
         if self._padding:
             low, high = sorted(limit * slope + intercept for limit in self._padding)
             is_ct = frame.header.Modality == "CT"

@@ -85,7 +85,7 @@ def read_stack(stack: Stack) -> Volume:
     pixels = Pixels()
     array = np.empty((len(frames), *stack.grid.shape[1:]), np.float32)
     for plane, frame, factor in zip(array, frames, factors, strict=True):
-        plane[:] = pixels.of(frame) * factor
+        np.multiply(pixels.of(frame), factor, out=plane)
     if first.header.Modality == "CT":
         notes += confirm_hounsfield(frames, array, stack.name)
     if pixels.padded:
