@@ -11,6 +11,7 @@ from pydicom.encaps import encapsulate
 from radnet.cohort.case import Source
 from radnet.errors import CaseError
 from radnet.imaging import find_cases, read_image
+from radnet.imaging.export import write_dicom_seg
 from tests.imaging.dicom_files import instance, item, pixel_tags, pixels, series, write
 from tests.imaging.studies import protocol, voxels
 
@@ -316,3 +317,10 @@ def test_an_end_frame_without_a_position_is_not_dropped(tmp_path):
     del dataset.PerFrameFunctionalGroupsSequence[-1].PlanePositionSequence
     with pytest.raises(CaseError, match="lacks its position"):
         read_image(write(tmp_path, [dataset]))
+
+
+def test_no_seg_is_written_for_slices_without_a_common_series_uid(tmp_path):
+    source = Source(write(tmp_path / "ct", with_new_uids(series(pixels()))))
+    mask = read_image(source) > 0
+    with pytest.raises(CaseError, match="different series UIDs"):
+        write_dicom_seg(mask, source, protocol(["ct"]), tmp_path / "seg.dcm")
