@@ -2,18 +2,37 @@
 
 import math
 import zlib
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import SimpleITK as sitk
 
+from radnet.imaging.check import Check
 from radnet.imaging.grid import checked_grid
 from radnet.imaging.limits import MAX_COMPRESSION, limit_voxels_read
 from radnet.imaging.text_header import TextHeader, is_nrrd, read_text_header
 from radnet.imaging.volume import OWN_LABELS, Volume, chosen_volume, refuse_colour
 
 
-def read_itk_file(path: Path, choice: str | None, default: str | None) -> Volume:
+def read_itk_file(path: Path, channel: str, choice: str | None, default: str | None) -> Volume:
+    header, reader = _opened(path)
+    components = reader.GetNumberOfComponents()
+    kind = sitk.GetPixelIDValueAsString(reader.GetPixelID())
+    if "complex" in kind or (components in (3, 4) and "8-bit" in kind and choice is None):
+        refuse_colour(path.name)
+    count = components * math.prod(reader.GetSize()[3:])
+    index, notes = chosen_volume(path.name, count, choice, default)
+    volume = _volumes(path.name, header, reader, channel)[index]
+    return replace(volume, array=np.ascontiguousarray(volume.array), notes=notes + volume.notes)
+
+
+def read_layers(path: Path) -> list[Volume]:
+    """All the volumes of a mask file."""
+    return _volumes(path.name, *_opened(path), "mask")
+
+
+def _opened(path: Path) -> tuple[TextHeader, sitk.ImageFileReader]:
     header = read_text_header(path)
     reader = sitk.ImageFileReader()
     reader.SetImageIO("NrrdImageIO" if is_nrrd(path) else "MetaImageIO")
@@ -21,11 +40,13 @@ def read_itk_file(path: Path, choice: str | None, default: str | None) -> Volume
     reader.ReadImageInformation()
     size, components = reader.GetSize(), reader.GetNumberOfComponents()
     limit_voxels_read(path.name, (*size, components) if components > 1 else size)
-    kind = sitk.GetPixelIDValueAsString(reader.GetPixelID())
-    if "complex" in kind or (components in (3, 4) and "8-bit" in kind and choice is None):
-        refuse_colour(path.name)
-    count = components * int(np.prod(size[3:]))
-    index, notes = chosen_volume(path.name, count, choice, default)
+    return header, reader
+
+
+def _volumes(
+    name: str, header: TextHeader, reader: sitk.ImageFileReader, channel: str
+) -> list[Volume]:
+    size, components = reader.GetSize(), reader.GetNumberOfComponents()
     item_bytes = sitk.Image([1, 1], reader.GetPixelID()).GetSizeOfPixelComponent()
     _require_data(header, math.prod(size) * components * item_bytes)
 
@@ -35,13 +56,20 @@ def read_itk_file(path: Path, choice: str | None, default: str | None) -> Volume
     affine = np.eye(4)
     affine[:spatial, :spatial] = axes[:spatial, :spatial]
     affine[:spatial, 3] = reader.GetOrigin()[:spatial]
-    grid, repairs = checked_grid(path.name, (*size, 1)[:3], affine)
+    grid, repairs = checked_grid(name, (*size, 1)[:3], affine)
+    checks = []
+    if not header.fields.keys() & {"spacedirections", "elementspacing", "elementsize"}:
+        finding = (
+            "has a header without voxel axes, so left and right are a guess, and so may the "
+            "voxel size be. Convert it again from DICOM."
+        )
+        checks.append(Check.at_least("orientation_stated", channel, 0, 1, finding))
 
-    volumes = sitk.GetArrayFromImage(reader.Execute()).reshape(-1, *grid.shape, components)
-    array = np.ascontiguousarray(volumes[index // components, ..., index % components])
+    stored = sitk.GetArrayFromImage(reader.Execute()).reshape(-1, *grid.shape, components)
+    arrays = [array[..., component] for array in stored for component in range(components)]
     key = "ITK_FileNotes"
     own = reader.HasMetaDataKey(key) and reader.GetMetaData(key) == OWN_LABELS
-    return Volume(array, grid, notes + repairs, volumes=count, own_labels=own)
+    return [Volume(a, grid, repairs, checks, volumes=len(arrays), own_labels=own) for a in arrays]
 
 
 def _require_data(header: TextHeader, length: int) -> None:

@@ -1,6 +1,7 @@
 """The user's mask, on the grid of the user's reference image."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import NoReturn
 
@@ -14,9 +15,11 @@ from radnet.cohort.protocol import Protocol
 from radnet.errors import CaseError
 from radnet.imaging.dicom.structures import Structures
 from radnet.imaging.grid import Grid, bounding_box, resample
+from radnet.imaging.mask_geometry import with_geometry
 from radnet.imaging.point import box_around, refuse_mask_outside
 from radnet.imaging.reading import Reader, read_file, reading
 from radnet.imaging.scan import Placement, Scan, move_labels
+from radnet.imaging.slicer import read_segments, segments_in
 from radnet.imaging.source_files import is_image_file
 from radnet.imaging.tissues import chosen_structures, label_map
 from radnet.imaging.volume import Provenance, Volume
@@ -40,6 +43,24 @@ def read_labels(
     return scan.user_grid.image(labels), tuple(f"mask: {note}" for note in notes)
 
 
+def labels_as_drawn(source: Source, scan: Scan, protocol: Protocol) -> sitk.Image | None:
+    """The labels of an image file on their own grid, where that is not the reference image's."""
+    if not is_image_file(source.path):
+        return None
+    reference = scan.placements[protocol.reference]
+    with reading(source.path):
+        volume = _file_labels(source.path, source.choice or protocol.choose.get("mask"), protocol)
+    if not any(volume.grid.matches(grid) for grid in _grids(scan.placements)):
+        volume = with_geometry(volume, source.path.name, reference)
+    drawn_on = scan.placements[_channel_with_grid(volume.grid, scan.placements)]
+    in_place = np.allclose(drawn_on.transform, reference.transform) and not volume.grid.sheared
+    return (
+        volume.grid.image(volume.array)
+        if in_place and not volume.grid.matches(scan.user_grid)
+        else None
+    )
+
+
 def labels_on_reference(
     source: Source, placements: Mapping[str, Placement], protocol: Protocol, reader: Reader
 ) -> tuple[NDArray[np.uint8], list[str]]:
@@ -53,6 +74,8 @@ def labels_on_reference(
             volume = _file_labels(source.path, choice, protocol)
             if not volume.array.any():
                 return np.zeros(target.shape, np.uint8), volume.notes
+            if not any(volume.grid.matches(grid) for grid in _grids(placements)):
+                volume = with_geometry(volume, name, reference)
             if volume.grid.matches(target):
                 return volume.array, volume.notes
             drawn_on = _channel_with_grid(volume.grid, placements)
@@ -81,20 +104,24 @@ def mask_problems(source: Source, protocol: Protocol, reader: Reader) -> list[st
                 _file_labels(source.path, choice, protocol)
             else:
                 structures = Structures(_mask_file(source.path, reader))
-                chosen_structures(name, structures.names, choice, protocol)
+                chosen_structures(name, structures.names, choice, protocol, structures.numbers)
     except CaseError as error:
         return [str(error)]
     return []
 
 
 def _file_labels(path: Path, choice: str | None, protocol: Protocol) -> Volume:
-    """In a 4D file the choice is a volume, and in a 3D one it is label values."""
-    volume = read_file(path, "mask", None, choice)
-    array, notes = label_map(volume, path.name, choice if volume.volumes == 1 else None, protocol)
-    if not array.any() and not volume.own_labels:
+    """The choice is segments in a Slicer file, a volume in a 4D file, and else label values."""
+    if segments := segments_in(path):
+        volume = read_segments(path, segments, choice, protocol)
+    else:
+        volume = read_file(path, "mask", None, choice)
+        values = choice if volume.volumes == 1 else None
+        array, notes = label_map(volume, path.name, values, protocol)
+        volume = replace(volume, array=array, notes=volume.notes + notes)
+    if not volume.array.any() and not volume.own_labels:
         _refuse_empty(path.name)
-    doubts = [check.message for check in volume.checks if not check.passed]
-    return Volume(array, volume.grid, volume.notes + notes + doubts)
+    return volume
 
 
 def _refuse_empty(name: str) -> NoReturn:
@@ -114,6 +141,10 @@ def _mask_file(path: Path, reader: Reader) -> Path:
         f"{path.name} is not, and does not hold, a readable RTSTRUCT or SEG. Give one of those, "
         "or a NIfTI, NRRD or MetaImage label map."
     )
+
+
+def _grids(placements: Mapping[str, Placement]) -> list[Grid]:
+    return [grid for place in placements.values() for grid in (place.grid, place.grid.unsheared())]
 
 
 def _channel_with_grid(grid: Grid, placements: Mapping[str, Placement]) -> str:

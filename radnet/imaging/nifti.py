@@ -20,6 +20,8 @@ from radnet.imaging.volume import OWN_LABELS, Volume, chosen_volume, refuse_colo
 MAX_FORM_DISAGREEMENT_MM = 1.0
 
 _RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
+# Three components that are rounded to two decimals can be this much too long.
+_QUATERNION_ROUNDING = 0.01
 _MM_PER_UNIT = {1: 1000.0, 3: 0.001}
 
 
@@ -35,6 +37,7 @@ def read_nifti(path: Path, channel: str, choice: str | None, default: str | None
     limit_voxels_read(path.name, shape)
     volumes = math.prod(shape[3:])
     index, notes = chosen_volume(path.name, volumes, choice, default)
+    notes += _repair_qform(path.name, header)
     affine, checks = _geometry(path.name, header, shape[:3], channel)
     grid, repairs = checked_grid(path.name, shape[:3], affine)
     # The lengths of float32 axes are the stated voxel sizes with noise added.
@@ -57,6 +60,7 @@ def _header(path: Path) -> Any:
     kinds: tuple[Any, ...] = (nibabel.Nifti1Header, nibabel.Nifti2Header)
     for kind in kinds:
         if kind.may_contain_header(block):
+            _require_voxel_size(path.name, kind(block[: kind.sizeof_hdr], check=False))
             return kind(block[: kind.sizeof_hdr])
     analyze: Any = nibabel.AnalyzeHeader
     if analyze.may_contain_header(block):
@@ -65,6 +69,13 @@ def _header(path: Path) -> Any:
             "Convert the original images to NIfTI."
         )
     raise EOFError
+
+
+def _require_voxel_size(name: str, header: Any) -> None:
+    """nibabel's own checks put 1 mm in place of a voxel size of 0."""
+    lacking = (header["pixdim"][1:4] == 0) & (header["dim"][1:4] > 1)
+    if lacking.any() and header["qform_code"] and not header["sform_code"]:
+        raise CaseError(f"{name} gives a voxel size of 0. Convert it again from DICOM.")
 
 
 def _stored_values(path: Path, header: Any) -> NDArray[Any]:
@@ -91,6 +102,26 @@ def _scaled(stored: NDArray[Any], slope: float, intercept: float) -> NDArray[Any
     for plane, values in zip(result, stored, strict=True):
         plane[:] = values * np.float64(slope) + intercept
     return result
+
+
+def _repair_qform(name: str, header: Any) -> list[str]:
+    """Give a rounded quaternion the length 1, as NIfTI's own library does. nibabel refuses it."""
+    keys = ("quatern_b", "quatern_c", "quatern_d")
+    quaternion = np.array([header[key] for key in keys], np.float64)
+    length = float(np.linalg.norm(quaternion))
+    if not header["qform_code"] or length <= 1:
+        return []
+    if length <= 1 + _QUATERNION_ROUNDING:
+        for key, value in zip(keys, quaternion / length, strict=True):
+            header[key] = value
+        return ["the qform's quaternion was off by rounding; repaired"] * (length > 1 + 1e-6)
+    if not header["sform_code"]:
+        raise CaseError(
+            f"{name} has no sform, and its qform is no rotation (the quaternion's length is "
+            f"{length:.3g}, not 1). Convert it again from DICOM."
+        )
+    header["qform_code"] = 0
+    return ["the qform is no rotation, so only the sform was read"]
 
 
 def _geometry(

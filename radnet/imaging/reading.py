@@ -1,5 +1,6 @@
 """Any supported source as a volume."""
 
+import errno
 import logging
 import warnings
 from collections.abc import Iterator
@@ -83,7 +84,7 @@ class Reader:
 def read_file(path: Path, channel: str, choice: str | None, default: str | None) -> Volume:
     if is_nifti(path):
         return nifti.read_nifti(path, channel, choice, default)
-    return itk_files.read_itk_file(path, choice, default)
+    return itk_files.read_itk_file(path, channel, choice, default)
 
 
 @contextmanager
@@ -118,6 +119,12 @@ def reading(path: Path) -> Iterator[None]:
         name = Path(error.filename or path).name
         raise CaseError(f"{name} may not be opened. Check its permissions.") from None
     except Exception as error:
+        # Libraries raise OSError for a file's content too, but give it no number.
+        if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
+            raise CaseError(
+                f"{path.name} could not be read ({error.strerror}). Check the disk or the "
+                "network share that it is on."
+            ) from None
         raise CaseError(
             f"{path.name} is truncated, damaged or not what its name says "
             f"({type(error).__name__}). Copy or export it again."

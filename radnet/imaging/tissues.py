@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from radnet.cohort.protocol import Protocol
 from radnet.errors import CaseError
+from radnet.imaging.tissue_names import respelt, tissue_called
 from radnet.imaging.volume import Volume
 
 _HOW_TO_CHOOSE = "after the path in the table ({name}::{example}) or as +data.choose.mask={example}"
@@ -91,10 +92,12 @@ def _terms(name: str, choice: str, protocol: Protocol) -> list[tuple[str, int]]:
     terms = []
     for term in choice.split("+"):
         tissue, colon, rest = (part.strip() for part in term.partition(":"))
-        if colon and tissue in protocol.labels:
-            terms.append((rest, protocol.labels[tissue][0]))
+        if colon and (called := tissue_called(tissue, list(protocol.labels))):
+            terms.append((rest, protocol.labels[called][0]))
         elif len(protocol.labels) == 1:
             terms.append((term.strip(), protocol.written_labels[0]))
+        elif not tissue.isdecimal() and (called := tissue_called(term, list(protocol.labels))):
+            terms.append((term.strip(), protocol.labels[called][0]))
         else:
             raise CaseError(
                 f"the choice {term!r} for {name} does not say which of "
@@ -116,38 +119,64 @@ def _chosen_values(name: str, choice: str, protocol: Protocol) -> dict[Any, int]
 
 
 def chosen_structures(
-    name: str, structures: Sequence[str], choice: str | None, protocol: Protocol
+    name: str,
+    structures: Sequence[str],
+    choice: str | None,
+    protocol: Protocol,
+    numbers: Sequence[int | None] = (),
 ) -> dict[int, int]:
-    """The written label of each chosen structure, by its place in the list, outermost first."""
-    keys = [structure.strip().casefold() for structure in structures]
-    single = len(protocol.labels) == 1
-    listed = ", ".join(map(repr, structures)) or "none"
+    """The written label of each chosen structure, by its place in the list, outermost first.
+
+    Where the structures have `numbers`, a choice may give one in place of a name.
+    """
     if choice is None:
-        if single and len(keys) == 1:
-            return {0: protocol.written_labels[0]}
-        terms = [
-            (tissue, values[0])
-            for tissue, values in protocol.labels.items()
-            if tissue.casefold() in keys
-        ]
-        if not terms or (not single and len(terms) < len(keys)):
-            first = structures[0] if structures else "GTV"
-            example = first if single else f"{next(iter(protocol.labels))}:{first}"
-            raise CaseError(
-                f"{name} has the structures {listed}. Say which to use, joining several with +, "
-                f"{_HOW_TO_CHOOSE.format(name=name, example=example)}."
-            )
-    elif single and choice.strip().casefold() in keys:
-        terms = [(choice.strip(), protocol.written_labels[0])]
+        chosen = _named_as_tissues(name, structures, protocol)
     else:
-        terms = _terms(name, choice, protocol)
-    chosen = {}
-    for structure, label in sorted(terms, key=lambda term: protocol.written_labels.index(term[1])):
-        places = [place for place, key in enumerate(keys) if key == structure.casefold()]
-        if len(places) != 1:
-            raise CaseError(
-                f"{name} has {len(places) or 'no'} structures called {structure!r}. "
-                f"Choose among {listed}."
-            )
-        chosen[places[0]] = label
-    return chosen
+        # A name may itself hold a plus or a colon.
+        whole = len(protocol.labels) == 1 and _key(choice) in map(_key, structures)
+        terms = [(choice, protocol.written_labels[0])] if whole else _terms(name, choice, protocol)
+        chosen = [(_place(name, structures, numbers, wanted), label) for wanted, label in terms]
+    return dict(sorted(chosen, key=lambda pair: protocol.written_labels.index(pair[1])))
+
+
+def _key(structure: str) -> str:
+    return structure.strip().casefold()
+
+
+def _listed(structures: Sequence[str]) -> str:
+    return ", ".join(map(repr, structures)) or "none"
+
+
+def _named_as_tissues(
+    name: str, structures: Sequence[str], protocol: Protocol
+) -> list[tuple[int, int]]:
+    """A lone structure, the one that is named as the only tissue, or all if each is a tissue."""
+    single = len(protocol.labels) == 1
+    if single and len(structures) == 1:
+        return [(0, protocol.written_labels[0])]
+    tissues = (tissue_called(structure, list(protocol.labels)) for structure in structures)
+    named = [(at, protocol.labels[tissue][0]) for at, tissue in enumerate(tissues) if tissue]
+    if not named or len(named) != (1 if single else len(structures)):
+        first = structures[0] if structures else "GTV"
+        example = first if single else f"{next(iter(protocol.labels))}:{first}"
+        raise CaseError(
+            f"{name} has the structures {_listed(structures)}. Say which to use, joining several "
+            f"with +, {_HOW_TO_CHOOSE.format(name=name, example=example)}."
+        )
+    return named
+
+
+def _place(name: str, structures: Sequence[str], numbers: Sequence[int | None], wanted: str) -> int:
+    """Of the structure with this name, or else with it in another spelling, or with this number."""
+    places = [at for at, structure in enumerate(structures) if _key(structure) == _key(wanted)] or [
+        at for at, structure in enumerate(structures) if respelt(structure) == respelt(wanted)
+    ]
+    if not places and wanted.isdecimal() and int(wanted) in numbers:
+        return numbers.index(int(wanted))
+    if len(places) != 1:
+        by_number = ", or by number: " + ", ".join(map(str, numbers)) if any(numbers) else ""
+        raise CaseError(
+            f"{name} has {len(places) or 'no'} structures called {wanted!r}. "
+            f"Choose among {_listed(structures)}{by_number}."
+        )
+    return places[0]

@@ -1,5 +1,6 @@
 """`files_read` names exactly the files that the voxels come from."""
 
+import errno
 import gzip
 import os
 import subprocess
@@ -154,3 +155,13 @@ def test_naming_the_files_loads_no_imaging_library():
     code = "import sys; from radnet.imaging import files_read; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"SimpleITK", "nibabel", "pydicom", "scipy"} & set(loaded)
+
+
+def test_a_failing_disk_is_not_blamed_on_the_file(ct, tmp_path, monkeypatch):
+    def failing(*_):
+        raise OSError(errno.EIO, "Input/output error")
+
+    source = saved(ct, tmp_path / "a.nii.gz")
+    monkeypatch.setattr(gzip, "open", failing)
+    with pytest.raises(CaseError, match=r"could not be read \(Input/output error\)"):
+        read_image(source)

@@ -64,9 +64,10 @@ def predicted_mask(volume: Volume, channel: str) -> tuple[BoolArray, Grid]:
     try:
         with warnings.catch_warnings(action="ignore"):
             network = _network()
-            mask = network.postprocess(network.run_model(ras) > 0.5)
-    except (AssertionError, ValueError):
-        refuse_no_brain(channel)
+            try:
+                mask = network.postprocess(network.run_model(ras) > 0.5)
+            except (AssertionError, ValueError):
+                refuse_no_brain(channel)
     finally:
         torch.set_num_threads(threads)
     return np.ascontiguousarray(mask[::-1, ::-1].T, bool), grid
