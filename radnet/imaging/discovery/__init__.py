@@ -7,6 +7,7 @@ from pathlib import Path
 from radnet.cohort.case import Case
 from radnet.cohort.protocol import Protocol
 from radnet.errors import CaseError, InputError
+from radnet.imaging.discovery.by_products import is_organ_folder
 from radnet.imaging.discovery.dicom_trees import dicom_cases
 from radnet.imaging.discovery.image_files import file_cases
 from radnet.imaging.folders import files_under, subfolders
@@ -69,7 +70,8 @@ def _empty_folders(folder: Path, homes: list[Path]) -> list[tuple[Path, Case]]:
     return [
         (child, Case(child.name, {}, problem=problem))
         for child in subfolders(folder)
-        if child.name not in used and not is_side_folder(child.name)
+        if child.name not in used
+        and not (is_side_folder(child.name) or is_organ_folder(child.name))
     ]
 
 

@@ -6,15 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from radnet.cohort.protocol import Protocol
-from radnet.errors import CaseError
+from radnet.errors import CaseError, InputError
 from radnet.imaging import names
+from radnet.imaging.tissue_names import is_synonym, plain
 
-# What these datasets call the tissues of a glioma. A region stands for its outermost tissue.
-_SYNONYMS = {
-    "oedema": r"(peritumoral )?edema|ed|whole tumor",
-    "necrosis": r"non ?enhancing( tumor)?( core)?|necrotic( core)?|ncr( net)?|tumor core",
-    "enhancing": r"enhancing tumor|et",
-}
+# nnU-Net's overlapping regions of a glioma, each of which stands for its outermost tissue.
+_REGIONS = {"edema": "whole tumor", "necrosis": "tumor core"}
 _LESION = r"\b(tumors?|cancer|lesions?|nodules?|mass)\b"
 
 
@@ -29,13 +26,20 @@ class Dataset:
     def beside(cls, folder: Path) -> "Dataset | None":
         """The description in a folder or in the one above it, if there is one of this kind."""
         for path in (folder / "dataset.json", folder.parent / "dataset.json"):
+            if not path.is_file():
+                continue
             try:
                 content = json.loads(path.read_text(encoding="utf-8-sig"))
-                listed = content.get("channel_names") or content["modality"]
-                titles = tuple(str(listed[str(number)]) for number in range(len(listed)))
-                return cls(titles, _labels(content.get("labels", {})))
-            except (OSError, ValueError, KeyError, AttributeError, TypeError):
-                continue
+                fields = content if isinstance(content, dict) else {}
+                if listed := fields.get("channel_names") or fields.get("modality"):
+                    titles = tuple(str(listed[str(number)]) for number in range(len(listed)))
+                    return cls(titles, _labels(fields.get("labels", {})))
+            except (OSError, ValueError, KeyError, AttributeError, TypeError) as error:
+                raise InputError(
+                    f"{path} cannot be read as a Decathlon or nnU-Net description "
+                    f"({type(error).__name__}: {error}), so the order of the channels and the "
+                    "meaning of the labels are unknown. Correct it, or remove it."
+                ) from None
         return None
 
     def channels(self, protocol: Protocol) -> list[str | None]:
@@ -70,11 +74,11 @@ class Dataset:
         return "+".join(terms)
 
     def _named(self, tissue: str, *, alone: bool) -> list[str]:
-        spelt = {name: _plain(name) for name in self.labels}
-        usual = _SYNONYMS.get(tissue, "")
+        spelt = {name: plain(name) for name in self.labels}
         return (
-            [name for name, text in spelt.items() if text == _plain(tissue)]
-            or [name for name, text in spelt.items() if usual and re.fullmatch(usual, text)]
+            [name for name, text in spelt.items() if text == plain(tissue)]
+            or [name for name in spelt if is_synonym(name, tissue)]
+            or [name for name, text in spelt.items() if text == _REGIONS.get(plain(tissue))]
             or [name for name, text in spelt.items() if alone and re.search(_LESION, text)]
         )
 
@@ -86,7 +90,3 @@ def _labels(listed: dict[str, str | int | list[int]]) -> dict[str, frozenset[int
         name, values = (str(entry), key) if key.isdecimal() else (key, entry)
         labels[name] = frozenset(map(int, values if isinstance(values, list) else [values]))
     return {name: values for name, values in labels.items() if values != {0}}
-
-
-def _plain(name: str) -> str:
-    return " ".join(re.findall(r"[^\W_]+", name.casefold())).replace("tumour", "tumor")

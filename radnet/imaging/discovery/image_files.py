@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -10,6 +10,14 @@ from pathlib import Path
 from radnet.cohort.case import Case, Source
 from radnet.cohort.protocol import Protocol
 from radnet.imaging import names
+from radnet.imaging.discovery.by_products import (
+    Derivation,
+    derivation,
+    is_copy,
+    is_organ_folder,
+    is_organ_name,
+    is_organ_of,
+)
 from radnet.imaging.discovery.dataset import Dataset
 from radnet.imaging.discovery.mask_files import MaskFiles
 from radnet.imaging.source_files import is_data_of_pair, stem_of
@@ -36,6 +44,7 @@ class _File:
     guessed: bool = False
     # Its place in a 4D file, which is listed once for each of its volumes.
     volume: str | None = None
+    derivation: Derivation | None = None
 
 
 def file_cases(
@@ -46,23 +55,32 @@ def file_cases(
     dataset_beside = cache(Dataset.beside)
     # An .img is read through its .hdr.
     paths = [path for path in paths if not is_data_of_pair(path)]
+    stems: dict[Path, set[str]] = defaultdict(set)
     for path in paths:
-        if any(map(names.is_side_folder, path.relative_to(root).parts[:-1])):
-            continue
+        stems[path.parent].add(stem_of(path))
+    skipped = {folder for folder in stems if _holds_no_scans(folder, root, stems[folder])}
+    for path in (path for path in paths if path.parent not in skipped):
         home = names.home_of(path.parent, root, list(protocol.channels))
         listed = _listed(path, home, protocol, dataset_beside(path.parent))
-        for file in listed or [_described(path, home, protocol)]:
+        for file in listed or [_derived(path, home, protocol, stems[path.parent])]:
             if file.kind != "mask":
                 homes[home].append(file)
-    mask_files = MaskFiles(root, paths if masks else [], protocol)
+    mask_files = MaskFiles(root, paths if masks else [], stems, protocol)
     cases = []
     for home, files in homes.items():
         groups = _patients(files, protocol)
         for identity, group in groups.items():
-            case_id = _case_id(root, home, identity, alone=len(groups) == 1)
-            case = _case(case_id, group, protocol, partial)
-            cases.append((home, mask_files.given_to(case, home, identity)))
+            alone = len(groups) == 1
+            case = _case(_case_id(root, home, identity, alone=alone), group, protocol, partial)
+            cases.append((home, mask_files.given_to(case, home, identity, alone=alone)))
     return cases
+
+
+def _holds_no_scans(folder: Path, root: Path, stems: Collection[str]) -> bool:
+    parts = folder.relative_to(root).parts
+    if any(names.is_side_folder(part) or is_organ_folder(part) for part in parts):
+        return True
+    return bool(parts) and is_organ_folder(folder.name, stems)
 
 
 def _listed(path: Path, home: Path, protocol: Protocol, dataset: Dataset | None) -> list[_File]:
@@ -83,13 +101,23 @@ def _listed(path: Path, home: Path, protocol: Protocol, dataset: Dataset | None)
     ]
 
 
-def _described(path: Path, home: Path, protocol: Protocol) -> _File:
-    stem, channels = stem_of(path), protocol.channels
+def _derived(path: Path, home: Path, protocol: Protocol, beside: Collection[str]) -> _File:
+    """A copy or a map of a scan is of that scan's patient and sequence."""
+    stem = stem_of(path)
+    made = derivation(stem, beside)
+    file = replace(_described(path, made.original, home, protocol), stem=stem, derivation=made)
+    return file if made.is_scan else replace(file, channels=())
+
+
+def _described(path: Path, stem: str, home: Path, protocol: Protocol) -> _File:
+    channels = protocol.channels
     if convention := _BIDS.fullmatch(stem) or _BRATS.fullmatch(stem):
         identity, entities, words = convention.groups()
         kind = names.kind_of(words)
         if kind == "t1" and _bids_contrast(entities):
             kind = "t1c"
+        if re.search(r"_part-(phase|real|imag)", entities):
+            return _File(path, stem, home, identity, "other", (), True)
         return _File(path, stem, home, identity, kind, names.fitting(kind, words, channels), True)
 
     identity, words = names.split_name(stem, list(channels))
@@ -122,6 +150,7 @@ def _patients(files: Sequence[_File], protocol: Protocol) -> dict[str, list[_Fil
     # Beside a plain ct.nii.gz, a file whose name says nothing is no second patient.
     if any(file.kind and file.channels and not file.identity for file in files):
         files = [replace(f, channels=()) if f.guessed else f for f in files]
+    files = _without_unnamed_by_products(files)
     groups: dict[str, list[_File]] = defaultdict(list)
     for file in files:
         groups[file.identity].append(file)
@@ -145,6 +174,22 @@ def _patients(files: Sequence[_File], protocol: Protocol) -> dict[str, list[_Fil
     }
 
 
+def _without_unnamed_by_products(files: Sequence[_File]) -> list[_File]:
+    """Beside the scan `P1_ct`, none of `P1_liver`, `liver`, `P1_bet` and `stripped` is a scan."""
+    scans = [f for f in files if f.channels and not is_organ_name(f.stem) and not is_copy(f.stem)]
+    called = {name for file in scans for name in (file.identity, file.stem)}
+    # Beside `tumour` alone, `head` may well be the scan.
+    sure = any(not f.guessed or not f.identity or re.search(r"\d", f.stem) for f in scans)
+
+    def is_by_product(file: _File) -> bool:
+        if is_copy(file.stem):
+            alone_with_scan = len(scans) == 1 and not re.search(r"\d", file.stem)
+            return file.identity in called or (sure and alone_with_scan)
+        return is_organ_of(file.stem, called) or (sure and is_organ_name(file.stem))
+
+    return [replace(f, channels=()) if f.guessed and is_by_product(f) else f for f in files]
+
+
 def _case_id(root: Path, home: Path, identity: str, *, alone: bool) -> str:
     folders = home.relative_to(root).parts or (root.name,)
     if identity and (home == root or not alone or identity.startswith("sub-")):
@@ -156,7 +201,7 @@ def _case(case_id: str, files: Sequence[_File], protocol: Protocol, partial: boo
     optional = partial and any(file.channels for file in files)
     images, problems = {}, []
     for channel in protocol.channels:
-        fitting = [file for file in files if channel in file.channels]
+        fitting = _one_of_each_scan([file for file in files if channel in file.channels])
         finding = f"could be {channel}"
         choice = protocol.choose.get(channel)
         if choice is not None:
@@ -173,3 +218,21 @@ def _case(case_id: str, files: Sequence[_File], protocol: Protocol, partial: boo
                 f"name, as +data.choose.{channel}=..., or list the files in a table."
             )
     return Case(case_id, images, problem=" ".join(problems) or None)
+
+
+def _one_of_each_scan(files: Sequence[_File]) -> list[_File]:
+    """Without the copies and later echoes of a scan, except that each echo of a T2 stays.
+
+    The first echo of a dual-echo T2 is weighted by proton density, so there the user must choose.
+    """
+    ranked: dict[object, list[tuple[tuple[int, int], _File]]] = defaultdict(list)
+    for file in files:
+        made = file.derivation or Derivation(file.stem)
+        scan = (file.path.parent, made.original, made.echo if file.kind == "t2" else None)
+        ranked[scan].append(((made.echo, made.rank), file))
+    return [
+        file
+        for copies in ranked.values()
+        for rank, file in copies
+        if rank == min(other for other, _ in copies)
+    ]
