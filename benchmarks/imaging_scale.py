@@ -18,9 +18,10 @@ import numpy as np
 import SimpleITK as sitk
 
 from radnet.cohort.case import Source
+from radnet.cohort.predictors import choose_predictors
 from radnet.cohort.protocol import Protocol
 from radnet.cohort.sheet import read_sheet
-from radnet.cohort.table import choose_predictors, read_cohort
+from radnet.cohort.table import read_cohort
 from radnet.features.radiomics import extract_regions, load_params
 from radnet.imaging import Scan, prepare_scan, read_labels
 
@@ -117,7 +118,7 @@ def table_job(job, folder):
     protocol, clinical = (CT, ["age"]) if job == "cases" else (None, [])
     with step(job, "Read the table"):
         sheet = read_sheet(folder / f"{job}.csv")
-        read_cohort(sheet, protocol, choose_predictors(sheet, protocol, ["y"], clinical, []))
+        read_cohort(sheet, protocol, choose_predictors(sheet, protocol, ["y"], clinical).numeric)
 
 
 JOBS = {

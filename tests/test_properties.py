@@ -10,8 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
+from radnet.cohort.predictors import choose_predictors
 from radnet.cohort.sheet import read_sheet
-from radnet.cohort.table import choose_predictors, read_cohort
+from radnet.cohort.table import read_cohort
 from radnet.errors import InputError
 from radnet.imaging import prepare_scan, read_image
 from radnet.imaging.grid import Grid, resample, resample_part
@@ -120,7 +121,7 @@ def test_a_table_in_any_dialect_reads_exactly_or_names_its_ambiguous_cell(
         writer.writerows([name, spelt(x), spelt(y)] for name, x, y in rows)
     try:
         sheet = read_sheet(path)
-        found = read_cohort(sheet, None, choose_predictors(sheet, None, [], [], [])).predictors
+        found = read_cohort(sheet, None, choose_predictors(sheet, None, []).numeric).predictors
     except InputError as error:
         assert "could be a decimal" in str(error)
         return

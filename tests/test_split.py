@@ -2,7 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from radnet.cohort.outcome import find_leaks, order_classes
+from radnet.cohort.leaks import find_leaks
+from radnet.cohort.outcome import order_classes
 from radnet.cohort.sheet import sheet_from_frame
 from radnet.cohort.split import Validation, make_split
 from radnet.cohort.table import read_cohort
@@ -84,8 +85,8 @@ def test_too_few_patients_and_one_class_are_refused_with_the_counts():
 
 
 def test_the_positive_class_comes_last():
-    assert order_classes("y", pd.Series(["LGG", "GBM"]), ()) == ("GBM", "LGG")
-    assert order_classes("y", pd.Series(["LGG", "GBM"]), ["gbm"]) == ("LGG", "GBM")
+    assert order_classes("y", pd.Series(["LGG", "GBM"]), ()) == ("LGG", "GBM")
+    assert order_classes("y", pd.Series(["LGG", "GBM"]), ["lgg"]) == ("GBM", "LGG")
 
 
 def test_a_predictor_that_equals_the_outcome_is_refused_and_such_a_site_is_flagged():

@@ -7,9 +7,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from radnet.cohort import sheet as sheet_module
+from radnet.cohort.outcome import read_outcome
+from radnet.cohort.predictors import choose_predictors
 from radnet.cohort.protocol import Protocol
 from radnet.cohort.sheet import read_sheet
-from radnet.cohort.table import choose_predictors, read_cohort, read_outcome
+from radnet.cohort.table import read_cohort
 from radnet.errors import InputError
 from radnet.files import file_stem, write_csv
 
@@ -19,7 +21,7 @@ CT = Protocol({"ct": "ct"}, "ct", 1.0, {"lesion": (1,)}, {"lesion": ("lesion",)}
 
 def load(path):
     sheet = read_sheet(path)
-    cohort = read_cohort(sheet, None, choose_predictors(sheet, None, ["grade"], ["sex"], []))
+    cohort = read_cohort(sheet, None, choose_predictors(sheet, None, ["grade"], ["sex"]).numeric)
     table = cohort.predictors.rename(columns=str.lower).assign(grade=read_outcome(sheet, "grade"))
     return table.sort_index(axis=1)
 
@@ -120,7 +122,7 @@ def test_reserved_ignored_and_text_columns_are_no_features(tmp_path):
         "case_id,patient_id,site,split,grade,note,a,b\n1,1,2,train,0,x,1,2\n2,2,3,test,1,y,3,4\n"
     )
     sheet = read_sheet(saved(tmp_path, content))
-    assert choose_predictors(sheet, None, ["grade"], [], ["B"]) == {"a": True}
+    assert choose_predictors(sheet, None, ["grade"], [], ["B"]).numeric == {"a": True}
     with pytest.raises(InputError, match="cannot be a predictor"):
         choose_predictors(sheet, None, ["grade"], ["grade"], [])
 
@@ -144,7 +146,7 @@ def test_a_point_is_three_numbers_or_that_cases_problem(tmp_path):
     assert (a.point, a.problem, b.point, b.problem) == ((-1.5, 2, 3), None, None, None)
     assert "line 4: the point has no point_y" in c.problem
     assert "line 5: point_z is 'S'" in d.problem
-    assert choose_predictors(sheet, None, [], [], []) == {"age": True}
+    assert choose_predictors(sheet, None, []).numeric == {"age": True}
 
 
 def test_a_partial_cohort_needs_one_image_for_each_case(tmp_path):
@@ -168,7 +170,7 @@ def test_a_partial_cohort_needs_one_image_for_each_case(tmp_path):
 def test_the_real_table_with_spreadsheet_errors_stays_numeric(shared_data):
     path = shared_data / "tables" / "tcga_glioma.csv"
     sheet = read_sheet(path)
-    ours = read_cohort(sheet, None, choose_predictors(sheet, None, ["grade"], [], [])).predictors
+    ours = read_cohort(sheet, None, choose_predictors(sheet, None, ["grade"]).numeric).predictors
     theirs = pd.read_csv(path, index_col=0, na_values="#DIV/0!")
     theirs = theirs.select_dtypes("number").replace([np.inf, -np.inf], np.nan)
     assert list(ours) == list(theirs)

@@ -41,3 +41,5 @@ class Case:
     other_masks: tuple[Source, ...] = ()
     # In the lesion: (x, y, z) in mm, in the reference image's DICOM patient coordinates (LPS).
     point: Point | None = None
+    # An automatic mask as the user has corrected it, which is measured in its place.
+    corrected_mask: Source | None = None

@@ -1,26 +1,70 @@
-"""The outcome's classes, and columns that give it away."""
+"""The outcome's classes, however they were typed, and their order."""
 
+import re
 from collections.abc import Collection
+from decimal import Decimal
 
-import numpy as np
 import pandas as pd
 
-from radnet.cohort.sheet import fold
-from radnet.cohort.table import Cohort
+from radnet.cohort.headers import fold
+from radnet.cohort.identifiers import case_ids
+from radnet.cohort.positive import natural_order, positive_class
+from radnet.cohort.sheet import Sheet
+from radnet.cohort.values import as_categories
 from radnet.errors import InputError
 
 MAX_CLASSES = 20
-# A column with fewer cases for each of its values can match the outcome by chance.
-_CASES_PER_VALUE = 4
+_UNKNOWN = re.compile(
+    r"[\[(]?(unknown|unk|missing|pending|unavailable|undetermined|unspecified|tbd|n[./]?d|no data"
+    r"|not[ _]?(available|applicable|assessed|done|evaluated|known|performed|recorded|reported"
+    r"|tested|collected|determined|measured|specified)|lost to follow.?up)[\])]?|\?*|-{2,}"
+)
+_DASHES = {"-", "\u2013", "\u2014"}
+_MISSING_CODES = {"99", "999", "9999", "-9", "-99", "-999", "-9999"}
+_ANSWERS = dict.fromkeys(("yes", "y", "true", "1"), "yes")
+_ANSWERS |= dict.fromkeys(("no", "n", "false", "0"), "no")
 
 
 def class_counts(outcome: pd.Series) -> str:
     return ", ".join(f"{name}: {count}" for name, count in outcome.value_counts().items()) or "none"
 
 
-def order_classes(target: str, outcome: pd.Series, positive: Collection[str]) -> tuple[str, ...]:
-    """The classes in alphabetical order. Of two, the positive one comes last."""
-    classes = sorted(outcome.dropna().unique(), key=fold)
+def class_key(name: str) -> str:
+    """What two spellings of a class share: 1 and 1.000, or wildtype and wild-type."""
+    text = fold(name).replace("\u2212", "-")
+    if re.fullmatch(r"[+-]?\d+([.,]\d*)?(e[+-]?\d\d?)?", text):
+        return f"{Decimal(text.replace(',', '.')).normalize() + 0:f}"
+    return re.sub(r"(?<=[^\W\d_])[ _-]+(?=[^\W\d_])", "", text)
+
+
+def read_outcome(sheet: Sheet, target: str) -> pd.Series:
+    """The class of each case under its commonest spelling, and NaN where it is not known."""
+    cells = as_categories(sheet.cells[sheet.require(target, "the target")])
+    names = list(
+        cells.value_counts().sort_index().sort_values(ascending=False, kind="stable").index
+    )
+    # Beside "+", a dash is a result.
+    dashes = set() if any(name.startswith("+") for name in names) else _DASHES
+    keys = {
+        name: class_key(name)
+        for name in names
+        if not _UNKNOWN.fullmatch(fold(name)) and name not in dashes
+    }
+    if set(keys.values()) <= _ANSWERS.keys():
+        keys = {name: _ANSWERS[key] for name, key in keys.items()}
+    spelling = {key: name for name, key in reversed(keys.items())}
+    outcome = cells.map({name: spelling[key] for name, key in keys.items()})
+    return outcome.astype(object).set_axis(case_ids(sheet))
+
+
+def order_classes(
+    target: str, outcome: pd.Series, positive: Collection[str], counted: pd.Index | None = None
+) -> tuple[str, ...]:
+    """The classes in their natural order. Of two, the positive one comes last.
+
+    Where that is the rarer class, it is the rarer among the `counted` cases.
+    """
+    classes = sorted(outcome.dropna().unique(), key=natural_order)
     if len(classes) < 2:
         raise InputError(f"{target} needs at least two classes. It has {class_counts(outcome)}.")
     if len(classes) > MAX_CLASSES:
@@ -28,54 +72,16 @@ def order_classes(target: str, outcome: pd.Series, positive: Collection[str]) ->
             f"{target} has {len(classes)} different values, over the limit of {MAX_CLASSES} "
             "classes. radnet classifies: group a measurement into classes first."
         )
-    if len(classes) == 2:
-        classes.sort(key=lambda name: fold(name) in map(fold, positive))
-    return tuple(classes)
-
-
-def find_leaks(target: str, outcome: pd.Series, cohort: Cohort) -> list[str]:
-    """Refuse a predictor that is the outcome under another name. Warn of what else decides it."""
-    warnings = []
-    if _decides(cohort.sites, outcome):
-        warnings.append(
-            f"{target} is confounded with site: every site has one class only. A model can score "
-            "well by recognising the scanner, so its figures do not show that it knows the disease."
-        )
-    counts = cohort.predictors.nunique()
-    for name in counts.index[counts * _CASES_PER_VALUE <= len(outcome)]:
-        if _decides(cohort.predictors[name], outcome):
-            if counts[name] == outcome.nunique():
-                raise InputError(
-                    f"The predictor {name!r} equals the outcome {target}. Take it out of "
-                    "data.clinical, or list it in data.ignore."
-                )
-            warnings.append(
-                f"Each value of the predictor {name} occurs with one class of {target} only. If "
-                "it was derived from the outcome, leave it out."
+    if len(classes) > 2:
+        if codes := [name for name in classes if class_key(name) in _MISSING_CODES]:
+            raise InputError(
+                f"{target} has {class_counts(outcome)}, and {codes[0]} looks like a code for a "
+                "missing value. Empty those cells or, if it is a class, give it a name."
             )
-    return warnings
-
-
-def _decides(column: pd.Series, outcome: pd.Series) -> bool:
-    known = column.notna()
-    if known.mean() < 0.5 or outcome[known].nunique() < 2:
-        return False
-    return bool((outcome[known].groupby(column[known]).nunique() == 1).all())
-
-
-def repeated_rows(cohort: Cohort) -> list[str]:
-    """A warning if different patients have the same values in many measured columns."""
-    measured = cohort.predictors.select_dtypes("number")
-    measured = measured.loc[:, measured.nunique() > len(measured) / 2]
-    if measured.shape[1] < 5:
-        return []
-    measured = measured[measured.notna().any(axis=1)]
-    rows = pd.util.hash_pandas_object(measured, index=False)
-    shared = cohort.patients[rows.index].groupby(rows).transform("nunique") > 1
-    if not np.any(shared):
-        return []
-    return [
-        f"{shared.sum()} cases, such as {shared.idxmax()}, have the same measurements as a case of "
-        "another patient. If they are one patient, give them one patient_id, or the figures are "
-        "too good."
-    ]
+        return tuple(classes)
+    named = [name for name in classes if class_key(name) in map(class_key, positive)]
+    if len(named) == 2:
+        raise InputError(f"positive names both classes of {target}. Name one.")
+    counts = (outcome if counted is None else outcome[counted]).value_counts()
+    last = named[0] if named else positive_class({name: counts.get(name, 0) for name in classes})
+    return tuple(sorted(classes, key=last.__eq__))

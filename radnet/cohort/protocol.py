@@ -38,6 +38,8 @@ class Protocol:
     choose: Mapping[str, str] = field(default_factory=dict)
     # False measures MRI features on the scanner's own scale. Networks always see z-scores.
     normalise: bool = True
+    # True measures features on each image's own grid. Networks always see the working grid.
+    own_grid: bool = False
 
     def __post_init__(self) -> None:
         for name in (*self.channels, *self.regions):

@@ -6,18 +6,18 @@ import re
 import unicodedata
 import zipfile
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-import charset_normalizer
 import pandas as pd
+from bs4 import UnicodeDammit
 
 from radnet.cohort.cells import Cells, Row
+from radnet.cohort.headers import ID_HEADERS, column_key, compact, fold
 from radnet.errors import InputError
 from radnet.files import unquote_formula
 
@@ -28,15 +28,6 @@ _HEADER_WITHIN_ROWS = 50
 _SUMMARY_ROWS = {"total", "totals", "grand total", "sum", "mean", "average", "median"}
 
 
-def fold(text: str) -> str:
-    """What stays of a name or class without letter case, width, spacing and a full stop."""
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).removesuffix(".")
-
-
-def column_key(name: str) -> str:
-    return re.sub(r"[ _-]+", "_", fold(name))
-
-
 @dataclass(frozen=True)
 class Sheet:
     """A table's cells as text, indexed by their line in the file."""
@@ -45,6 +36,9 @@ class Sheet:
     cells: Cells | pd.DataFrame
     folder: Path
     delimiter: str | None = None
+    # The user's own names for the columns of cases and of patients.
+    id_header: str | None = None
+    patient_header: str | None = None
 
     def find(self, wanted: str) -> str | None:
         """The header that means `wanted`: "Case ID" for "case_id"."""
@@ -63,46 +57,65 @@ class Sheet:
         return found
 
     @cached_property
+    def by_compact_name(self) -> dict[str, list[str]]:
+        return self._grouped(compact)
+
+    @cached_property
     def _by_key(self) -> dict[str, list[str]]:
+        return self._grouped(column_key)
+
+    def _grouped(self, key: Callable[[str], str]) -> dict[str, list[str]]:
         names = defaultdict(list)
         for name in self.cells:
-            names[column_key(name)].append(name)
-        return names
+            names[key(name)].append(name)
+        return dict(names)
 
 
-def read_sheet(path: Path) -> Sheet:
-    """Read a CSV, TSV or xlsx file. Its header is the first row that has `case_id`."""
+def read_sheet(
+    path: Path, id_header: str | None = None, patient_header: str | None = None
+) -> Sheet:
+    """Read a CSV, TSV or xlsx file. Its header is the first row that names a column of ids."""
     if not path.is_file():
         raise InputError(f"The table {path} does not exist.")
     check_size(path.name, path.stat().st_size)
     candidates = workbook_rows(path) if zipfile.is_zipfile(path) else _text_rows(path)
-    try:
+    heads = [(delimiter, _head(rows), rows) for delimiter, rows in candidates]
+    own = compact(id_header or "case_id")
+    usual = () if id_header else (ID_HEADERS | {compact(patient_header or own)},)
+    for wanted in ({own}, *usual):
         found = [
-            (delimiter, header, rows)
-            for delimiter, rows in candidates
-            if (header := _find_header(rows))
+            (delimiter, [clean_cell(cell) for cell in head[at][1]], chain(head[at + 1 :], rows))
+            for delimiter, head, rows in heads
+            if (at := _find_header(head, wanted)) is not None
         ]
-        if not found:
-            raise InputError(
-                f"{path.name} has no case_id column. A cohort table is a CSV, TSV or xlsx file "
-                "with one row for each case, under a header row that has case_id."
-            )
-        if len(found) > 1 and found[0][0] is None:
-            raise InputError(f"{path.name} has case_id on several sheets. Save one on its own.")
-        delimiter, header, rows = max(found, key=lambda candidate: len(candidate[1]))
-        cells = _to_cells(path.name, header, rows, exact=delimiter is not None)
+        if found:
+            break
+    else:
+        raise InputError(
+            f"{path.name} has no {id_header or 'case_id'} column. A cohort table is a CSV, TSV or "
+            "xlsx file with one row for each case, under a header row. Call the column that names "
+            "the cases case_id, or give its name as data.id."
+        )
+    if len(found) > 1 and found[0][0] is None:
+        raise InputError(f"{path.name} has cases on several sheets. Save one on its own.")
+    delimiter, header, rows = max(found, key=lambda candidate: len(candidate[1]))
+    try:
+        cells = _to_cells(path.name, header, rows, wanted, exact=delimiter is not None)
     except csv.Error as error:
         raise InputError(f"{path.name} is not a readable table: {error}.") from error
-    return Sheet(path.name, cells, path.absolute().parent, delimiter)
+    return Sheet(path.name, cells, path.absolute().parent, delimiter, id_header, patient_header)
 
 
-def sheet_from_frame(frame: pd.DataFrame) -> Sheet:
+def sheet_from_frame(
+    frame: pd.DataFrame, id_header: str | None = None, patient_header: str | None = None
+) -> Sheet:
     """A DataFrame as a table whose paths are relative to the working directory."""
-    if frame.index.name == "case_id":
+    if any(name is not None and name not in frame for name in frame.index.names):
         frame = frame.reset_index()
     rows = [["" if pd.isna(cell) else str(cell) for cell in row] for row in frame.to_numpy(object)]
     header = [clean_cell(str(name)) for name in frame]
-    return Sheet("the DataFrame", _to_cells("the DataFrame", header, enumerate(rows)), Path.cwd())
+    cells = _to_cells("the DataFrame", header, enumerate(rows), {"caseid"})
+    return Sheet("the DataFrame", cells, Path.cwd(), None, id_header, patient_header)
 
 
 def check_size(name: str, size: int) -> None:
@@ -110,18 +123,16 @@ def check_size(name: str, size: int) -> None:
         raise InputError(f"{name} holds {size:,} bytes, over the limit of {MAX_BYTES:,}.")
 
 
-def encoding_of(data: bytes) -> str | None:
-    encodings = ["utf_8", "utf_16", "cp1252"]
-    found = charset_normalizer.from_bytes(data, cp_isolation=encodings, threshold=1.0).best()
-    return found.encoding.replace("utf_8", "utf_8_sig") if found else None
+def as_utf8(data: bytes) -> bytes:
+    """Text that is UTF-8, UTF-16 with its byte-order mark, or else Windows-1252."""
+    text = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup
+    return (text or "").encode()
 
 
 def _text_rows(path: Path) -> Iterator[tuple[str | None, Iterator[Row]]]:
-    data = path.read_bytes()
-    if (encoding := encoding_of(data)) is None:
-        return
+    data = as_utf8(path.read_bytes())
     for delimiter in ",;\t|":
-        lines = io.TextIOWrapper(io.BytesIO(data), encoding, newline="")
+        lines = io.TextIOWrapper(io.BytesIO(data), "utf-8", newline="")
         reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
         yield delimiter, _numbered(reader)
 
@@ -155,18 +166,39 @@ def _is_clean(text: str) -> bool:
     return text.isascii() and text.isprintable() and " " not in text and "'" not in text
 
 
-def _find_header(rows: Iterator[Row]) -> list[str] | None:
-    """Consume the rows up to and including the header."""
-    # Under the wrong delimiter a wide header is one cell, over the csv module's limit.
-    with suppress(csv.Error):
-        for _, row in islice(rows, _HEADER_WITHIN_ROWS):
-            names = [clean_cell(cell) for cell in row]
-            if any(column_key(name) == "case_id" for name in names):
-                return names
+def _head(rows: Iterator[Row]) -> list[Row]:
+    """The top rows, which are taken out of `rows`."""
+    head = []
+    try:
+        for row in islice(rows, _HEADER_WITHIN_ROWS):
+            head.append(row)
+    except csv.Error:
+        # Under the wrong delimiter a wide header is one cell, over the csv module's limit.
+        return []
+    return head
+
+
+def _find_header(head: Sequence[Row], wanted: Collection[str]) -> int | None:
+    """The first row with one of these compact names that is neither a title nor a case."""
+    widths = [sum(map(bool, row)) for _, row in head]
+    for at, (_, row) in enumerate(head):
+        for place, cell in enumerate(row):
+            if (name := compact(cell)) not in wanted:
+                continue
+            # "case" and "patient" are classes too, and then stand in other rows as well.
+            below = (other[place : place + 1] for _, other in head[at + 1 :] if other != row)
+            if name == "caseid" or (2 * widths[at] > max(widths) and [cell] not in below):
+                return at
     return None
 
 
-def _to_cells(name: str, header: Sequence[str], rows: Iterable[Row], exact: bool = False) -> Cells:
+def _to_cells(
+    name: str,
+    header: Sequence[str],
+    rows: Iterable[Row],
+    id_headers: Collection[str],
+    exact: bool = False,
+) -> Cells:
     if len(header) > MAX_COLUMNS:
         raise InputError(f"{name} has {len(header):,} columns, over the limit of {MAX_COLUMNS:,}.")
     repeated = [column for column, count in Counter(header).items() if column and count > 1]
@@ -174,17 +206,18 @@ def _to_cells(name: str, header: Sequence[str], rows: Iterable[Row], exact: bool
         raise InputError(f"{name} has the column {repeated[0]!r} more than once. Rename one.")
     # A column with no name, such as the row numbers that pandas and R write, is left out.
     named = [index for index, column in enumerate(header) if column]
-    cells = Cells([header[index] for index in named], _cases(name, header, named, rows, exact))
+    ids = next((index for index in named if compact(header[index]) in id_headers), 0)
+    cases = _cases(name, header, named, ids, rows, exact)
+    cells = Cells([header[index] for index in named], cases)
     if cells.index.empty:
         raise InputError(f"{name} has a header and no cases.")
     return cells
 
 
 def _cases(
-    name: str, header: Sequence[str], named: list[int], rows: Iterable[Row], exact: bool
+    name: str, header: Sequence[str], named: list[int], ids: int, rows: Iterable[Row], exact: bool
 ) -> Iterator[Row]:
     """The named cells of each row that is neither blank, the header again, nor a closing total."""
-    ids = next((index for index in named if column_key(header[index]) == "case_id"), 0)
     totals: list[Row] = []
     count = 0
     for line, raw in rows:

@@ -8,13 +8,14 @@ import numpy as np
 import pandas as pd
 
 from radnet.cohort.case import Case, Point, Source
+from radnet.cohort.headers import fold
+from radnet.cohort.identifiers import case_ids, read_patients
 from radnet.cohort.protocol import Protocol
-from radnet.cohort.sheet import Sheet, fold
+from radnet.cohort.sheet import Sheet
 from radnet.cohort.values import NumberReader, as_categories
-from radnet.errors import InputError
 
 POINT = ("point_x", "point_y", "point_z")
-RESERVED = ("case_id", "patient_id", "site", "split", "mask", *POINT)
+RESERVED = ("case_id", "patient_id", "site", "split", "mask", "corrected_mask", *POINT)
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,7 @@ def read_cohort(
     Unless it is `strict`, text among numbers is a problem of its case and not of the table.
     With `partial`, a case needs only one of the channels, and so does the table.
     """
-    ids = _case_ids(sheet)
+    ids = case_ids(sheet)
     bad_lines: dict[int, str] = {}
     values = read_columns(sheet, predictors, None if strict else bad_lines)
     cases = _cases(sheet, ids, protocol, partial)
@@ -79,7 +80,7 @@ def read_cohort(
     sites = _optional_categories(sheet, "site")
     return Cohort(
         cases,
-        _patients(sheet, ids),
+        read_patients(sheet),
         pd.Series(None, ids, dtype=object) if sites is None else sites.set_axis(ids),
         _splits(sheet, ids),
         values,
@@ -94,75 +95,16 @@ def read_columns(
     for name, as_numbers in numeric.items():
         column = sheet.require(name, "a predictor of the model")
         values[name] = numbers.read(column) if as_numbers else as_categories(sheet.cells[column])
-    return pd.DataFrame(values, sheet.cells.index).set_axis(_case_ids(sheet))
+    return pd.DataFrame(values, sheet.cells.index).set_axis(case_ids(sheet))
 
 
-def read_outcome(sheet: Sheet, target: str) -> pd.Series:
-    """The class of each case, NaN where it is missing."""
-    column = sheet.require(target, "the target")
-    return as_categories(sheet.cells[column]).set_axis(_case_ids(sheet))
-
-
-def choose_predictors(
-    sheet: Sheet,
-    protocol: Protocol | None,
-    targets: Sequence[str],
-    clinical: Sequence[str],
-    ignore: Sequence[str],
-) -> dict[str, bool]:
-    """The columns that a model may use, and whether each is numeric.
-
-    With images these are the clinical columns. Without, every numeric column counts too.
-    """
-    numbers = NumberReader(sheet)
-    barred = {sheet.find(name) for name in (*RESERVED, *(protocol.channels if protocol else ()))}
-    barred |= {sheet.require(target, "the target") for target in targets}
-    named = [sheet.require(name, "listed in data.clinical") for name in clinical]
-    ignored = {sheet.require(name, "listed in data.ignore") for name in ignore}
-    for column in named:
-        if column in barred:
-            raise InputError(
-                f"data.clinical lists {column!r}, which is the target or a reserved column and "
-                "cannot be a predictor."
-            )
-    chosen = {}
-    for column in sheet.cells:
-        if column in barred or column in ignored or (protocol and column not in named):
-            continue
-        numeric = numbers.is_numeric(column)
-        # pandas names its row numbers so when a table has been through it twice.
-        if column in named or (numeric and not re.fullmatch(r"Unnamed: \d+", column)):
-            chosen[column] = numeric
-    if protocol is None and not chosen:
-        raise InputError(f"{sheet.name} has no numeric column to use as a feature.")
-    return chosen
-
-
-def _case_ids(sheet: Sheet) -> pd.Index:
-    cells = sheet.cells[sheet.require("case_id", "each case's name")]
-    # Ids name files, and some file systems ignore letter case.
-    seen: dict[str, int] = {}
-    for line, case_id in cells.items():
-        if not case_id:
-            raise InputError(f"{sheet.name} line {line} has no case_id. Add one or delete the row.")
-        if seen.setdefault(fold(case_id), line) != line:
-            raise InputError(
-                f"{sheet.name} has case_id {case_id!r} on lines {seen[fold(case_id)]} and {line}. "
-                "Give each row its own case_id, and one patient's rows the same patient_id."
-            )
-    return pd.Index(cells, name="case_id", dtype=object)
+def other_mask_columns(sheet: Sheet) -> list[str]:
+    return [name for name in sheet.cells if re.fullmatch(r"mask[ _]?\d+", fold(name))]
 
 
 def _optional_categories(sheet: Sheet, name: str) -> pd.Series | None:
     column = sheet.find(name)
     return None if column is None else as_categories(sheet.cells[column])
-
-
-def _patients(sheet: Sheet, ids: pd.Index) -> pd.Series:
-    """A case with no patient_id is a patient of its own."""
-    patients = _optional_categories(sheet, "patient_id")
-    own = pd.Series(ids, ids)
-    return (own if patients is None else patients.set_axis(ids).fillna(own)).map(fold)
 
 
 def _splits(sheet: Sheet, ids: pd.Index) -> pd.Series | None:
@@ -180,9 +122,8 @@ def _cases(
         return {case_id: Case(case_id, {}) for case_id in ids}
     listed = [name for name in protocol.channels if sheet.find(name)] if partial else []
     columns = {c: sheet.require(c, "a channel's images") for c in listed or protocol.channels}
-    if mask := sheet.find("mask"):
-        columns["mask"] = mask
-    readers = [name for name in sheet.cells if re.fullmatch(r"mask[ _]?\d+", fold(name))]
+    columns |= {name: found for name in ("mask", "corrected_mask") if (found := sheet.find(name))}
+    readers = other_mask_columns(sheet)
     columns |= {name: name for name in readers}
     cells = pd.DataFrame({name: sheet.cells[column] for name, column in columns.items()})
     filled = cells.apply(as_categories).notna().to_numpy()
@@ -194,10 +135,10 @@ def _cases(
             for name, cell, given in zip(columns, row, present, strict=True)
             if given
         }
-        mask_source = sources.pop("mask", None)
+        mask, corrected = sources.pop("mask", None), sources.pop("corrected_mask", None)
         others = tuple(sources.pop(name) for name in readers if name in sources)
         problem = protocol.shortfall(sources, partial) or bad_points.get(line)
-        cases[case_id] = Case(case_id, sources, mask_source, problem, others, points.get(line))
+        cases[case_id] = Case(case_id, sources, mask, problem, others, points.get(line), corrected)
     return cases
 
 

@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from radnet.arrays import FloatArray
-from radnet.cohort.sheet import Sheet, fold
+from radnet.cohort.headers import fold
+from radnet.cohort.sheet import Sheet
 from radnet.errors import InputError
 
 _MISSING = {"", "na", "n/a", "n.a", "n.a.", "nan", "<na>", "null"} | {
@@ -27,7 +28,10 @@ _NUMBER = {
     )
     for mark, other in (".,", ",.")
 }
+_MINUS_SIGNS = str.maketrans("\u2212\u2013", "--")
 _SAMPLE = 200
+# More different numbers than a staging or a score has.
+_MANY_NUMBERS = 8
 _MEASUREMENT = re.compile(
     r"[+-]?\d[\d.,]* ?(%|[mc]m[23\u00b2\u00b3]?|ml|kg|y|years?)", re.IGNORECASE
 )
@@ -44,8 +48,12 @@ def as_categories(cells: pd.Series) -> pd.Series:
     return pd.Series(values, cells.index, dtype=object)
 
 
+def is_fraction(cell: str) -> bool:
+    return bool(re.fullmatch(r"[+-]?\d*[.,]\d*[1-9]\d*([eE][+-]?\d+)?", cell))
+
+
 def _without_zero_decimals(cell: str) -> str:
-    return re.sub(r"^(-?\d+)[.,]0{1,2}$", r"\1", cell)
+    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", cell)
 
 
 class NumberReader:
@@ -56,18 +64,25 @@ class NumberReader:
         self.sheet, self.bad_lines = sheet, bad_lines
 
     def is_numeric(self, column: str) -> bool:
-        """Whether at least half of the filled cells are numbers, with or without a unit.
+        """Whether half of the filled cells are numbers, or many different numbers are among them.
 
-        Such a column is then read or refused, and never taken for categories or left out.
+        Such a column is then read or refused, and never taken for categories.
         """
+        return self._holds_numbers(column, 0.5)
+
+    def has_numbers(self, column: str) -> bool:
+        """The same for a tenth of the cells. Such a column is never left out as text."""
+        return self._holds_numbers(column, 0.1)
+
+    def _holds_numbers(self, column: str, share: float) -> bool:
         cells = self.sheet.cells[column].tolist()
         # An even sample that is all numbers settles the usual column.
         sample = self._plain(cells[:: len(cells) // _SAMPLE + 1])
         if sample is not None and not np.isnan(sample).all():
             return True
         filled = [cell for cell in _without_missing(cells) if cell]
-        numbers = sum(bool(_marks(cell) or _MEASUREMENT.fullmatch(cell)) for cell in filled)
-        return 2 * numbers >= len(filled)
+        numbers = [cell for cell in filled if _marks(cell) or _MEASUREMENT.fullmatch(cell)]
+        return len(numbers) >= share * len(filled) or len(set(numbers)) >= _MANY_NUMBERS
 
     def read(self, column: str) -> pd.Series:
         cells = self.sheet.cells[column].tolist()
@@ -138,7 +153,7 @@ class NumberReader:
 
 def _without_missing(cells: list[str]) -> list[str]:
     return [
-        "" if cell.casefold() in _MISSING_AMONG_NUMBERS else cell.replace("\u2212", "-")
+        "" if cell.casefold() in _MISSING_AMONG_NUMBERS else cell.translate(_MINUS_SIGNS)
         for cell in cells
     ]
 

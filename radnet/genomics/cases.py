@@ -6,8 +6,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from radnet.cohort.sheet import Sheet, column_key, fold, read_sheet
-from radnet.cohort.table import read_cohort
+from radnet.cohort.headers import column_key, fold
+from radnet.cohort.identifiers import case_ids, patient_column
+from radnet.cohort.sheet import Sheet, read_sheet
 from radnet.cohort.values import NumberReader, as_categories
 from radnet.errors import InputError
 from radnet.genomics.ids import link
@@ -23,7 +24,7 @@ class Cases:
         # Each table, with the line that each case has in it.
         self._tables: list[tuple[Sheet, pd.Series]] = []
         for sheet in map(read_sheet, paths):
-            lines = pd.Series(sheet.cells.index, read_cohort(sheet, None, {}).ids)
+            lines = pd.Series(sheet.cells.index, case_ids(sheet))
             if self._tables:
                 lines = self._joined(sheet, lines)
             self._tables.append((_without(words, sheet) if words else sheet, lines))
@@ -38,9 +39,11 @@ class Cases:
     def ids(self) -> pd.DataFrame:
         """`case_id`, and `patient_id` and `sample_id` where a table has them."""
         ids = pd.DataFrame({"case_id": self.index}, self.index)
-        for name in ("patient_id", "sample_id"):
-            if self.has(name):
-                ids[name] = self.categories(name, "an id")
+        for sheet, lines in reversed(self._tables):
+            if column := patient_column(sheet):
+                ids["patient_id"] = lines.map(as_categories(sheet.cells[column])).astype(object)
+        if self.has("sample_id"):
+            ids["sample_id"] = self.categories("sample_id", "an id")
         return ids
 
     def ith_column(self) -> str:

@@ -11,7 +11,8 @@ import numpy as np
 
 from radnet.arrays import FloatArray
 from radnet.cohort.cells import Row
-from radnet.cohort.sheet import clean_cell, column_key
+from radnet.cohort.headers import column_key
+from radnet.cohort.sheet import clean_cell
 from radnet.errors import InputError
 from radnet.genomics.numbers import Numbers
 from radnet.genomics.rows import HEAD_ROWS, read_rows

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from radnet.cohort.sheet import column_key, fold
+from radnet.cohort.headers import column_key, fold
 from radnet.cohort.values import as_categories
 from radnet.errors import InputError
 from radnet.genomics.cases import Cases

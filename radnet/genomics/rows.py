@@ -11,7 +11,7 @@ from itertools import islice
 from pathlib import Path
 
 from radnet.cohort.cells import Row
-from radnet.cohort.sheet import MAX_BYTES, check_size, encoding_of, workbook_rows
+from radnet.cohort.sheet import MAX_BYTES, as_utf8, check_size, workbook_rows
 from radnet.errors import InputError
 
 NUMBER = re.compile(r"\s*[-+\u2212]?[\d.,]*\d\.?([eE][-+]?\d+)?\s*")
@@ -30,9 +30,9 @@ def open_text(path: Path) -> io.TextIOWrapper:
         except (OSError, EOFError, zlib.error) as error:
             raise InputError(f"{path.name} is damaged ({error}). Copy it again.") from error
         check_size(path.name, len(content))
-    if (encoding := encoding_of(content)) is None:
+    if b"\0" in (content := as_utf8(content)):
         raise InputError(f"{path.name} is not text. Save it with tabs between its cells.")
-    return io.TextIOWrapper(io.BytesIO(content), encoding)
+    return io.TextIOWrapper(io.BytesIO(content), "utf-8")
 
 
 def read_rows(path: Path) -> Iterator[Row]:

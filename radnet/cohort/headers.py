@@ -1,0 +1,45 @@
+"""Comparing names, and the headers under which users keep their cases and patients."""
+
+import re
+import unicodedata
+
+_NUMBERED = ("id", "ids", "uid", "no", "nr", "num", "number", "code", "key", "identifier")
+_PERSONS = ("patient", "subject", "participant", "patienten", "paciente", "person", "individual")
+_SHORT_PERSONS = ("pat", "pt", "subj", "sub")
+_EXAMINATIONS = ("case", "sample", "scan", "image", "lesion", "nodule", "exam", "study", "record")
+
+# All three hold compact names, the most telling first.
+PATIENT_HEADERS = (
+    *(person + ending for person in (*_PERSONS, *_SHORT_PERSONS) for ending in _NUMBERED),
+    *("id" + person for person in _PERSONS),
+    *_PERSONS,
+    *("patients", "subjects", "subj", "pid", "mrn", "medicalrecordnumber", "usubjid"),
+    *("bcrpatientbarcode", "patientname", "subjectname"),
+)
+CASE_HEADERS = (
+    "caseid",
+    "id",
+    *(thing + ending for thing in _EXAMINATIONS for ending in (*_NUMBERED, "name")),
+    *("case", "image", "filename"),
+)
+ID_HEADERS = frozenset((*CASE_HEADERS, *PATIENT_HEADERS))
+
+
+def fold(text: str) -> str:
+    """What stays of a name or class without letter case, width, spacing and a full stop."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).removesuffix(".")
+
+
+def column_key(name: str) -> str:
+    return re.sub(r"[ _-]+", "_", fold(name))
+
+
+def compact(name: str) -> str:
+    """Its letters and digits, so that "Patient-ID", "PatientID" and "patient.id" are one name."""
+    return re.sub(r"[\W_]+", "", fold(name).replace("#", "no"))
+
+
+def words(name: str) -> list[str]:
+    """The words and numbers of a name, in lower case: "ScanDate_2" has scan, date and 2."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})", " ", name)
+    return re.findall(r"[^\W\d_]+|\d+", fold(spaced))

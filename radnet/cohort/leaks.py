@@ -1,0 +1,138 @@
+"""Columns that give the outcome away, and rows that repeat another patient's."""
+
+import re
+from collections.abc import Collection
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+from scipy.special import chdtrc
+
+from radnet.cohort.headers import words
+from radnet.cohort.table import Cohort
+from radnet.errors import InputError
+
+# A column with fewer cases for each of its values can match the outcome by chance.
+_CASES_PER_VALUE = 4
+# A column with more values is a measurement, which may rightly predict well.
+_MOST_LEVELS = 6
+# A near copy removes this share of the errors of always guessing the commonest class.
+_NEAR_COPY = 0.7
+_OUTCOME_NAME = re.compile(
+    r"\b(outcome|label|target|endpoint|dead|death|died|deceased|alive|mortality|vital|event"
+    r"|censor\w*|recur\w*|relapse\w*|progress\w*|respon[sd]\w*|pcr|metasta\w*|toxicity|diagnosis"
+    r"|pathology|histology|malignan\w*|grade|idh|mgmt|codel\w*|os|pfs|dfs|rfs)\b|^(status|class|y)$"
+)
+_IMAGE_FEATURE = re.compile(r".+\.present|.*_(shape|firstorder|gl(cm|rlm|szm|dm)|ngtdm)_.+")
+_REMEDY = (
+    "Leave it out with data.ignore=[{0}]. If it is known before the outcome is, and you mean to "
+    "predict from it, name it in data.clinical."
+)
+
+
+def find_leaks(
+    target: str, outcome: pd.Series, cohort: Cohort, named: Collection[str] = ()
+) -> list[str]:
+    """Refuse a predictor that is the outcome, or is another one and has not been `named`.
+
+    Returns what a reader must know about those that stay.
+    """
+    warnings = []
+    if _errors(cohort.sites, outcome)[0] == 0:
+        warnings.append(
+            f"{target} is confounded with site: every site has one class only. A model can score "
+            "well by recognising the scanner, so its figures do not show that it knows the disease."
+        )
+    counts = cohort.predictors.nunique()
+    most = min(len(outcome) / _CASES_PER_VALUE, max(_MOST_LEVELS, outcome.nunique()))
+    coded = counts.index[counts.between(2, most)]
+    for name in coded:
+        column = cohort.predictors[name]
+        wrong, guessing, known = _errors(column, outcome)
+        # Among many columns and few cases, one matches by chance.
+        telling = wrong < guessing and _p_value(column, outcome) * len(coded) < 0.05
+        if wrong == 0 and counts[name] == outcome.nunique() and 2 * known >= len(outcome):
+            raise InputError(
+                f"The predictor {name!r} equals the outcome {target}. Take it out of "
+                "data.clinical, or list it in data.ignore."
+            )
+        few = wrong <= (1 - _NEAR_COPY) * guessing or wrong <= min(0.05 * known, guessing / 2)
+        agreement = f"gives the class of {target} in {known - wrong:.0f} of {known} cases"
+        if name in named or _IMAGE_FEATURE.fullmatch(name):
+            warnings += [f"The predictor {name} alone {agreement}."] * (few and telling)
+        elif few and telling:
+            raise InputError(
+                f"The column {name!r} {agreement}, so it may be the outcome under another name. "
+                + _REMEDY.format(name)
+            )
+        elif _OUTCOME_NAME.search(" ".join(words(name))) or _is_named_after(name, target):
+            raise InputError(
+                f"The column {name!r} looks like another outcome. {_REMEDY.format(name)}"
+            )
+    for name in _separating(cohort.predictors.drop(columns=coded), outcome)[:3]:
+        finding = f"separates the classes of {target} completely"
+        if name not in named and _is_named_after(name, target):
+            raise InputError(f"The column {name!r} {finding}. {_REMEDY.format(name)}")
+        warnings.append(f"The predictor {name} alone {finding}.")
+    return warnings
+
+
+def _errors(column: pd.Series, outcome: pd.Series) -> tuple[float, float, int]:
+    """The errors of the best guess with the column and without it, and the cases that have both."""
+    known = column.notna()
+    if outcome[known].nunique() < 2:
+        return np.nan, np.nan, 0
+    counts = _counts(column[known], outcome[known])
+    total = int(counts.sum())
+    return float(total - counts.max(axis=1).sum()), float(total - counts.sum(axis=0).max()), total
+
+
+def _counts(column: pd.Series, outcome: pd.Series) -> np.ndarray:
+    places = column.factorize()[0], outcome.factorize()[0]
+    return coo_array((np.ones(len(column)), places)).toarray()
+
+
+def _p_value(column: pd.Series, outcome: pd.Series) -> float:
+    """Of Pearson's chi-squared test of independence."""
+    counts = _counts(column.dropna(), outcome[column.notna()])
+    expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / counts.sum()
+    freedom = (counts.shape[0] - 1) * (counts.shape[1] - 1)
+    return float(chdtrc(freedom, ((counts - expected) ** 2 / expected).sum()))
+
+
+def _is_named_after(name: str, target: str) -> bool:
+    """As who_grade is after grade, and ki67 after ki67_high."""
+    ours, theirs = set(words(name)), set(words(target))
+    return len("".join(ours & theirs)) > 2 and (ours <= theirs or theirs <= ours)
+
+
+def _separating(predictors: pd.DataFrame, outcome: pd.Series) -> list[str]:
+    """The numeric columns in which no two classes overlap, where that cannot be chance."""
+    groups = predictors.select_dtypes("number").groupby(outcome)
+    low, high = (np.sort(ends.to_numpy(float), axis=0) for ends in (groups.min(), groups.max()))
+    enough = groups.count().min() >= 15
+    return list(enough.index[enough & (high[:-1] < low[1:]).all(axis=0)])
+
+
+def join_repeated_rows(cohort: Cohort) -> tuple[pd.Series, list[str]]:
+    """The patients, as one where they have the same values in many measured columns."""
+    measured = cohort.predictors.select_dtypes("number")
+    # A table in which each row stands three times has a third as many values as rows.
+    measured = measured.loc[:, measured.nunique() > max(_MOST_LEVELS, len(measured) / 10)]
+    measured = measured[measured.notna().sum(axis=1) >= 5]
+    if measured.empty:
+        return cohort.patients, []
+    rows = pd.util.hash_pandas_object(measured, index=False)
+    shared = cohort.patients[rows.index].groupby(rows).transform("nunique") > 1
+    if not shared.any():
+        return cohort.patients, []
+    codes, names = cohort.patients.factorize()
+    own = pd.Series(codes, cohort.ids)[rows.index]
+    links = own.to_numpy(), own.groupby(rows).transform("first").to_numpy()
+    graph = coo_array((np.ones(len(own)), links), (len(names),) * 2)
+    joined = connected_components(graph, directed=False)[1][codes]
+    return cohort.patients.groupby(joined).transform("min"), [
+        f"{shared.sum()} cases, such as {shared.idxmax()}, have the same measurements as a case of "
+        "another patient. Such patients count as one in every split."
+    ]
