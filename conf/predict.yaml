@@ -11,4 +11,6 @@ use_masks: true # false segments every case, even where the table gives a mask
 dicom_seg: false # true also writes each mask of a DICOM case as a DICOM SEG, with its identifiers
 coverage: 0.9 # how often the prediction set holds the true class
 data:
+  id: null # the column that names the cases; null is case_id, or a usual name such as ID
+  patient: null # the column that names their patients; null is patient_id, PatientID, MRN, ...
   choose: {} # channel or mask: which series, volume or structure of a file

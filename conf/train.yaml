@@ -43,7 +43,7 @@ defaults:
   - override hydra/hydra_logging: none
 
 target: ${data.target} # the outcome column, or a list of them for a chain
-positive: ${data.positive} # the positive class(es); otherwise the last of two in the alphabet
+positive: ${data.positive} # the positive class(es); otherwise the finding, or the rarer class
 baselines: [] # other classifiers to fit on the same folds, such as [logistic,xgboost]
 groups: # clinical, shape, radiomics, ith, deep, a channel, region, filter or column
   only: []
@@ -70,14 +70,17 @@ chain:
 # A `data` preset, or your own file, changes these.
 data:
   table: null # the cohort table
+  id: null # the column that names the cases; null is case_id, or a usual name such as ID
+  patient: null # the column that names their patients; null is patient_id, PatientID, MRN, ...
   clinical: [] # columns that the model may use; "name?" skips one that is absent
-  ignore: [] # with data=table, numeric columns to leave out
+  features: [] # with data=table, the predictors, such as [original_*]; empty is every measurement
+  ignore: [] # columns to leave out; * stands for any text
   yardsticks: []
   target: null
   positive: []
   channels: {} # name: mr, ct or pet
   reference: null # the channel on whose grid masks are written; null is the first
-  spacing: 1.0 # mm, of the grid on which features are measured
+  spacing: 1.0 # mm, of the grid on which features are measured; null keeps each image's own
   normalise: true # false measures MRI on the scanner's own scale, not as z-scores
   labels: {} # tissue: its value(s) in a mask, outermost tissue first; empty is one lesion
   regions: {} # region: its tissues, whole lesion first; empty is the whole lesion alone

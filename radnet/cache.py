@@ -11,9 +11,8 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from radnet.cohort.case import Source
 from radnet.console import console
-from radnet.files import file_digest, folder_digests, new_folder, read_json, write_json
+from radnet.files import folder_digests, new_folder, read_json, write_json
 
 _INDEX = "index.json"
 # Entries are written here, so that those of killed runs are quick to find.
@@ -24,13 +23,6 @@ _QUIET_WAIT_SECONDS = 30
 def make_key(*parts: Any) -> str:
     """A digest of plain values and dataclasses. The order of a mapping counts."""
     return hashlib.sha256(json.dumps(parts, default=asdict).encode()).hexdigest()
-
-
-def source_key(source: Source) -> str:
-    """A digest of a file's or folder's bytes, whatever its name and dates."""
-    if source.path.is_dir():
-        return make_key(sorted(folder_digests(source.path).values()), source.choice)
-    return make_key([file_digest(source.path)], source.choice)
 
 
 @dataclass

@@ -23,6 +23,7 @@ def test_a_model_of_format_1_opens_and_predicts_as_it_did(kind):
     probabilities = list(expected.filter(like="prob_"))
     assert expected[probabilities].std().min() > 0.01
     np.testing.assert_allclose(found[probabilities], expected[probabilities], atol=2e-3)
+    expected = expected.rename(columns=lambda name: name if name in found else f"predicted_{name}")
     words = list(expected.select_dtypes(exclude="number").columns.difference(["message", "notes"]))
     assert found[words].to_numpy().tolist() == expected[words].to_numpy().tolist()
 

@@ -4,8 +4,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from radnet.cache import Cache, source_key
+from radnet.cache import Cache
 from radnet.cohort.case import Source
+from radnet.workflows.stages import fingerprint
 
 
 def test_a_damaged_entry_is_computed_again(tmp_path):
@@ -43,11 +44,11 @@ def test_a_key_follows_the_bytes_and_not_the_path_or_the_time(tmp_path):
     first, second = tmp_path / "a", tmp_path / "b"
     first.write_text("one")
     second.write_text("one")
-    before, times = source_key(Source(first)), first.stat()
-    assert before == source_key(Source(second)) != source_key(Source(second, "2"))
+    before, times = fingerprint("ct", Source(first)), first.stat()
+    assert before == fingerprint("ct", Source(second)) != fingerprint("ct", Source(second, "2"))
     first.write_text("two")
     os.utime(first, ns=(times.st_atime_ns, times.st_mtime_ns))
-    assert source_key(Source(first)) != before
+    assert fingerprint("ct", Source(first)) != before
 
 
 def test_tidying_removes_what_a_killed_run_left_but_not_a_live_runs_work(tmp_path):

@@ -158,11 +158,11 @@ def test_a_chain_on_the_real_table_gives_each_link_its_own_model_and_the_subtype
     assert aucs["cases"].sum()["idh"] == table["idh"].notna().sum() < 167
     assert aucs["value"].mean()[["grade", "idh", "subtype"]].min() > 0.75
     used = read(tmp_path / "run", "attributions").groupby("target")["feature"].agg(set)
-    assert len(used["idh"]) == 52 and "prob_grade_LGG" in used["idh"]
+    assert len(used["idh"]) == 52 and "prob_grade_GBM" in used["idh"]
     assert {n for n in used["codel"] if not n.startswith("VOLUME_")} == {
         "age",
-        "prob_grade_LGG",
-        "prob_idh_wildtype",
+        "prob_grade_GBM",
+        "prob_idh_mutant",
     }
     expected = read(tmp_path / "run", "predictions").query("split == 'test'")
     found = package.load_model(tmp_path / "run").predict(path).loc[expected.index]
@@ -223,7 +223,7 @@ def test_results_are_replaced_only_when_asked_and_a_users_files_never(run, cohor
     ("name", "change", "message"),
     [
         ("classifier/link0/member3/xgboost.json", lambda old: old[:-9], "xgboost.json has changed"),
-        ("manifest.json", lambda old: old.replace(b'"format": 1', b'"format": 2'), "has format 2"),
+        ("manifest.json", lambda old: old.replace(b'"format": 2', b'"format": 3'), "has format 3"),
         ("manifest.json", lambda old: old[:20], "damaged"),
     ],
 )
@@ -254,7 +254,6 @@ def test_the_model_card_says_when_a_classifier_keeps_rows(run):
         (["train", "data.table=cohort.csv"], "data is still demo"),
         (["train", "data=table", "data.table=absent.csv"], "absent.csv does not exist"),
         (["train", "device=cuda:99"], "device=auto"),
-        (["train", "data.demo.patients=8", "target=status"], "Rename the outcome"),
         (["predict"], "checkpoint="),
         (["predict", "checkpoint=.", "input=x.csv"], "not a radnet model"),
         (["tarin"], "not a command"),

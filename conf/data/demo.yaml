@@ -3,7 +3,6 @@ demo:
   patients: 120
   seed: 0
 target: grade
-positive: high
 clinical: [age, sex]
 channels: { t1c: mr, flair: mr }
 spacing: 2.5

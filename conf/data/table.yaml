@@ -1,4 +1,4 @@
 # @package _global_
-# Features that are already computed: every numeric column of data.table.
+# Features that are already computed: every column of measurements in data.table.
 defaults:
   - override /deep: none

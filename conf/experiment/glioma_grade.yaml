@@ -16,7 +16,6 @@ data:
   regions: { tc: null, et: null }
   brain: { n4: true }
 
-positive: ["GBM?", "HGG?", "high?"]
 baselines:
   [adaboost, extra_trees, gradient_boosting, logistic, lightgbm, mlp, naive_bayes, forest, svm]
 search:

@@ -16,7 +16,6 @@ data:
   clinical: ["age?"]
 
 target: [grade, "idh?", "codel?"]
-positive: ["GBM?", "HGG?", "high?", "mutant?", "codeleted?"]
 # These take effect with features.filters=[Original,SquareRoot,LoG], the paper's final pipeline.
 links:
   grade: { filter: Original }

@@ -1,9 +1,10 @@
 # Shape, first order and five texture classes on the unfiltered image: 107 features.
 engine: radnet # or pyradiomics, which needs the extra of that name
-params: null # a PyRadiomics parameter file that replaces the presets below
+params: null # a PyRadiomics parameter file that alone decides, on each image's own voxels
 filters: null # some of the preset's image types, such as [Original,LoG]; null is all of them
 regions: null # those of data.regions that are measured; null is all
 flags: null # those that get a column for being present; null is all but the whole lesion
+absent_size: 0.0 # the volume, area and lengths of a region that a case lacks; null is missing
 
 # PyRadiomics parameters for each modality. Images arrive on an isotropic grid.
 # voxelArrayShift keeps Energy from counting dark voxels as bright ones.
@@ -23,6 +24,6 @@ radiomics:
 
 # null leaves the score out. Also: window, scaling (minmax, standard, none), starts, dimensions (2 or 3), seed.
 ith:
-  mr: { clusters: 5, bin_width: 0.1 }
+  mr: { clusters: 5, bin_width: "${if_z_scored:0.1,25.0}" }
   ct: { clusters: 5, bin_width: 25.0 }
   pet: { clusters: 5, bin_width: 0.25 }

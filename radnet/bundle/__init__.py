@@ -10,6 +10,7 @@ from pydantic import TypeAdapter
 from radnet.bundle import manifest, probe
 from radnet.bundle.card import model_card
 from radnet.bundle.experience import Experience
+from radnet.bundle.migration import migrated_experience, migrated_study
 from radnet.cohort.case import Source
 from radnet.cohort.protocol import Protocol
 from radnet.errors import InputError
@@ -19,7 +20,7 @@ from radnet.files import new_folder, read_json, write_json
 from radnet.imaging import read_image
 from radnet.models.chain import Chain
 from radnet.segmentation import Segmenter
-from radnet.segmentation.stored import is_stored, load_segmenter, save_segmenter
+from radnet.segmentation.stored import is_stored, kind_of, load_segmenter, save_segmenter
 
 _ATLAS = "atlas.mha"
 _ENCODER = "encoder"
@@ -51,7 +52,10 @@ class Bundle:
 
     def choosing(self, choose: Mapping[str, str]) -> "Bundle":
         """With other choices of series or structure, which differ from hospital to hospital."""
-        if (protocol := self.study.protocol) is None:
+        protocol = self.study.protocol
+        if unknown := choose.keys() - ({*protocol.channels, "mask"} if protocol else set()):
+            raise InputError(f"data.choose names {min(unknown)}, which is no image of this model.")
+        if protocol is None:
             return self
         protocol = replace(protocol, choose={**protocol.choose, **choose})
         return replace(self, study=replace(self.study, protocol=protocol))
@@ -74,7 +78,8 @@ class Bundle:
             for index, link in enumerate(self.chain.links.values()):
                 probe.write(partial / f"probe{index}.npz", link)
             (partial / "README.md").write_text(
-                model_card(self.chain, study.synthetic, self.warnings), encoding="utf-8"
+                model_card(self.chain, study.synthetic, self.warnings, self.experience.performance),
+                encoding="utf-8",
             )
             manifest.write(partial)
 
@@ -82,14 +87,15 @@ class Bundle:
     def load(cls, folder: Path) -> "Bundle":
         """Open a run's `model/` folder, or the run's own folder."""
         folder = _model_folder(folder)
-        changes = manifest.verify(folder)
+        version, changed = manifest.verify(folder)
         if not (folder / "study.json").exists():
             raise InputError(
                 f"The model in {folder} is a segmenter with no classifier. Use it with "
                 f"segmenter=monai segmenter.path={folder}."
             )
         try:
-            study = TypeAdapter(Study).validate_python(read_json(folder / "study.json"))
+            stored = migrated_study(read_json(folder / "study.json"), version)
+            study = TypeAdapter(Study).validate_python(stored)
             if _atlas(study):
                 study = _with_atlas(study, str(folder / _ATLAS))
             if study.pretrained:
@@ -99,15 +105,35 @@ class Bundle:
             if study.protocol and is_stored(folder / _SEGMENTER):
                 segmenter = load_segmenter(folder / _SEGMENTER, study.protocol)
             chain = Chain.load(folder / "classifier")
-            known = TypeAdapter(Experience).validate_python(read_json(folder / "experience.json"))
+            stored = migrated_experience(read_json(folder / "experience.json"), version)
+            known = TypeAdapter(Experience).validate_python(stored)
             warnings = read_json(folder / "warnings.json")
         except (OSError, ValueError, TypeError, KeyError, RuntimeError) as error:
             raise InputError(f"The model in {folder} cannot be opened: {error}") from error
         for index, link in enumerate(chain.links.values()):
             probe.verify(folder / f"probe{index}.npz", link)
-        return cls(
-            study, segmenter, chain, (*warnings, *(changes if study.protocol else ())), known
-        )
+        bundle = cls(study, segmenter, chain, tuple(warnings), known)
+        changes = [
+            f"radnet's {stage} stage has changed since this model was trained, so its inputs may "
+            "differ. Train it again, or check it on cases with known outcomes."
+            for stage in changed
+            if stage in bundle.stages
+        ]
+        return replace(bundle, warnings=(*warnings, *changes))
+
+    @property
+    def stages(self) -> set[str]:
+        """Those that a case goes through, under their names in the manifest."""
+        study, kind = self.study, self.segmenter and kind_of(self.segmenter)
+        used = {
+            "preprocessing": study.protocol,
+            "segmentation" if kind == "unet" else str(kind): self.segmenter,
+            "radiomics": study.features,
+            "ith": study.features and study.features.ith,
+            "crop": study.pretrained or any(link.uses_cnn for link in self.chain.links.values()),
+            "pretrained": study.pretrained,
+        }
+        return {stage for stage, part in used.items() if part}
 
 
 def save_segmenter_alone(segmenter: Segmenter, folder: Path) -> None:

@@ -1,12 +1,14 @@
 """The page that tells a model's recipient what it is and what it holds."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from radnet.models.chain import Chain
 from radnet.models.learners import KINDS
 
 
-def model_card(chain: Chain, synthetic: bool, warnings: Sequence[str]) -> str:
+def model_card(
+    chain: Chain, synthetic: bool, warnings: Sequence[str], performance: Mapping[str, str]
+) -> str:
     lines = ["# A radnet model", "", "For research use only.", ""]
     lines += ["- It was trained on synthetic data."] * synthetic
     lines += [f"- {warning}" for warning in warnings]
@@ -14,10 +16,18 @@ def model_card(chain: Chain, synthetic: bool, warnings: Sequence[str]) -> str:
     for target, link in chain.links.items():
         kinds = [member.candidate.model.name for member in link.head_.members.values()]
         keep_rows |= {kind for kind in kinds if kind in KINDS and KINDS[kind].keeps_rows}
+        classes = link.recipe.classes
+        positive = f"; {classes[1]} is positive" * (len(classes) == 2)
         lines.append(
-            f"- It predicts {target} ({', '.join(link.recipe.classes)}) from "
+            f"- It predicts {target} ({', '.join(classes)}{positive}) from "
             f"{len(set(link.sources))} features with {', '.join(kinds)}."
         )
+        lines += [f"  {performance[target]}"] if target in performance else []
+    if performance:
+        lines += [
+            "",
+            "Nothing here depends on held-out patients. The run's report has their results.",
+        ]
     lines += ["", "It holds no case id, patient id, image or path."]
     if keep_rows:
         lines.append(

@@ -6,21 +6,29 @@ from pathlib import Path
 
 from radnet import imaging
 from radnet.errors import InputError
-from radnet.features import crop, radiomics
+from radnet.features import crop, ith, pretrained, radiomics
 from radnet.files import folder_digests, read_json, write_json
-from radnet.segmentation import monai
+from radnet.segmentation import lungs, monai, monai_bundle, nnunet
 
-FORMAT = 1
+FORMAT = 2
 _NAME = "manifest.json"
 _STAGES = {
     "preprocessing": imaging.VERSION,
     "segmentation": monai.VERSION,
+    "lungs": lungs.VERSION,
+    "nnunet": nnunet.segmenter.VERSION,
+    "monai_bundle": monai_bundle.segmenter.VERSION,
     "radiomics": radiomics.VERSION,
+    "ith": ith.VERSION,
     "crop": crop.VERSION,
+    "pretrained": pretrained.VERSION,
 }
 _LIBRARIES = (
-    *("radnet", "numpy", "scipy", "pandas", "simpleitk", "numba", "scikit-learn", "skops"),
-    *("xgboost", "xgboost-cpu", "torch", "monai", "pytorch-lightning", "shap", "lime", "captum"),
+    *("radnet", "numpy", "scipy", "pandas", "numba", "scikit-learn", "skops", "statsmodels"),
+    *("simpleitk", "nibabel", "pydicom", "python-gdcm", "deepbet", "scikit-image", "pywavelets"),
+    *("torch", "monai", "pytorch-lightning", "nnunetv2", "transformers", "pyradiomics-bhklab"),
+    *("xgboost", "xgboost-cpu", "lightgbm", "catboost", "imbalanced-learn", "optuna"),
+    *("shap", "lime", "captum", "gseapy"),
 )
 
 
@@ -39,8 +47,8 @@ def is_in(folder: Path) -> bool:
     return (folder / _NAME).is_file()
 
 
-def verify(folder: Path) -> list[str]:
-    """Refuse a damaged or newer bundle. Returns a warning for each stage that has changed."""
+def verify(folder: Path) -> tuple[int, list[str]]:
+    """Refuse a damaged or newer bundle. Returns its format, and the stages that have changed."""
     if not is_in(folder):
         raise InputError(f"{folder} is not a radnet model. Give a run's model/ folder.")
     try:
@@ -58,9 +66,5 @@ def verify(folder: Path) -> list[str]:
         if found.get(name) != digest:
             state = "has changed" if name in found else "is missing"
             raise InputError(f"The model in {folder} is damaged: {name} {state}. Copy it again.")
-    return [
-        f"radnet's {stage} stage has changed since this model was trained, so its inputs may "
-        "differ. Train it again, or check it on cases with known outcomes."
-        for stage, version in stages.items()
-        if _STAGES.get(stage) != version
-    ]
+    changed = [stage for stage, version in stages.items() if _STAGES.get(stage) != version]
+    return content["format"], changed

@@ -17,6 +17,7 @@ from radnet.cli import COMMANDS
 from radnet.cli.jobs import CONF, plain_errors, resolve, run_job
 from radnet.cli.overrides import as_hydra_arguments
 from radnet.errors import InputError
+from radnet.workflows.unused import refuse_unused
 
 # Copies of every option of a group, which would bury the other settings.
 _CATALOGUES = ("models", "selectors")
@@ -54,7 +55,9 @@ def run_command(command: str, arguments: Sequence[str]) -> int:
                 )
     with open_dict(config):
         del config["hydra"]
-    return run_job(command, resolve(config))
+    settings = resolve(config, overrides)
+    refuse_unused(command, [settings])
+    return run_job(command, settings)
 
 
 def _help(command: str, config: DictConfig, loader: ConfigLoader) -> str:

@@ -3,7 +3,7 @@
 import gc
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
@@ -15,7 +15,7 @@ from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from radnet.cli.overrides import as_hydra_arguments
+from radnet.cli.overrides import as_hydra_arguments, typed_settings
 from radnet.errors import InputError, MissingExtraError
 
 _PACKAGE = Path(__file__).parents[1]
@@ -32,12 +32,20 @@ OmegaConf.register_new_resolver(
     ],
     replace=True,
 )
+OmegaConf.register_new_resolver(
+    "if_z_scored",
+    lambda scored, raw, _root_: (
+        scored if _root_.data.normalise and not _root_.features.params else raw
+    ),
+    replace=True,
+)
 
 
 def compose(command: str, overrides: Sequence[str]) -> dict[str, Any]:
     """The settings that a command line would give."""
     with hydra.initialize_config_dir(str(CONF), version_base="1.3"):
-        return resolve(hydra.compose(command, as_hydra_arguments(overrides)))
+        words = as_hydra_arguments(overrides)
+        return resolve(hydra.compose(command, words), words)
 
 
 def run_job(command: str, settings: dict[str, Any]) -> int:
@@ -59,9 +67,11 @@ def _imported(name: str) -> ModuleType:
     return sys.modules[name]
 
 
-def resolve(config: DictConfig) -> dict[str, Any]:
-    """The settings as plain values."""
+def resolve(config: DictConfig, overrides: Sequence[str] = ()) -> dict[str, Any]:
+    """The settings as plain values, with the overrides that gave them under `typed`."""
+    typed = typed_settings(overrides)
     with plain_errors():
+        _fix_given_values(config, typed)
         settings: Any = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
     if "budget" in settings:
         # These reach the groups that use them by interpolation.
@@ -69,7 +79,19 @@ def resolve(config: DictConfig) -> dict[str, Any]:
         settings["segmenter"] = _segmenter(config, settings["segmenter"])
         for key in ("target", "positive", "yardsticks", "segmenter"):
             del settings["data"][key]
-    return dict(settings)
+    return dict(settings, typed=typed)
+
+
+def _fix_given_values(config: DictConfig, typed: Mapping[str, str]) -> None:
+    """A search leaves alone a value that the user gave."""
+    for key in typed:
+        step, _, name = key.rpartition(".")
+        space = OmegaConf.select(config, f"{step}.space") if step else None
+        if not isinstance(space, DictConfig) or name not in space:
+            continue
+        if typed.get(f"{step}.space.{name}", "null") != "null":
+            raise InputError(f"{key} and {step}.space.{name} are both given. Keep one.")
+        space[name] = None
 
 
 def _segmenter(config: DictConfig, settings: dict[str, Any]) -> dict[str, Any]:

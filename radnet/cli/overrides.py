@@ -1,8 +1,9 @@
 """Making what users type acceptable to Hydra's grammar."""
 
+import json
 import re
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import yaml
@@ -15,8 +16,8 @@ from radnet.errors import InputError
 
 # Their values are text, whatever they look like: out=007, input=a,b.csv.
 _TEXT_KEYS = re.compile(
-    r"out|cache|checkpoint|input|positive|target|data\.(table|brain\.atlas|choose\.\w+)"
-    r"|features\.params|segmenter\.path|deep\.encoder|subgroups"
+    r"out|cache|checkpoint|input|positive|target|data\.(table|id|patient|brain\.atlas|choose\.\w+)"
+    r"|features\.params|segmenter\.path|deep\.encoder|subgroups|data\.(clinical|features|ignore)"
     r"|expression|table|gene_sets|score|covariates|categorical|missing|sweep"
 )
 _YAML = (".yaml", ".yml")
@@ -28,6 +29,21 @@ def as_hydra_arguments(arguments: Sequence[str]) -> list[str]:
     overrides = [text for text in arguments if "=" in text and not text.startswith("-")]
     options = [text for text in arguments if text not in overrides]
     return options + [_override(text, sweeping) for text in overrides]
+
+
+def typed_settings(overrides: Sequence[str]) -> dict[str, str]:
+    """Each key that the overrides set, down to the leaves of a mapping, with its value as text."""
+
+    def leaves(key: str, value: object) -> Iterator[tuple[str, str]]:
+        if isinstance(value, dict) and value:
+            for name, inner in value.items():
+                yield from leaves(f"{key}.{name}", inner)
+        else:
+            yield key, value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
+
+    parsed = OverridesParser.create().parse_overrides(list(overrides))
+    own = (one for one in parsed if not one.key_or_group.startswith("hydra"))
+    return dict(leaf for one in own for leaf in leaves(one.key_or_group, one.value()))
 
 
 def _override(text: str, sweeping: bool) -> str:

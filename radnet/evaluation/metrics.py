@@ -11,7 +11,7 @@ from radnet.evaluation.calibration import calibration_rows
 from radnet.evaluation.delong import auc_interval
 from radnet.evaluation.scored import Scored
 
-COLUMNS = ["target", "model", "split", "metric", "value", "low", "high", "cases"]
+COLUMNS = ["target", "model", "split", "metric", "value", "low", "high", "cases", "positive"]
 
 
 def ranking_metrics(
@@ -98,7 +98,8 @@ def metric_table(scored: Scored, resampled: dict[str, FloatArray]) -> pd.DataFra
     if scored.binary:
         rows += calibration_rows(cases.truth == 1, cases.probabilities[:, 1], cases.patients)
     table = pd.DataFrame(rows, columns=["metric", "value", "low", "high"])
-    return table.assign(**scored.keys, cases=len(cases.ids))[COLUMNS]
+    positive = scored.names[1] if scored.binary else ""
+    return table.assign(**scored.keys, cases=len(cases.ids), positive=positive)[COLUMNS]
 
 
 def _patients_behind(metric: str, scored: Scored) -> int:

@@ -13,9 +13,12 @@ Range = tuple[float, float]
 # Channel to the edges of its image's voxels, in mm.
 Voxels = Mapping[str, Iterable[float]]
 
-# How far past the training cases a new one may lie: as a share of a feature's range, as a multiple
-# of the largest distance, and as a ratio of voxel sizes.
+# How far past the training cases a new one may always lie: as a share of a feature's range, as a
+# multiple of the largest distance, and as a ratio of voxel sizes.
 _PAST_RANGE, _PAST_DISTANCE, _PAST_VOXEL = 0.75, 1.2, 1.5
+# Few cases and many features leave a wide space unfilled. So a new case may also lie this many
+# times as far out as nine in ten training cases lie from the others.
+_PAST_OTHERS = 2.0
 _NAMED = 3
 
 
@@ -25,12 +28,21 @@ class FeatureRanges:
 
     ranges: dict[str, Range]
     largest_distance: float
+    # How far outside a feature's range a new case may lie, as a share of that range.
+    allowed: float
+    cases: int
 
     @classmethod
     def fit(cls, table: pd.DataFrame, encoder: Encoder) -> "FeatureRanges":
         scaled = _scaled(table, encoder)
         ends = zip(scaled.min(axis=0).tolist(), scaled.max(axis=0).tolist(), strict=True)
-        return cls(dict(zip(encoder.numbers, ends, strict=True)), float(_distances(scaled).max()))
+        usual = float(np.quantile(outside_the_others(scaled), 0.9))
+        return cls(
+            dict(zip(encoder.numbers, ends, strict=True)),
+            float(_distances(scaled).max()),
+            max(_PAST_RANGE, _PAST_OTHERS * usual),
+            len(table),
+        )
 
     def doubts(self, table: pd.DataFrame, encoder: Encoder) -> Iterator[tuple[str, str]]:
         """Case id and reason, for one feature that is far out or for many that are somewhat so."""
@@ -39,12 +51,30 @@ class FeatureRanges:
         outside = np.maximum(low - scaled, scaled - high) / (high - low)
         distant = _distances(scaled) > _PAST_DISTANCE * self.largest_distance
         for case_id, row, is_distant in zip(table.index, outside, distant, strict=True):
-            if count := int(np.sum(row > _PAST_RANGE)):
+            if count := int(np.sum(row > self.allowed)):
                 listed = ", ".join(names[np.argsort(-row)[: min(count, _NAMED)]])
                 more = f" and {count - _NAMED} more" * (count > _NAMED)
                 yield case_id, f"far outside the training cases' range: {listed}{more}"
             elif is_distant:
                 yield case_id, "its features together are unlike those of any training case"
+
+    def in_own_units(self, encoder: Encoder) -> pd.DataFrame:
+        """Each feature's `low`, `median` and `high` in training."""
+        ends = encoder.unscaled(np.reshape([self.ranges[n] for n in encoder.numbers], (-1, 2)).T)
+        medians = [median for median, _ in encoder.numbers.values()]
+        return pd.DataFrame(
+            {"low": ends[0], "median": medians, "high": ends[1]}, list(encoder.numbers)
+        )
+
+
+def outside_the_others(values: FloatArray) -> FloatArray:
+    """For each row, how far it lies outside the other rows' range at most, as a share of that."""
+    if len(values) < 3 or not values.shape[1]:
+        return np.zeros(len(values))
+    low, second, before, high = np.partition(values, (0, 1, -2, -1), axis=0)[[0, 1, -2, -1]]
+    with np.errstate(divide="ignore", invalid="ignore"):
+        past = np.maximum((second - values) / (high - second), (values - before) / (before - low))
+    return np.where(np.isfinite(past), past, 0).max(axis=1, initial=0)
 
 
 @dataclass(frozen=True)

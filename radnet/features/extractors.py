@@ -1,5 +1,6 @@
 """The columns of the feature table, as small jobs that are cached one by one."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -8,12 +9,13 @@ from typing import Any, Literal, Protocol
 import SimpleITK as sitk
 
 from radnet.cohort.protocol import Protocol as ImagingProtocol
-from radnet.errors import InputError
-from radnet.features import crop, ith, radiomics
+from radnet.errors import CaseError, InputError
+from radnet.features import crop, ith, pretrained, radiomics
 from radnet.features.pretrained import PretrainedSettings, embed
 from radnet.features.radiomics.names import feature_names
 
 Regions = Mapping[str, sitk.Image]
+_SIZE = re.compile(r"original_shape(2D)?_\w*(Volume|Area|Surface|Perimeter|Length|Diameter\w*)")
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,8 @@ class FeatureSettings:
     filters: tuple[str, ...] | None
     regions: tuple[str, ...] | None
     flags: tuple[str, ...] | None
+    # The volume, area and lengths of a region that a case lacks. None makes them missing.
+    absent_size: float | None
 
     def resolved(self, protocol: ImagingProtocol) -> "FeatureSettings":
         """Checked, with every default spelt out and no file to depend on."""
@@ -100,6 +104,11 @@ class Radiomics:
     engine: str
     shape: bool
     regions: tuple[str, ...]
+    absent_size: float | None
+
+    @property
+    def resamples(self) -> bool:
+        return bool(self.params["setting"].get("resampledPixelSpacing"))
 
     @property
     def identity(self) -> tuple[Any, ...]:
@@ -114,6 +123,9 @@ class Radiomics:
             measured.values |= {f"{region}.{name}": value for name, value in result.values.items()}
             if _is_present(regions[region]):
                 measured.notes += [f"{region}: {note}" for note in result.notes]
+            elif self.absent_size is not None:
+                sizes = filter(_SIZE.fullmatch, result.values)
+                measured.values |= {f"{region}.{name}": self.absent_size for name in sizes}
         return measured
 
 
@@ -125,13 +137,19 @@ class Heterogeneity:
 
     @property
     def identity(self) -> tuple[Any, ...]:
-        return "ith", radiomics.VERSION, self
+        return "ith", ith.VERSION, radiomics.VERSION, self
 
     def measure(self, image: sitk.Image, regions: Regions) -> Measured:
         measured = Measured()
         for name in self.regions:
             region = regions[name]
-            result = ith.measure_ith(image, region, self.settings)
+            try:
+                result = ith.measure_ith(image, region, self.settings)
+            except CaseError as error:
+                raise CaseError(
+                    f"for the ITH score of {self.channel}, {error} That width is "
+                    "features.ith.<modality>.bin_width; features.ith=null leaves the score out."
+                ) from error
             measured.values[f"{name}.ith_score"] = result.score
             if name == next(iter(regions)) and _is_present(result.clusters):
                 measured.maps[f"{name}.ith"] = _cropped(result.clusters)
@@ -169,7 +187,14 @@ class Embedding:
 
     @property
     def identity(self) -> tuple[Any, ...]:
-        return "embedding", crop.VERSION, self.channel, self.modality, self.content
+        return (
+            "embedding",
+            pretrained.VERSION,
+            crop.VERSION,
+            self.channel,
+            self.modality,
+            self.content,
+        )
 
     def measure(self, image: sitk.Image, regions: Regions) -> Measured:
         name, lesion = next(iter(regions.items()))
@@ -178,19 +203,21 @@ class Embedding:
 
 
 def extractors(
-    settings: FeatureSettings, protocol: ImagingProtocol, pretrained: PretrainedSettings | None
+    settings: FeatureSettings, protocol: ImagingProtocol, encoder: PretrainedSettings | None
 ) -> list[Extractor]:
     """Shape and presence depend on the mask alone, and go under the reference channel."""
     regions, flags = settings.measured(protocol), settings.flagged(protocol)
     jobs: list[Extractor] = []
     for channel, modality in protocol.channels.items():
         params, shape = settings.radiomics[modality], channel == protocol.reference
-        jobs.append(Radiomics(channel, params, settings.engine, shape, regions))
+        jobs.append(
+            Radiomics(channel, params, settings.engine, shape, regions, settings.absent_size)
+        )
         if settings.ith:
             jobs.append(Heterogeneity(channel, settings.ith[modality], regions))
-    if pretrained:
-        content = pretrained.without_path()
-        jobs += [Embedding(*channel, pretrained, content) for channel in protocol.channels.items()]
+    if encoder:
+        content = encoder.without_path()
+        jobs += [Embedding(*channel, encoder, content) for channel in protocol.channels.items()]
     return jobs + [Presence(protocol.reference, flags)] * bool(flags)
 
 

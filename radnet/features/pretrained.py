@@ -1,5 +1,6 @@
 """Features from a frozen, published image encoder. Nothing in it is learned from the cohort."""
 
+import re
 import shutil
 from dataclasses import dataclass, replace
 from functools import cache
@@ -16,6 +17,8 @@ from radnet.errors import InputError, MissingExtraError
 from radnet.features.crop import largest_sections, lesion_crop, planes
 from radnet.files import file_digest, read_json
 
+# Part of the cache key: raise it with any change to a value.
+VERSION = 1
 _FILES = ("config.json", "model.safetensors")
 # A model's files choose among these classes, and can name no other code.
 _ARCHITECTURES = {
@@ -35,6 +38,8 @@ class PretrainedSettings:
     crop_mm: Annotated[float, Gt(0)]
     pixels: Annotated[int, Interval(ge=32, le=1024)]
     windows: dict[str, tuple[float, float]]
+    # Whether it sees MRI as z-scores even where radiomic features are measured on raw values.
+    z_scored: bool = True
 
     def resolved(self) -> "PretrainedSettings":
         """With the encoder in a local folder, downloaded if it was given by name."""
@@ -42,6 +47,11 @@ class PretrainedSettings:
             raise MissingExtraError("deep=pretrained", "pretrained")
         folder = Path(self.encoder).expanduser()
         if not folder.is_dir():
+            if not re.fullmatch(r"\w[\w.-]*/[\w.-]+", self.encoder) or folder.parent.exists():
+                raise InputError(
+                    f"deep.encoder={self.encoder} is no folder. Check the path, or give a Hugging "
+                    "Face name as owner/name."
+                )
             from huggingface_hub import snapshot_download
 
             try:

@@ -11,7 +11,9 @@ if TYPE_CHECKING:
     from radnet.imaging.export import write_dicom_seg as write_dicom_seg
     from radnet.imaging.inspection import Inspection as Inspection
     from radnet.imaging.inspection import inspect_case as inspect_case
+    from radnet.imaging.labels import labels_as_drawn as labels_as_drawn
     from radnet.imaging.labels import read_labels as read_labels
+    from radnet.imaging.prepare import READING_VERSION as READING_VERSION
     from radnet.imaging.prepare import VERSION as VERSION
     from radnet.imaging.prepare import prepare_scan as prepare_scan
     from radnet.imaging.reading import read_image as read_image
@@ -27,7 +29,9 @@ _MODULES = {
     "Inspection": "inspection",
     "inspect_case": "inspection",
     "read_labels": "labels",
+    "labels_as_drawn": "labels",
     "VERSION": "prepare",
+    "READING_VERSION": "prepare",
     "prepare_scan": "prepare",
     "read_image": "reading",
     "Scan": "scan",

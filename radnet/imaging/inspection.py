@@ -19,6 +19,7 @@ from radnet.imaging.labels import labels_on_reference, mask_problems, outside_br
 from radnet.imaging.point import box_around, refuse_mask_outside, refuse_point_outside, voxel_of
 from radnet.imaging.reading import Reader
 from radnet.imaging.scan import Placement
+from radnet.imaging.signature import signature
 from radnet.imaging.volume import Volume
 
 THUMBNAIL_PIXELS = 128
@@ -34,6 +35,8 @@ class Inspection:
     # The reference's axial slice through the lesion, and its labels. Anterior is up, and the
     # patient's left is on the right.
     thumbnail: tuple[FloatArray, NDArray[np.uint8]] | None = None
+    # By these a channel's image is recognised under another patient.
+    signatures: dict[str, tuple[float, ...]] = field(default_factory=dict)
 
 
 def inspect_case(case: Case, protocol: Protocol) -> Inspection:
@@ -79,7 +82,10 @@ def _inspection(case: Case, protocol: Protocol, reader: Reader) -> Inspection:
             if case.mask:
                 refuse_mask_outside(labels, reference.grid.unsheared(), box, case.mask.path.name)
     thumbnail = _thumbnail(reference, labels, case.point)
-    return Inspection(tuple(problems), tuple(notes), tuple(checks), acquisition, thumbnail)
+    signatures = {name: signature(volume.array) for name, volume in volumes.items()}
+    return Inspection(
+        tuple(problems), tuple(notes), tuple(checks), acquisition, thumbnail, signatures
+    )
 
 
 def _labels(

@@ -19,10 +19,13 @@ from radnet.imaging.layout import Layout
 from radnet.imaging.point import BOX_MM, box_around, refuse_point_outside, voxel_of
 from radnet.imaging.reading import Reader
 from radnet.imaging.scan import Placement, Scan
+from radnet.imaging.signature import signature
 from radnet.imaging.volume import Volume
 
-# Part of the cache key. Raise it whenever prepare_scan's output changes.
+# Both are part of the cache key. Raise the first when the voxels of a scan change, which saved
+# models then warn of. Raise the second when only checks, notes or the files that are read change.
 VERSION = 6
+READING_VERSION = 1
 
 MIN_BRAIN_COVERAGE = 0.95
 
@@ -44,6 +47,7 @@ def prepare_scan(
     checks = study_checks(volumes)
     for name, volume in volumes.items():
         checks += quality.image_checks(volume, name, protocol.channels[name])
+    signatures = {name: signature(volume.array) for name, volume in volumes.items()}
 
     if protocol.brain:
         layout = brain_layout(volumes, protocol, protocol.brain)
@@ -61,7 +65,10 @@ def prepare_scan(
     return Scan(
         {name: grid.image(arrays.pop(name)) for name in protocol.channels},
         protocol.reference,
-        {c: Placement(v.grid, layout.transforms[c], v.provenance) for c, v in volumes.items()},
+        {
+            c: Placement(v.grid, layout.transforms[c], v.provenance, signatures[c])
+            for c, v in volumes.items()
+        },
         (*notes, *layout.notes),
         (*checks, *layout.checks),
         voxel_of(point, grid, to_reference) if point else None,

@@ -25,6 +25,7 @@ class Placement:
     # Takes a position on the working grid to the same anatomy in the channel's own image.
     transform: FloatArray
     provenance: Provenance
+    signature: tuple[float, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,6 +124,7 @@ class Scan:
                 _grid(place["grid"]),
                 np.array(place["transform"]),
                 Provenance(**place["provenance"]),
+                tuple(place["signature"]),
             )
             for name, place in description["placements"].items()
         }

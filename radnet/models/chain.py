@@ -83,6 +83,11 @@ class Chain:
     upstream: Upstream
     subtypes: Subtypes
 
+    @property
+    def classes(self) -> dict[str, tuple[str, ...]]:
+        """By target. Of two classes, the second is the positive one."""
+        return {target: link.recipe.classes for target, link in self.links.items()}
+
     def predict(
         self, samples: Samples, outcomes: pd.DataFrame | None = None
     ) -> tuple[dict[str, Prediction], Samples]:

@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.special import softmax
 
 from radnet.arrays import FloatArray
-from radnet.cohort.sheet import fold
+from radnet.cohort.headers import fold
 from radnet.models.settings import CombatSettings
 
 _TOLERANCE = 1e-6

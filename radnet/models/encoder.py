@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from radnet.arrays import FloatArray
-from radnet.cohort.sheet import fold
+from radnet.cohort.headers import fold
 from radnet.errors import InputError
 
 MAX_CATEGORIES = 50
@@ -75,6 +75,11 @@ class Encoder:
             known = matches.any(axis=1, keepdims=True)
             blocks.append(np.where(known, matches, list(shares.values())))
         return np.hstack(blocks)
+
+    def unscaled(self, scaled: FloatArray) -> FloatArray:
+        """The numbers that `transform` turns into these."""
+        median, spread = np.reshape(list(self.numbers.values()), (-1, 2)).T
+        return median + spread * _LINEAR_RANGE * np.sinh(scaled / _LINEAR_RANGE)
 
     def unseen(self, row: pd.Series) -> list[str]:
         """The predictors whose category in this row no training case had."""

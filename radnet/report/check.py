@@ -19,6 +19,8 @@ class CheckReport:
     # What would stop training, and what would not.
     errors: Sequence[str]
     warnings: Sequence[str]
+    # The positive classes, and the columns that are no predictors.
+    notes: Sequence[str]
     cases: pd.DataFrame
     sites: pd.Series
     outcome: pd.Series | None
@@ -29,6 +31,7 @@ class CheckReport:
         """One row for each finding. Those about the whole cohort have no case_id."""
         rows = [("", "error", text) for text in self.errors]
         rows += [("", "warning", text) for text in self.warnings]
+        rows += [("", "note", text) for text in self.notes]
         for case_id, case in self.cases.iterrows():
             if (found := self.inspections.get(case_id)) is None:
                 rows += [(case_id, "failed", case["message"])] * (case["status"] == "failed")

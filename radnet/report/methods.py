@@ -12,11 +12,23 @@ from radnet.features.extractors import FeatureSettings
 from radnet.features.pretrained import PretrainedSettings
 from radnet.models.classifier import Classifier
 from radnet.models.groups import kept_columns
-from radnet.models.settings import CombatSettings, Search, Step
+from radnet.models.search import Grid
+from radnet.models.settings import CombatSettings, Recipe, Search, Step
 from radnet.report.names import word
 from radnet.report.text import listed, readable
+from radnet.segmentation import Segmenter
+from radnet.segmentation.lungs import LungsSegmenter
+from radnet.segmentation.monai import MonaiSegmenter
+from radnet.segmentation.nnunet import NnunetSegmenter
+from radnet.segmentation.settings import (
+    NnunetSettings,
+    SegmenterSettings,
+    ShippedSettings,
+    Trainable,
+)
 
 _UNITS = {"mr": "MRI was z-scored", "ct": "CT stayed in HU", "pet": "PET was in SUV"}
+_CRITERIA = {"youden": "Youden index", "f1": "F1"}
 _COMBAT = {
     "combat": "parametric empirical Bayes",
     "combat_nonparametric": "non-parametric empirical Bayes",
@@ -32,6 +44,8 @@ class Methods:
     segmenter: str
     pretrained: PretrainedSettings | None
     validation: Validation
+    # Whether a column of the table said who is held out.
+    split_given: bool
 
     def imaging(self) -> Iterator[str]:
         protocol, features = self.protocol, self.features
@@ -46,10 +60,15 @@ class Methods:
                 yield f"Sequences were {listed(done)}, unless they already were."
             yield from ["Bias fields were removed with N4."] * brain.n4
             yield from ["Scans were registered to an atlas."] * bool(brain.atlas)
+        grid = (
+            "measured on their own grids"
+            if protocol.own_grid
+            else f"resampled to {protocol.spacing:g} mm voxels"
+        )
         units = _UNITS if protocol.normalise else _UNITS | {"mr": "MRI was not normalised"}
         yield (
-            f"{listed(map(word, protocol.channels))} images were resampled to "
-            f"{protocol.spacing:g} mm voxels; {listed(units[m] for m in features.radiomics)}."
+            f"{listed(map(word, protocol.channels))} images were {grid}; "
+            f"{listed(units[m] for m in features.radiomics)}."
         )
         yield self.segmenter
         engine = (
@@ -67,13 +86,24 @@ class Methods:
                 f"For {modality.upper()} these were {listed(params['featureClass'])} features of "
                 f"{_binned_images(params)}{score}."
             )
+            if first := listed(_preparation(params["setting"])):
+                yield f"For those radiomic features, the {modality.upper()} images were {first}."
         if flags := features.flagged(protocol):
             yield f"Flags said whether the {listed(map(word, flags))} were present."
+        if len(features.measured(protocol)) > 1 and features.absent_size is not None:
+            yield f"An absent region had a volume, area and lengths of {features.absent_size:g}."
         if self.pretrained:
             yield "A frozen pretrained encoder added an embedding of three planes of each channel."
 
-    def evaluation(self, held_out: bool, explainers: Iterable[str]) -> Iterator[str]:
+    def evaluation(
+        self, held_out: bool, tests: Iterable[str], explainers: Iterable[str]
+    ) -> Iterator[str]:
         how = self.validation
+        if held_out and self.split_given:
+            yield "The cohort table said which patients were held out."
+        elif held_out:
+            share = (how.test_share or 0) + (how.validation_share or 0)
+            yield f"At random and stratified by outcome, {share:.0%} of the patients were held out."
         yield {
             "repeated": f"The training patients were split at random {how.repeats} times, "
             f"stratified by outcome, with {how.test_share or 0:.0%} predicted each time; metrics "
@@ -90,14 +120,58 @@ class Methods:
             yield from [
                 "The final model was then applied once to the held-out patients."
             ] * held_out
-            yield (
-                f"Intervals are percentiles of {RESAMPLES:,} bootstrap resamples of patients. "
-                "Models were compared by DeLong's and McNemar's tests, and subgroups by the "
-                "unpaired DeLong and Fisher's tests, with Holm's correction."
-            )
+            yield f"An AUC's interval is the percentiles of {RESAMPLES:,} resamples of patients."
+            yield from tests
         if used := listed(map(readable, dict.fromkeys(explainers))):
             yield f"Predictions were explained by {used}, against a summary of the training cohort."
         yield f"The software was radnet {version('radnet')}."
+
+
+def masks_sentence(settings: SegmenterSettings, segmenter: Segmenter | None, corrected: int) -> str:
+    """Where the masks came from."""
+    if isinstance(segmenter, MonaiSegmenter):
+        own = segmenter.recipe.settings
+        what = (
+            f"{len(segmenter.members)} of radnet's own 3D U-Nets ({own.spacing:g} mm voxels, "
+            f"{own.steps} steps each, cut at a probability of {own.threshold:g})"
+        )
+    elif isinstance(segmenter, NnunetSegmenter):
+        what = f"nnU-Net ({len(segmenter.members)} folds)"
+    else:
+        what = "a MONAI bundle"
+    if segmenter is None:
+        said = "The masks were those of the cohort table."
+    elif isinstance(segmenter, LungsSegmenter):
+        said = "The aerated lungs were outlined by their density in CT, without the large airways."
+    elif isinstance(settings, ShippedSettings):
+        said = f"Masks were segmented by {what}, as shipped in segmenter={settings.name}."
+    elif isinstance(settings, Trainable) and not settings.path:
+        if isinstance(settings, NnunetSettings):
+            what += f" in its {settings.configuration} form, with {settings.epochs} epochs of "
+            what += f"{settings.steps_per_epoch} steps"
+        said = (
+            f"Masks were segmented by {what}, trained on folds of the training patients' masks: "
+            "a patient with a mask by the network that held them out, and any other by the mean "
+            "of all."
+        )
+    else:
+        said = f"Masks were segmented by {what}, trained beforehand."
+    return said + f" In {corrected} of the cases a corrected mask was measured instead." * bool(
+        corrected
+    )
+
+
+def _preparation(setting: dict[str, Any]) -> Iterator[str]:
+    """What PyRadiomics' settings do to an image before any filter."""
+    if setting.get("normalize"):
+        yield f"z-scored over the whole image and scaled by {setting['normalizeScale']:g}"
+    if spacing := setting.get("resampledPixelSpacing"):
+        edges = " x ".join(f"{edge:g}" if edge else "their own" for edge in spacing)
+        yield f"resampled to {edges} mm by {setting['interpolator']}"
+    if limits := setting.get("resegmentRange"):
+        yield f"resegmented to the {setting['resegmentMode']} range {list(limits)}"
+    if setting.get("force2D"):
+        yield "measured within slices"
 
 
 def _binned_images(params: dict[str, Any]) -> str:
@@ -127,6 +201,7 @@ def modelling(target: str, link: Classifier, columns: Sequence[str]) -> Iterator
         "Missing values took the training median, and numbers were scaled by the median and "
         "interquartile range, with outliers compressed."
     )
+    yield from ["Categories were one-hot coded."] * bool(link.preprocessor_.encoder.categories)
     if isinstance(combat := recipe.harmonize, CombatSettings):
         keeping = f", keeping the effects of {listed(combat.covariates)}" * bool(combat.covariates)
         yield f"Sites were harmonised by ComBat with {_COMBAT[combat.name]}{keeping}."
@@ -154,19 +229,30 @@ def modelling(target: str, link: Classifier, columns: Sequence[str]) -> Iterator
     else:
         blend = f"the {recipe.model.method} ensemble of " * (len(members) > 1)
         yield f"The classifier was {blend}{chosen}."
-    if recipe.search.name != "none":
-        yield f"Settings were tuned by {_search(recipe.search)} for the AUC in {repeated}."
+    if tried := _most_candidates(recipe):
+        yield f"Settings were tuned by {_search(recipe.search, tried)} for the AUC in {repeated}."
     if recipe.calibration != "none":
         yield f"Probabilities were calibrated by a sigmoid fitted in {inner}."
     if len(recipe.classes) == 2:
         fixed = isinstance(recipe.threshold, float)
-        how = "fixed" if fixed else f"that with the best {recipe.threshold} in {inner}"
-        yield f"The threshold for {recipe.classes[1]}, {link.threshold_:.2f}, was {how}."
+        how = (
+            "fixed"
+            if fixed
+            else f"that with the best {_CRITERIA[str(recipe.threshold)]} in {inner}"
+        )
+        yield f"The positive class was {recipe.classes[1]}."
+        yield f"Its threshold, {link.threshold_:.2f}, was {how}."
 
 
-def _search(search: Search) -> str:
+def _most_candidates(recipe: Recipe) -> int:
+    """The size of the largest grid, or 0 if there was nothing to choose."""
+    most = max(Grid(recipe.select, model).size for model in recipe.model.members.values())
+    return most if recipe.search.name != "none" and most > 1 else 0
+
+
+def _search(search: Search, candidates: int) -> str:
     """As it ran: a part of the grid is a random search, and any search of all of it a grid."""
-    if search.trials is None:
+    if search.trials is None or search.trials >= candidates:
         return "grid search"
     kind = "Bayesian" if search.name == "bayesian" else "random"
     return f"{kind} search with up to {search.trials} trials"

@@ -62,6 +62,8 @@ class PatientPage:
     model: str
     synthetic: bool
     warnings: Sequence[str]
+    # By target, how well the model did in validation.
+    performance: Mapping[str, str]
     coverage: float | None
     status: pd.Series
     # For each of the patient's cases, in the table's order: a finding for each target.

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 
 from radnet.evaluation.scored import Scored
@@ -33,6 +34,8 @@ class Results:
     # The cases that have a page of their own.
     pages: Sequence[str]
     methods: Methods
+    # What the terminal said of the predictors.
+    predictors: Sequence[str]
 
     @property
     def model(self) -> str:
@@ -48,6 +51,17 @@ class Results:
         for column, value in equal.items():
             rows = rows[rows[column] == value] if len(rows) else rows
         return rows
+
+    def class_sizes(self, target: str, part: str) -> pd.Series:
+        """How many cases of each class were scored."""
+        scored = self.parts(target)[part][0]
+        return pd.Series(np.bincount(scored.truth, minlength=len(scored.names)), scored.names)
+
+    def counts(self, target: str, part: str) -> str:
+        sizes = self.class_sizes(target, part)
+        if len(sizes) == 2:
+            return f"{sizes.sum()} cases, {sizes.iloc[1]} positive"
+        return f"{sizes.sum()} cases, {sizes.min()} in the smallest class"
 
     def parts(self, target: str) -> dict[str, list[Scored]]:
         """Each part of the cohort with every model's predictions, the primary model's first."""

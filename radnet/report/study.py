@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+import pandas as pd
+
 from radnet.console import progress
 from radnet.report import plots, summary
 from radnet.report.blocks import Block, Plot, Section
@@ -28,7 +30,18 @@ def _methods(results: Results) -> Iterator[Block]:
         columns = [name for name in results.samples.table if name not in unseen]
         yield " ".join(modelling(target, link, columns))
     explainers = results.tables["importance"]["method"] if results.explained else ()
-    yield " ".join(results.methods.evaluation(bool(results.pages), explainers))
+    yield " ".join(results.methods.evaluation(bool(results.pages), _tests(results), explainers))
+
+
+def _tests(results: Results) -> Iterator[str]:
+    """The significance tests that gave a p-value."""
+    names = {"delong_p": "DeLong's test", "mcnemar_p": "McNemar's test"}
+    compared = pd.concat([results.rows("comparisons"), results.rows("incremental")])
+    if used := [name for p, name in names.items() if p in compared and compared[p].notna().any()]:
+        holm = "; DeLong's p-values had Holm's correction" * (names["delong_p"] in used)
+        yield f"Models were compared by {listed(used)}{holm}."
+    if results.rows("subgroups").filter(like="_p_holm").notna().any(axis=None):
+        yield "Subgroups were compared by unpaired DeLong and Fisher tests, with Holm's correction."
 
 
 _SECTIONS = (

@@ -13,7 +13,7 @@ from radnet.report import plots
 from radnet.report.blocks import Block, Note, Plot, Section, Table
 from radnet.report.pages import render
 from radnet.report.plots import sweep as draw
-from radnet.report.text import listed, number, with_interval
+from radnet.report.text import listed, number, positive_classes, with_interval
 
 _OPTIMISTIC = (
     "The best setting's figure is optimistic, because the same predictions chose it. Report its "
@@ -83,7 +83,13 @@ class SweepReport:
             )
         return found
 
+    def positives(self) -> list[str]:
+        scored = (entry.scored for one in self.comparisons for entry in one.entries)
+        said = (text for one in scored for text in positive_classes({one.target: one.names}))
+        return list(dict.fromkeys(said))
+
     def headlines(self) -> Iterator[str]:
+        yield from self.positives()
         for one in self.comparisons:
             ranking = one.ranking()
             best, levels = ranking.iloc[0], zip(one.factors, ranking.index[0], strict=True)
@@ -116,6 +122,7 @@ class SweepReport:
             cards=[
                 (state.capitalize(), n, f"of {len(self.jobs)} jobs") for state, n in counts.items()
             ],
+            positives=self.positives(),
             sections=sections,
             pictures={p.name: plots.save(p, folder / "figures", self.synthetic) for p in drawn},
         )

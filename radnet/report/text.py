@@ -1,7 +1,7 @@
 """Words and numbers as a reader sees them."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 SYNTHETIC = "Synthetic data: these figures show that radnet runs, and say nothing about patients."
 NAMES = {
@@ -61,6 +61,12 @@ def p_value(p: float) -> str:
 def listed(items: Iterable[str]) -> str:
     *first, last = [*items] or [""]
     return f"{', '.join(first)} and {last}" if first else last
+
+
+def positive_classes(classes: Mapping[str, Sequence[str]]) -> Iterator[str]:
+    for target, names in classes.items():
+        if len(names) == 2:
+            yield f"The positive class of {target} is {names[1]}, against {names[0]}."
 
 
 def shortened(text: str, most: int) -> str:

@@ -29,14 +29,14 @@ class Views:
     maps: dict[str, str]
     # Outline colour to what it encloses, and that volume in ml.
     legend: list[tuple[str, str, float]]
-    automatic: bool
+    source: str
 
 
 def three_planes(
     scan: Scan,
     mask: sitk.Image,
     protocol: Protocol,
-    automatic: bool,
+    source: str,
     evidence: Mapping[str, sitk.Image],
     clusters: Mapping[str, sitk.Image],
 ) -> Views:
@@ -77,7 +77,7 @@ def three_planes(
         (OUTLINES[level % len(OUTLINES)], " + ".join(tissues[level:]), region.sum() * voxel_ml)
         for level, region in enumerate(regions)
     ]
-    return Views(pictures, maps, legend, automatic)
+    return Views(pictures, maps, legend, source)
 
 
 def display_range(values: FloatArray) -> tuple[float, float]:

@@ -22,18 +22,10 @@ Share = Annotated[float, Interval(ge=0, le=1)]
 class ManualMasks:
     name: Literal["manual"]
 
-    @property
-    def sentence(self) -> str:
-        return "The masks were those of the cohort table."
-
 
 @dataclass(frozen=True)
 class ShippedSettings:
     name: Literal["glioma", "lung_nodule"]
-
-    @property
-    def sentence(self) -> str:
-        return f"Masks were drawn by the U-Nets that radnet ships (segmenter={self.name})."
 
 
 @dataclass(frozen=True)
@@ -75,16 +67,6 @@ class MonaiSettings(Training):
     def training(self) -> Training:
         return Training(**{name: getattr(self, name) for name in Training.__annotations__})
 
-    @property
-    def sentence(self) -> str:
-        if self.path:
-            return "Masks were drawn by a segmenter that had been trained beforehand."
-        return (
-            f"Masks were drawn by {self.folds} U-Nets (MONAI; {self.spacing:g} mm, {self.steps} "
-            "steps each) trained on folds of the training patients: a training case by a network "
-            "that had not seen its patient, and any other by their mean."
-        )
-
 
 @dataclass(frozen=True)
 class NnunetSettings:
@@ -103,23 +85,10 @@ class NnunetSettings:
     review_above: Share
     seed: Annotated[int, Interval(ge=0, lt=2**31)]
 
-    @property
-    def sentence(self) -> str:
-        if self.path:
-            return "Masks were drawn by an nnU-Net that was trained beforehand."
-        return (
-            f"Masks were drawn by nnU-Net ({self.configuration}), trained in {self.folds} folds "
-            f"for {self.epochs} epochs of {self.steps_per_epoch} steps each."
-        )
-
 
 @dataclass(frozen=True)
 class LungsSettings:
     name: Literal["lungs"]
-
-    @property
-    def sentence(self) -> str:
-        return "The aerated lungs were outlined by their density in CT, without the large airways."
 
 
 Trainable = MonaiSettings | NnunetSettings

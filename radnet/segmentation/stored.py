@@ -23,8 +23,12 @@ _KINDS: dict[
 
 def save_segmenter(segmenter: Segmenter, folder: Path) -> None:
     segmenter.save(folder)
+    write_json(folder / _KIND, kind_of(segmenter))
+
+
+def kind_of(segmenter: Segmenter) -> str:
     (kind,) = (name for name, one in _KINDS.items() if isinstance(segmenter, one))
-    write_json(folder / _KIND, kind)
+    return kind
 
 
 def is_stored(folder: Path) -> bool:

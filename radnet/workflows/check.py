@@ -1,7 +1,6 @@
 """`radnet check`: all of a cohort's problems at once, before any training."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -9,21 +8,25 @@ from typing import Any
 import pandas as pd
 
 from radnet import imaging
-from radnet.cache import Cache
 from radnet.cohort.case import Case
+from radnet.cohort.outcome import read_outcome
+from radnet.cohort.predictors import choose_predictors
 from radnet.cohort.protocol import Protocol
 from radnet.cohort.sheet import Sheet
-from radnet.cohort.table import Cohort, choose_predictors, read_cohort, read_outcome
+from radnet.cohort.table import Cohort, read_cohort
 from radnet.cohort.values import NumberReader
-from radnet.errors import CaseError, InputError, collecting
+from radnet.console import console
+from radnet.errors import InputError, collecting
 from radnet.files import write_csv
 from radnet.report.check import CheckReport
+from radnet.report.text import positive_classes
 from radnet.workflows import cohorts, outputs
-from radnet.workflows.design import read_design
+from radnet.workflows.design import Design, read_design
 from radnet.workflows.optional import settled
+from radnet.workflows.plans import model_plans
+from radnet.workflows.predictors import left_out_lines
 from radnet.workflows.runner import Runner, open_runner
 from radnet.workflows.settings import CheckSettings, TrainSettings, parse
-from radnet.workflows.stages import fingerprint
 from radnet.workflows.summary import print_summary
 
 _TABLE = "cohort.csv"
@@ -32,9 +35,9 @@ _TABLE = "cohort.csv"
 def run(values: Mapping[str, Any]) -> int:
     settings = parse(CheckSettings, values)
     outputs.check_out(settings.out, settings.overwrite)
-    protocol = settings.data.protocol()
+    protocol = settings.protocol()
     errors: list[str] = []
-    listing = outcome = None
+    listing = outcome = design = None
     with open_runner(settings.cache, settings.workers, "cpu") as runner:
         if settings.input and settings.input.is_dir():
             name = settings.input.absolute().name
@@ -43,9 +46,22 @@ def run(values: Mapping[str, Any]) -> int:
             data = replace(settings.data, table=settings.input or settings.data.table)
             sheet = cohorts.open_sheet(data, runner.cache)
             name, cohort = sheet.name, read_cohort(sheet, protocol, {})
-            outcome, warnings = _check_table(sheet, settings, errors)
-        inspections = _check_images(runner, cohort, protocol, errors) if protocol else {}
+            outcome, design, warnings = _check_table(sheet, settings, errors)
+            if design:
+                cohort = replace(
+                    cohort, patients=design.cohort.patients.combine_first(cohort.patients)
+                )
+        outputs.refuse_replacing(settings.out, [*settings.inputs(), *cohorts.files_of(cohort)])
+        inspections = {}
+        if protocol:
+            with collecting(InputError, errors):
+                settings.features.resolved(protocol)
+            manual = settings.segmenter.name == "manual"
+            inspections = _check_images(runner, cohort, protocol, manual, errors)
+    classes = design.classes if design else {}
+    notes = [*positive_classes(classes), *(left_out_lines(design.predictors) if design else ())]
     report = CheckReport(
+        notes=notes,
         table=name,
         synthetic=settings.data.demo is not None,
         errors=list(dict.fromkeys(errors)),
@@ -61,6 +77,8 @@ def run(values: Mapping[str, Any]) -> int:
         write_csv(folder / "check.csv", report.findings())
         if listing is not None:
             write_csv(folder / _TABLE, listing)
+    for note in notes:
+        console.print(note)
     said = [*report.errors, *warnings]
     page = settings.out / "check.html"
     print_summary(runner, report.cases["status"], page, report.synthetic, said)
@@ -83,11 +101,13 @@ def _list_folder(folder: Path, settings: CheckSettings) -> tuple[Cohort, pd.Data
 
 def _check_table(
     sheet: Sheet, settings: TrainSettings, errors: list[str]
-) -> tuple[pd.Series | None, list[str]]:
-    """The outcome, if one is named, and the warnings that training would give."""
-    if settings.target == (None,):
-        return None, ["No target is named, so the classes and the split were not checked."]
-    outcome, warnings = None, list[str]()
+) -> tuple[pd.Series | None, Design | None, list[str]]:
+    """The outcome and design, if a target is named, and the warnings that training would give."""
+    # A preset's outcome may not have been collected yet.
+    absent = "target" not in settings.typed and not any(sheet.find(t) for t in settings.target if t)
+    if settings.target == (None,) or absent:
+        return None, None, ["No target is named, so the classes and the split were not checked."]
+    outcome, design, warnings = None, None, list[str]()
     with collecting(InputError, errors):
         settings, warnings = settled(sheet, settings)
         data = settings.data
@@ -100,30 +120,42 @@ def _check_table(
         ]
         numbers = NumberReader(sheet)
         chosen = choose_predictors(
-            sheet, data.protocol(), settings.targets, data.clinical, data.ignore
+            sheet, data.protocol(), settings.targets, data.clinical, data.ignore, data.features
         )
-        for column in (name for name, numeric in chosen.items() if numeric):
+        for column in (name for name, numeric in chosen.numeric.items() if numeric):
             with collecting(InputError, errors):
                 numbers.read(column)
-        warnings += read_design(sheet, settings).warnings
-    return outcome, warnings
+        design = read_design(sheet, settings)
+        warnings += design.warnings
+        model_plans(design, settings)
+    return outcome, design, warnings
 
 
 def _check_images(
-    runner: Runner, cohort: Cohort, protocol: Protocol, errors: list[str]
+    runner: Runner, cohort: Cohort, protocol: Protocol, needs_mask: bool, errors: list[str]
 ) -> dict[str, imaging.Inspection]:
-    def inspect(case: Case, _: Cache) -> tuple[imaging.Inspection, dict[str, str]]:
-        digests = {}
-        # The inspection reports a file that cannot be opened.
-        with suppress(CaseError):
-            digests = {name: fingerprint(name, source) for name, source in case.images.items()}
-        return imaging.inspect_case(case, protocol), digests
-
-    found = runner.each("Inspecting cases", inspect, cohort.cases)
-    for case_id, (inspection, _) in found.items():
+    found = runner.each(
+        "Inspecting cases", lambda case, _: _inspect(case, protocol, needs_mask), cohort.cases
+    )
+    for case_id, inspection in found.items():
         runner.notes[case_id] += inspection.notes
         runner.doubts[case_id] += [check.message for check in inspection.checks if not check.passed]
         if inspection.problems:
             runner.fail(case_id, " ".join(inspection.problems))
-    errors += cohorts.shared_images({k: digests for k, (_, digests) in found.items()}, cohort)
-    return {case_id: inspection for case_id, (inspection, _) in found.items()}
+    errors += cohorts.shared_images({k: one.signatures for k, one in found.items()}, cohort)
+    return found
+
+
+def _inspect(case: Case, protocol: Protocol, needs_mask: bool) -> imaging.Inspection:
+    """With the mask that would be measured. A bad reference fails no case that can do without."""
+    measured = case.corrected_mask or (case.mask if needs_mask else None)
+    found = imaging.inspect_case(replace(case, mask=measured or case.mask), protocol)
+    if measured or not case.mask or not found.problems:
+        return found
+    without = imaging.inspect_case(replace(case, mask=None), protocol)
+    unusable = tuple(
+        imaging.Check.at_least("reference_mask", "mask", 0, 1, f"is unusable: {problem}")
+        for problem in found.problems
+        if problem not in without.problems
+    )
+    return replace(without, checks=(*without.checks, *unusable))

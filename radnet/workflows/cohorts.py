@@ -1,6 +1,6 @@
 """Opening a cohort, and taking its cases through the per-case path."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -10,17 +10,18 @@ from radnet import demo, imaging
 from radnet.cache import Cache, make_key
 from radnet.cohort.protocol import Protocol
 from radnet.cohort.sheet import Sheet, read_sheet, sheet_from_frame
-from radnet.cohort.table import Cohort, read_cohort
+from radnet.cohort.table import Cohort
 from radnet.demo.cohort import write_demo
 from radnet.errors import InputError
 from radnet.features.extractors import FeatureSettings, extractors
 from radnet.features.pretrained import PretrainedSettings
+from radnet.imaging.signature import same_images
 from radnet.models.samples import Samples
 from radnet.models.settings import CnnSettings
 from radnet.workflows import stages
 from radnet.workflows.measurement import Measurements, measure
 from radnet.workflows.runner import Runner
-from radnet.workflows.settings import DataSettings
+from radnet.workflows.settings import DataSettings, InputSettings
 from radnet.workflows.stages import Masked, Prepared
 
 MEASURING = "Measuring features"
@@ -30,7 +31,7 @@ def open_sheet(data: DataSettings, cache: Cache) -> Sheet:
     if (settings := data.demo) is None:
         if data.table is None:
             raise InputError("Name the cohort table: data.table=cohort.csv.")
-        return read_sheet(data.table)
+        return read_sheet(data.table, data.id, data.patient)
     if data.table is not None:
         raise InputError(
             "data.table is given, but data is still demo. Say what the table holds: data=glioma, "
@@ -38,29 +39,36 @@ def open_sheet(data: DataSettings, cache: Cache) -> Sheet:
         )
     key = make_key(demo.VERSION, settings)
     folder = cache.folder("demo", key, lambda into: write_demo(into, settings))
-    return read_sheet(folder / demo.COHORT)
+    return read_sheet(folder / demo.COHORT, data.id, data.patient)
 
 
-def open_input(
-    source: Path | pd.DataFrame,
+def input_sheet(source: Path | pd.DataFrame, how: InputSettings) -> Sheet | None:
+    """The table of new cases, or None where they are in folders."""
+    if isinstance(source, pd.DataFrame):
+        return sheet_from_frame(source, how.id, how.patient)
+    if not source.is_dir():
+        return read_sheet(source, how.id, how.patient)
+    if how.id or how.patient:
+        raise InputError(
+            f"data.id and data.patient name a table's columns, and {source} is a folder."
+        )
+    return None
+
+
+def found_cases(
+    folder: Path,
     protocol: Protocol | None,
     predictors: Mapping[str, bool],
     partial: bool,
     find_masks: bool = False,
 ) -> Cohort:
-    """New cases, from a table or from folders. With `partial`, a case may lack some channels."""
-    if isinstance(source, pd.DataFrame):
-        return read_cohort(
-            sheet_from_frame(source), protocol, predictors, strict=False, partial=partial
-        )
-    if not source.is_dir():
-        return read_cohort(read_sheet(source), protocol, predictors, strict=False, partial=partial)
+    """The cases in a folder. With `partial`, a case may lack some channels."""
     if protocol is None or predictors:
         raise InputError(
             f"The model needs columns that a folder cannot give ({', '.join(list(predictors)[:8])}"
             "). Give a table as input."
         )
-    return Cohort.of_cases(imaging.find_cases(source.absolute(), protocol, partial, find_masks))
+    return Cohort.of_cases(imaging.find_cases(folder.absolute(), protocol, partial, find_masks))
 
 
 def prepare_scans(runner: Runner, cohort: Cohort, protocol: Protocol) -> dict[str, Prepared]:
@@ -69,19 +77,32 @@ def prepare_scans(runner: Runner, cohort: Cohort, protocol: Protocol) -> dict[st
     )
 
 
-def shared_images(fingerprints: Mapping[str, Mapping[str, str]], cohort: Cohort) -> list[str]:
+def shared_images(
+    signatures: Mapping[str, Mapping[str, Sequence[float]]], cohort: Cohort
+) -> list[str]:
     """One image under two patients would put that patient on both sides of a split."""
-    first: dict[str, str] = {}
-    found = {}
-    for case_id, channels in fingerprints.items():
-        for channel, digest in channels.items():
-            other = first.setdefault(digest, case_id)
-            if cohort.patients[other] != cohort.patients[case_id]:
-                found[case_id] = (
-                    f"Cases {other} and {case_id} have the same {channel} image, so it could be "
-                    "both trained and tested on. Delete one, or give them the same patient_id."
-                )
+    images = [(case_id, name) for case_id, channels in signatures.items() for name in channels]
+    found: dict[str, str] = {}
+    for first, second in same_images([signatures[case_id][name] for case_id, name in images]):
+        (other, _), (case_id, channel) = images[first], images[second]
+        if cohort.patients[other] != cohort.patients[case_id]:
+            found.setdefault(
+                case_id,
+                f"Cases {other} and {case_id} have the same {channel} image, so it could be "
+                "both trained and tested on. Delete one, or give them the same patient_id.",
+            )
     return list(found.values())
+
+
+def refuse_shared_images(scans: Mapping[str, Prepared], cohort: Cohort) -> None:
+    if shared := shared_images({k: scan.signatures for k, scan in scans.items()}, cohort):
+        raise InputError(shared[0])
+
+
+def files_of(cohort: Cohort) -> Iterator[Path]:
+    for case in cohort.cases.values():
+        sources = (*case.images.values(), case.mask, case.corrected_mask, *case.other_masks)
+        yield from (source.path for source in sources if source)
 
 
 def measure_cases(

@@ -22,20 +22,26 @@ from radnet.workflows.training import Trained
 Contours = dict[str, list[Samples]]
 
 
-def other_contours(runner: Runner, trained: Trained, settings: TrainSettings) -> Contours:
+def other_contours(
+    runner: Runner, trained: Trained, settings: TrainSettings
+) -> tuple[Contours, list[str]]:
+    """The contours, and a warning for each comparison that lost cases."""
     study, how = trained.bundle.study, settings.reproducibility
     protocol, features = study.protocol, study.features
     if protocol is None or features is None or not isinstance(how, Reproducibility):
-        return {}
+        return {}, []
     masks = {k: trained.masks.masks[k] for k in trained.showcase(settings.seed)}
     count = max(how.cases, FEWEST_CASES)
     few = dict(list(masks.items())[:count])
 
-    def given(scans: Mapping[str, Prepared]) -> dict[str, Masked]:
-        return given_masks(runner.aside(), scans, protocol)
+    def given(scans: Mapping[str, Prepared], aside: Runner) -> dict[str, Masked]:
+        return given_masks(aside, scans, protocol)
 
-    def perturbed(seed: int) -> dict[str, Masked]:
-        return runner.aside().each(
+    def same(masks: dict[str, Masked], _: Runner) -> dict[str, Masked]:
+        return masks
+
+    def perturbed(seed: int, aside: Runner) -> dict[str, Masked]:
+        return aside.each(
             "Perturbing masks",
             lambda mask, cache: stages.perturbed_mask(mask, protocol, how.shift_mm, seed, cache),
             few,
@@ -44,35 +50,43 @@ def other_contours(runner: Runner, trained: Trained, settings: TrainSettings) ->
     readers = [
         m.prepared for m in masks.values() if m.prepared.case.mask and m.prepared.case.other_masks
     ]
-    both = [m.prepared for m in masks.values() if m.automatic and m.prepared.case.mask][:count]
+    scored = trained.masks.scores.index
+    both = [m.prepared for k, m in masks.items() if m.automatic and k in scored][:count]
     sources = {}
     if len(readers) >= FEWEST_CASES:
         raters = 1 + min(len(scan.case.other_masks) for scan in readers)
         sources["readers"] = [partial(given, _by_reader(readers, n)) for n in range(raters)]
     else:
         seeds = range(settings.seed, settings.seed + how.perturbations)
-        sources["perturbed"] = [partial(dict, few), *(partial(perturbed, seed) for seed in seeds)]
+        sources["perturbed"] = [partial(same, few), *(partial(perturbed, seed) for seed in seeds)]
     if len(both) >= FEWEST_CASES:
         automatic = {scan.case.case_id: masks[scan.case.case_id] for scan in both}
         sources["automatic against given"] = [
-            partial(dict, automatic),
+            partial(same, automatic),
             partial(given, _by_reader(both, 0)),
         ]
 
     contours: Contours = {}
+    warnings = []
     with progress("Measuring other contours", sum(map(len, sources.values()))) as advance:
         for name, drawers in sources.items():
-            found = []
+            found, aside = [], runner.aside()
             for draw in drawers:
                 measured = cohorts.measure_cases(
-                    runner.aside(), draw(), protocol, features, study.pretrained, settings.cnn
+                    aside, draw(aside), protocol, features, study.pretrained, settings.cnn
                 )
                 found.append(cohorts.to_samples(trained.design.cohort, measured))
                 advance()
+            if aside.failed:
+                case_id, reason = next(iter(aside.failed.items()))
+                warnings.append(
+                    f"The ICC of contours ({name}) leaves out {len(aside.failed)} of its cases. "
+                    f"The first is {case_id}: {reason}"
+                )
             common = reduce(pd.Index.intersection, (samples.table.index for samples in found))
             if len(common) >= FEWEST_CASES:
                 contours[name] = [samples.subset(common) for samples in found]
-    return contours
+    return contours, warnings
 
 
 def _by_reader(scans: list[Prepared], reader: int) -> dict[str, Prepared]:

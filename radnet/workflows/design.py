@@ -1,22 +1,27 @@
 """What the table says about a study, checked before any image is read."""
 
 import re
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, replace
 
 import pandas as pd
 
-from radnet.cohort.outcome import find_leaks, order_classes, repeated_rows
+from radnet.cohort.headers import fold
+from radnet.cohort.identifiers import patient_column, patients_in_case_ids, refuse_repeating
+from radnet.cohort.leaks import find_leaks, join_repeated_rows
+from radnet.cohort.outcome import class_key, order_classes, read_outcome
+from radnet.cohort.predictors import Predictors, choose_predictors
 from radnet.cohort.protocol import Protocol
-from radnet.cohort.sheet import Sheet, fold
-from radnet.cohort.split import Split, make_split
-from radnet.cohort.table import Cohort, choose_predictors, read_cohort, read_columns, read_outcome
+from radnet.cohort.sheet import Sheet
+from radnet.cohort.split import TRAIN, Split, make_split
+from radnet.cohort.table import RESERVED, Cohort, read_cohort, read_columns
 from radnet.cohort.values import NumberReader
 from radnet.errors import InputError
 from radnet.models.chain import SUBTYPE, Subtypes, true_subtypes
 from radnet.models.settings import Layout
 from radnet.workflows.optional import settled
 from radnet.workflows.settings import Incremental, TrainSettings
+from radnet.workflows.unused import is_typed
 
 
 @dataclass(frozen=True)
@@ -31,7 +36,7 @@ class Design:
     truth: pd.DataFrame
     split: Split
     protocol: Protocol | None
-    predictors: dict[str, bool]
+    predictors: Predictors
     clinical: tuple[str, ...]
     # Columns that are read for the report, whether or not a model may use them.
     described: pd.DataFrame
@@ -54,13 +59,21 @@ class Design:
 
 def read_design(sheet: Sheet, settings: TrainSettings) -> Design:
     settings, left_out = settled(sheet, settings)
-    data, targets, protocol = settings.data, settings.targets, settings.data.protocol()
-    predictors = choose_predictors(sheet, protocol, targets, data.clinical, data.ignore)
-    everyone = read_cohort(sheet, protocol, predictors)
+    data, targets, protocol = settings.data, settings.targets, settings.protocol()
+    predictors = choose_predictors(
+        sheet, protocol, targets, data.clinical, data.ignore, data.features
+    )
+    everyone = read_cohort(sheet, protocol, predictors.numeric)
+    known = {*predictors.named, *predictors.ignored, *map(sheet.find, targets)}
+    everyone, joined = with_patients(sheet, everyone, protocol, known)
     truth = pd.DataFrame({name: read_outcome(sheet, name) for name in targets}).dropna(how="all")
-    classes = _classes(truth, settings)
     cohort = everyone.subset(truth.index)
-    leaks = [text for name in targets for text in _leaks(name, truth[name].dropna(), cohort)]
+    classes = _classes(truth, cohort, settings)
+    _refuse_unused(settings, classes, cohort)
+    leaks = []
+    for name, outcome in truth.items():
+        outcome = outcome.dropna()
+        leaks += find_leaks(name, outcome, cohort.subset(outcome.index), predictors.named)
     if settings.chain.upstream == "labels" and len(targets) > 1:
         leaks.append(
             "Ablation: each link was told the true classes of the links before it. A new patient "
@@ -72,6 +85,8 @@ def read_design(sheet: Sheet, settings: TrainSettings) -> Design:
     clinical = tuple(sheet.require(name, "listed in data.clinical") for name in data.clinical)
     subgroups, variables = _subgroups(sheet, settings.subgroups)
     wanted = settings.incremental.columns if isinstance(settings.incremental, Incremental) else ()
+    if is_typed(settings.typed, "incremental.columns"):
+        wanted = tuple(sheet.require(name, "listed in incremental.columns") for name in wanted)
     return Design(
         classes=classes,
         subtypes=subtypes,
@@ -88,23 +103,67 @@ def read_design(sheet: Sheet, settings: TrainSettings) -> Design:
         subgroups=subgroups,
         yardsticks=_read(sheet, filter(None, map(sheet.find, wanted))),
         model_warnings=tuple(leaks),
-        warnings=(*left_out, *leaks, *repeated_rows(cohort)),
+        warnings=(*left_out, *leaks, *joined),
     )
 
 
-def _classes(truth: pd.DataFrame, settings: TrainSettings) -> dict[str, tuple[str, ...]]:
+def with_patients(
+    sheet: Sheet, cohort: Cohort, protocol: Protocol | None, known: Collection[str | None]
+) -> tuple[Cohort, list[str]]:
+    """The cohort with all that shows two cases to be one patient's, and what to say about that.
+
+    The user has said what the `known` columns are, so none of them is taken for an identifier.
+    """
+    said = []
+    if not patient_column(sheet) and (patients := patients_in_case_ids(cohort.ids)) is not None:
+        first, second = patients.index[patients == patients[patients.duplicated().idxmax()]][:2]
+        said.append(
+            f"There is no patient column, so cases such as {first} and {second} count as one "
+            "patient's. If each case is another patient, name its column as data.patient too."
+        )
+        cohort = replace(cohort, patients=patients)
+    own = (*RESERVED, *(protocol.channels if protocol else ()))
+    refuse_repeating(sheet, cohort.patients, {*known, *map(sheet.find, own)})
+    patients, repeats = join_repeated_rows(cohort)
+    return replace(cohort, patients=patients), [*said, *repeats]
+
+
+def _classes(
+    truth: pd.DataFrame, cohort: Cohort, settings: TrainSettings
+) -> dict[str, tuple[str, ...]]:
     positive = [*settings.positive, *(name.removesuffix("?") for name in settings.positive)]
-    classes = {name: order_classes(name, truth[name], positive) for name in settings.targets}
-    known = {fold(name) for names in classes.values() for name in names}
-    unknown = [n for n in settings.positive if fold(n) not in known and not n.endswith("?")]
-    # The demo's own positive class means nothing for its other columns.
-    if unknown and not settings.data.demo:
-        raise InputError(f"positive={unknown[0]} is not a class. The classes are {classes}.")
+    # Outcomes that a split column holds out must not decide which class is the rarer.
+    counted = None if cohort.splits is None else cohort.ids[cohort.splits == TRAIN]
+    classes = {t: order_classes(t, truth[t], positive, counted) for t in settings.targets}
+    known = {class_key(name) for names in classes.values() if len(names) == 2 for name in names}
+    for name in settings.positive:
+        if class_key(name) not in known and not name.endswith("?"):
+            listed = "; ".join(f"{t} has {', '.join(names)}" for t, names in classes.items())
+            raise InputError(f"positive={name} is not one of a target's two classes: {listed}.")
     return classes
 
 
-def _leaks(target: str, outcome: pd.Series, cohort: Cohort) -> list[str]:
-    return find_leaks(target, outcome, cohort.subset(outcome.index))
+def _refuse_unused(
+    settings: TrainSettings, classes: Mapping[str, tuple[str, ...]], cohort: Cohort
+) -> None:
+    """The settings that this table leaves without effect."""
+    if (
+        settings.threshold != 0.5
+        and "threshold" in settings.typed
+        and min(map(len, classes.values())) > 2
+    ):
+        raise InputError(
+            "threshold is for two classes. Of more, the most probable one is predicted."
+        )
+    shares = settings.typed.keys() & {"validation.test_share", "validation.validation_share"}
+    if settings.typed.get("validation") in ("three_way", "seventy_thirty"):
+        shares.add("validation")
+    if shares and settings.validation.name == "holdout" and cohort.splits is not None:
+        key = min(shares)
+        raise InputError(
+            f"{key}={settings.typed[key]} holds patients out at random, and so would overrule "
+            "the table's split column. Take out the setting or the column."
+        )
 
 
 def _read(sheet: Sheet, columns: Iterable[str]) -> pd.DataFrame:
@@ -134,8 +193,12 @@ def _subgroups(sheet: Sheet, wanted: Iterable[str]) -> tuple[pd.DataFrame, pd.Da
 
 def _subtypes(wanted: Subtypes, classes: Mapping[str, tuple[str, ...]]) -> Subtypes:
     """The subtypes in the table's own spelling, or none unless the study has all their classes."""
-    spelling = {(fold(t), fold(name)): (t, name) for t, names in classes.items() for name in names}
-    keys = {k: [(fold(t), fold(name)) for t, name in parts.items()] for k, parts in wanted.items()}
+    spelling = {
+        (fold(t), class_key(name)): (t, name) for t, names in classes.items() for name in names
+    }
+    keys = {
+        k: [(fold(t), class_key(name)) for t, name in parts.items()] for k, parts in wanted.items()
+    }
     if SUBTYPE in classes or not all(key in spelling for parts in keys.values() for key in parts):
         return {}
     return {name: dict(spelling[key] for key in parts) for name, parts in keys.items()}

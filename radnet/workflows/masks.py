@@ -4,15 +4,17 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import SimpleITK as sitk
 
 from radnet.cache import Cache, make_key
 from radnet.cohort.protocol import Protocol
+from radnet.errors import InputError
 from radnet.files import file_digest
 from radnet.segmentation import Segmenter
 from radnet.segmentation.ensemble import Ensemble
-from radnet.segmentation.scores import mask_scores
+from radnet.segmentation.scores import MEASURES, mask_scores
 from radnet.segmentation.settings import ManualMasks
 from radnet.workflows.runner import Runner
 from radnet.workflows.segmenters import MaskSource, Trainable, cross_fit
@@ -39,13 +41,19 @@ class CohortMasks:
     @property
     def table(self) -> pd.DataFrame:
         """The masks' columns of cases.csv."""
-        return uncertainties(self.masks).join(self.scores, how="outer")
+        return mask_columns(self.masks).join(self.scores, how="outer")
+
+    @property
+    def corrected(self) -> int:
+        return sum(mask.source == "corrected" for mask in self.masks.values())
 
 
-def uncertainties(masks: Mapping[str, Masked]) -> pd.DataFrame:
-    """The column `mask_uncertainty`, if any mask has one."""
+def mask_columns(masks: Mapping[str, Masked]) -> pd.DataFrame:
+    """`mask_uncertainty` and `mask_source`, where any mask has one."""
+    sources = {k: mask.source for k, mask in masks.items()}
     known = {k: mask.uncertainty for k, mask in masks.items() if mask.uncertainty is not None}
-    return pd.DataFrame({"mask_uncertainty": known} if known else {})
+    columns = {"mask_uncertainty": known, "mask_source": sources}
+    return pd.DataFrame({k: v for k, v in columns.items() if v})
 
 
 def given_masks(
@@ -56,10 +64,24 @@ def given_masks(
     )
 
 
+def corrected_masks(
+    runner: Runner, scans: Mapping[str, Prepared], protocol: Protocol
+) -> tuple[dict[str, Masked], dict[str, Prepared]]:
+    """The masks that the user has corrected, and the scans that have none."""
+    masks = runner.each(
+        "Reading corrected masks",
+        lambda scan, cache: given_mask(scan, protocol, cache, corrected=True),
+        {k: scan for k, scan in scans.items() if scan.case.corrected_mask},
+    )
+    for case_id in masks:
+        runner.notes[case_id].append("the corrected mask was measured")
+    return masks, {k: scan for k, scan in scans.items() if not scan.case.corrected_mask}
+
+
 def blind_segmenters(
     runner: Runner, scans: Mapping[str, Prepared], segmenter: Segmenter
 ) -> tuple[dict[str, Segmenter], list[str]]:
-    """Who draws each mask, and the cases that the segmenter was trained on.
+    """The segmenter for each case, and the cases that it was trained on.
 
     Such a case gets the network that did not see it, where there is one.
     """
@@ -70,7 +92,7 @@ def blind_segmenters(
         if isinstance(segmenter, Ensemble):
             drawn_by[case_id] = segmenter.blind_to(scans[case_id].marks)
         if drawn_by[case_id] is not segmenter:
-            note += ", so its one network that was not drew the mask"
+            note += ", so the mask comes from the network that held them out"
         runner.notes[case_id].append(note)
     return drawn_by, seen
 
@@ -95,14 +117,25 @@ def cohort_masks(
 
     Sites may stand in for patients there, so that no mask comes from a network that saw its site.
     """
+    corrected, others = corrected_masks(runner, scans, protocol)
     if isinstance(source, ManualMasks):
-        return CohortMasks(given_masks(runner, scans, protocol), None, pd.DataFrame())
-    given = given_masks(runner, {k: v for k, v in scans.items() if v.case.mask}, protocol)
-    warnings = []
+        masks = in_order(scans, corrected | given_masks(runner, others, protocol))
+        return CohortMasks(masks, None, pd.DataFrame())
+    # Here a reference mask serves to train and score the segmenter, so its case can do without.
+    reading = runner.aside()
+    given = given_masks(reading, {k: v for k, v in scans.items() if v.case.mask}, protocol)
+    for case_id in given:
+        runner.notes[case_id] += reading.notes[case_id]
+    warnings = runner.review_failures(
+        reading, "the reference mask is unusable, so it was neither learned from nor scored against"
+    )
     if isinstance(source, Trainable):
-        source, blind = cross_fit(
-            given, training_patients, protocol, source, runner.cache, runner.device
-        )
+        try:
+            source, blind = cross_fit(
+                given, training_patients, protocol, source, runner.cache, runner.device
+            )
+        except InputError as error:
+            raise InputError(" ".join([str(error), *warnings])) from error
         drawn_by = {case_id: blind.get(case_id, source) for case_id in scans}
     else:
         drawn_by, seen = blind_segmenters(runner, scans, source)
@@ -111,17 +144,35 @@ def cohort_masks(
                 f"{spared} of {len(scans)} cases are among those that the segmenter was trained "
                 "on. Each was segmented by the one of its networks that had not seen that patient."
             )
-    masks = automatic_masks(runner, scans, drawn_by)
+    automatic = automatic_masks(runner, others, drawn_by)
+    masks = in_order(scans, corrected | automatic)
+    # The segmenter's own mask is scored even where the user has corrected it.
+    automatic |= automatic_masks(
+        runner.aside(), {k: scans[k] for k in given if k not in others}, drawn_by
+    )
     for name in protocol.channels:
         if lacking := sum(name not in mask.prepared.voxels for mask in masks.values()):
             warnings.append(f"{lacking} of {len(scans)} cases were segmented with no {name} image.")
     # Finding nothing is the worst mask, and must not drop out of the mean.
-    pairs = {k: (masks[k].path if k in masks else None, one.path) for k, one in given.items()}
-    scores = runner.aside().each(
+    pairs = {k: (automatic[k].path if k in automatic else None, m.path) for k, m in given.items()}
+    scoring = runner.aside()
+    scores = scoring.each(
         "Scoring masks", lambda pair, cache: _scores(*pair, protocol, cache), pairs
     )
-    table = pd.DataFrame.from_dict(scores, orient="index", dtype=float)
+    warnings += runner.review_failures(
+        scoring, "the mask could not be scored, and counts as Dice 0"
+    )
+    worst = {
+        f"{name}_{region}": np.nan if name == "hd95" else 0.0
+        for region in protocol.regions
+        for name in MEASURES
+    }
+    table = pd.DataFrame.from_dict({k: scores.get(k, worst) for k in pairs}, "index", dtype=float)
     return CohortMasks(masks, source, table, drawn_by, tuple(warnings))
+
+
+def in_order(scans: Mapping[str, Prepared], masks: Mapping[str, Masked]) -> dict[str, Masked]:
+    return {case_id: masks[case_id] for case_id in scans if case_id in masks}
 
 
 def _scores(found: Path | None, given: Path, protocol: Protocol, cache: Cache) -> dict[str, float]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache as once
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -13,9 +13,11 @@ from radnet.cache import Cache, make_key
 from radnet.cohort.protocol import Protocol
 from radnet.errors import CaseError
 from radnet.features import crop
-from radnet.features.extractors import Extractor
+from radnet.features.extractors import Embedding, Extractor, Measured, Radiomics
 from radnet.files import read_json, write_json
 from radnet.imaging import Scan
+from radnet.imaging.grid import Grid
+from radnet.imaging.own_voxels import OwnVoxels
 from radnet.models.settings import CnnSettings
 from radnet.workflows.stages import Masked, Result
 
@@ -35,30 +37,22 @@ def measure(
     cache: Cache,
 ) -> Measurements:
     labels = {region: protocol.region_labels(region) for region in protocol.regions}
-    key = make_key(masked.key, labels, protocol.normalise)
-
-    @once
-    def opened() -> tuple[Scan, dict[str, sitk.Image]]:
-        scan, mask = masked.load()
-        return scan, region_masks(scan, mask, protocol)
+    key = make_key(masked.key, labels, protocol.normalise, protocol.own_grid)
+    case = _OpenCase(masked, protocol)
 
     def run(extractor: Extractor) -> Path:
         def write(folder: Path) -> None:
-            scan, regions = opened()
-            channel = extractor.channel
-            image = scan.channels[channel] if protocol.normalise else scan.unscaled(channel)
-            found = extractor.measure(image, regions)
+            found = case.measure(extractor)
             write_json(folder / "values.json", [found.values, found.notes])
             for name, image in found.maps.items():
-                sitk.WriteImage(_on_user_grid(image, scan), folder / f"{name}.nii.gz")
+                sitk.WriteImage(image, folder / f"{name}.nii.gz")
 
         return cache.folder("features", make_key(key, extractor.identity), write)
 
     def cut(size_mm: float, voxels: int) -> FloatArray:
         def write(folder: Path) -> None:
-            scan, regions = opened()
-            masks = np.stack([sitk.GetArrayViewFromImage(mask) > 0 for mask in regions.values()])
-            cube = crop.lesion_crop(scan.array(), masks, protocol.spacing, size_mm, voxels)
+            masks = np.stack([sitk.GetArrayViewFromImage(one) > 0 for one in case.regions.values()])
+            cube = crop.lesion_crop(case.scan.array(), masks, protocol.spacing, size_mm, voxels)
             np.save(folder / "crop.npy", cube)
 
         folder = cache.folder("crops", make_key(key, crop.VERSION, size_mm, voxels), write)
@@ -80,18 +74,72 @@ def measure(
     return Measurements(values, maps, cube, notes=notes)
 
 
+class _OpenCase:
+    """A case's images, each read when the first extractor that is not in the cache needs it."""
+
+    def __init__(self, masked: Masked, protocol: Protocol) -> None:
+        self.masked, self.protocol = masked, protocol
+        self._own: dict[str, OwnVoxels] = {}
+
+    @cached_property
+    def _loaded(self) -> tuple[Scan, sitk.Image]:
+        return self.masked.load()
+
+    @property
+    def scan(self) -> Scan:
+        return self._loaded[0]
+
+    @cached_property
+    def regions(self) -> dict[str, sitk.Image]:
+        return region_masks(*self._loaded, self.protocol)
+
+    def measure(self, extractor: Extractor) -> Measured:
+        """With its maps on the user's grid."""
+        scan, channel = self.scan, extractor.channel
+        is_network = isinstance(extractor, Embedding) and extractor.settings.z_scored
+        if self.protocol.own_grid and not is_network:
+            return self._measure_own_voxels(extractor)
+        scaled = self.protocol.normalise or is_network
+        image = scan.channels[channel] if scaled else scan.unscaled(channel)
+        found = extractor.measure(image, self.regions)
+        found.maps = {
+            name: scan.to_user_grid(_thickened(labels, scan), labels=True)
+            for name, labels in found.maps.items()
+        }
+        return found
+
+    def _measure_own_voxels(self, extractor: Extractor) -> Measured:
+        (scan, mask), channel = self._loaded, extractor.channel
+        if channel not in self._own:
+            source = self.masked.prepared.case.images[channel]
+            self._own = {channel: OwnVoxels.read(source, channel, scan, self.protocol)}
+        own = self._own[channel]
+        if self.masked.as_drawn and not own.is_moved:
+            mask = sitk.ReadImage(self.masked.as_drawn)
+        # PyRadiomics resamples a mask straight from its own grid, so never interpolates it twice.
+        if own.is_moved or not (isinstance(extractor, Radiomics) and extractor.resamples):
+            mask = own.onto(mask)
+        found = extractor.measure(own.image, _regions(mask, self.protocol))
+        found.maps = {name: own.back(one, scan.user_grid) for name, one in found.maps.items()}
+        return found
+
+
 def region_masks(scan: Scan, mask: sitk.Image, protocol: Protocol) -> dict[str, sitk.Image]:
     """Each region on the working grid."""
-    labels = sitk.GetArrayFromImage(scan.from_user_grid(mask))
+    return _regions(scan.from_user_grid(mask), protocol)
+
+
+def _regions(mask: sitk.Image, protocol: Protocol) -> dict[str, sitk.Image]:
+    labels, grid = sitk.GetArrayViewFromImage(mask), Grid.of(mask)
     regions = {name: np.isin(labels, protocol.region_labels(name)) for name in protocol.regions}
     if not regions[protocol.lesion].any():
         raise CaseError(f"no tumour: the mask has no {protocol.lesion} inside the scan.")
-    return {name: scan.like(region.view(np.uint8)) for name, region in regions.items()}
+    return {name: grid.image(region.view(np.uint8)) for name, region in regions.items()}
 
 
-def _on_user_grid(labels: sitk.Image, scan: Scan) -> sitk.Image:
+def _thickened(labels: sitk.Image, scan: Scan) -> sitk.Image:
+    """One thin slice could fall between two of the user's, so make it as thick as theirs."""
     if labels.GetSize()[2] == 1:
-        # One thin slice could fall between two of the user's, so make it as thick as theirs.
         thickness = np.abs(scan.user_grid.affine[2, :3]).max()
         labels.SetSpacing((*labels.GetSpacing()[:2], max(thickness, labels.GetSpacing()[2])))
-    return scan.to_user_grid(labels, labels=True)
+    return labels

@@ -2,8 +2,9 @@
 
 from dataclasses import replace
 
+from radnet.cohort.identifiers import read_patients
+from radnet.cohort.outcome import read_outcome
 from radnet.cohort.sheet import Sheet
-from radnet.cohort.table import read_cohort, read_outcome
 from radnet.workflows.settings import TrainSettings
 
 # With fewer, some inner fold of some round has no patient of the class to learn from.
@@ -40,7 +41,7 @@ def _optional(sheet: Sheet, text: str) -> str | None:
 def _cannot_learn(sheet: Sheet, target: str) -> str | None:
     if not sheet.find(target):
         return "the table has no such column"
-    counts = read_cohort(sheet, None, {}).patients.groupby(read_outcome(sheet, target)).nunique()
+    counts = read_patients(sheet).groupby(read_outcome(sheet, target)).nunique()
     if len(counts) > 1 and counts.min() >= FEWEST_PER_CLASS:
         return None
     found = ", ".join(f"{name}: {count}" for name, count in counts.items()) or "none"

@@ -50,8 +50,11 @@ def write_pages(
     settings: ExplainSettings | None,
     mapped: Collection[str],
     seed: int,
-) -> None:
-    """One page for each case, and the CNN's maps for those that are `mapped`."""
+) -> list[str]:
+    """One page for each case, and the CNN's maps for those that are `mapped`.
+
+    Returns a warning if some pages could not be written. Their cases keep their predictions.
+    """
     ids, patients = cases.samples.table.index, cases.samples.patients
     findings = _findings(bundle, cases, settings.top if settings else 0)
     maps = _crop_maps(bundle, cases, settings, mapped, seed) if settings else {}
@@ -63,6 +66,7 @@ def write_pages(
                 model=bundle.chain.name,
                 synthetic=bundle.study.synthetic,
                 warnings=bundle.warnings,
+                performance=bundle.experience.performance,
                 coverage=cases.coverage,
                 status=statuses.loc[case_id],
                 findings={other: findings[other] for other in of_patient[patients[case_id]]},
@@ -83,7 +87,9 @@ def write_pages(
             views = _views(folder / "maps" / name, masked, protocol, clusters, own_maps)
         (folder / "reports" / f"{name}.html").write_text(page.render(views), encoding="utf-8")
 
-    runner.each("Writing patients' pages", write, jobs, parallel=bool(cases.masks))
+    writing = runner.aside()
+    writing.each("Writing patients' pages", write, jobs, parallel=bool(cases.masks))
+    return runner.review_failures(writing, "the page could not be written")
 
 
 def _findings(bundle: Bundle, cases: Cases, top: int) -> dict[str, list[Finding]]:
@@ -161,4 +167,4 @@ def _views(
             scan.to_user_grid(image, labels=False), folder / f"{file_stem(name)}.nii.gz"
         )
     cluster_maps = {name.split(".")[0]: sitk.ReadImage(path) for name, path in clusters.items()}
-    return three_planes(scan, mask, protocol, masked.automatic, placed, cluster_maps)
+    return three_planes(scan, mask, protocol, masked.source, placed, cluster_maps)

@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from radnet.cohort.sheet import column_key
+from radnet.cohort.headers import column_key
 from radnet.errors import InputError, MissingExtraError
 from radnet.features.radiomics.catalogue import IMAGE_TYPES
 from radnet.models.chain import Plan
@@ -47,6 +47,9 @@ def model_plans(design: Design, settings: TrainSettings) -> list[Plan]:
             for target, link in links.items()
         }
         name = "+".join(dict.fromkeys(one.model.name for one in recipes.values()))
+        # A baseline may be the primary model's classifier with other settings.
+        if name in plans and plans[name].recipes != recipes:
+            name += " (baseline)"
         plans.setdefault(name, Plan(name, recipes, settings.chain.upstream, design.subtypes))
     if isinstance(settings.harmonize, CombatSettings) and design.cohort.sites.nunique() < 2:
         raise InputError(f"harmonize={settings.harmonize.name} needs a site column with two sites.")

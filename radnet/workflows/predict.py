@@ -10,7 +10,7 @@ import pandas as pd
 
 from radnet import imaging
 from radnet.bundle import Bundle
-from radnet.cohort.table import Cohort
+from radnet.cohort.table import Cohort, read_cohort
 from radnet.console import progress
 from radnet.errors import InputError
 from radnet.files import write_csv
@@ -18,13 +18,21 @@ from radnet.models.chain import prediction_table
 from radnet.workflows import cohorts, outputs
 from radnet.workflows.dicom import write_segs
 from radnet.workflows.explanations import Explained, attribution_table, explain_links
-from radnet.workflows.masks import automatic_masks, blind_segmenters, given_masks, uncertainties
+from radnet.workflows.masks import (
+    automatic_masks,
+    blind_segmenters,
+    corrected_masks,
+    given_masks,
+    in_order,
+    mask_columns,
+)
 from radnet.workflows.pages import Cases, write_pages
 from radnet.workflows.review import review_cases, review_rows
 from radnet.workflows.runner import Runner, open_runner
-from radnet.workflows.settings import PredictSettings, parse, unless_off
+from radnet.workflows.settings import InputSettings, PredictSettings, parse, unless_off
 from radnet.workflows.stages import Masked
 from radnet.workflows.summary import print_summary
+from radnet.workflows.unused import refuse_typed
 
 
 @dataclass(frozen=True)
@@ -35,18 +43,25 @@ class Model:
         self,
         input: str | Path | pd.DataFrame,
         *,
+        id: str | None = None,
+        patient: str | None = None,
         use_masks: bool = True,
         coverage: float = 0.9,
         device: str = "auto",
         workers: int = 1,
         cache: str | Path | None = "auto",
     ) -> pd.DataFrame:
-        """The rows of predictions.csv, for a table, a patient's folder or a folder of those."""
+        """The rows of predictions.csv, for a table, a patient's folder or a folder of those.
+
+        `id` and `patient` name the table's columns of cases and of patients, as `data.id` and
+        `data.patient` do.
+        """
         if not 0 < coverage < 1:
             raise InputError(f"coverage is {coverage}. Give a share between 0 and 1.")
         source = input if isinstance(input, pd.DataFrame) else Path(input).expanduser()
         with open_runner(str(cache or "none"), workers, device) as runner:
-            return predict(runner, self.bundle, source, use_masks, coverage)[0]
+            cohort = open_cohort(self.bundle, source, InputSettings(id, patient, {}))
+            return predict(runner, self.bundle, cohort, use_masks, coverage)[0]
 
 
 def load_model(folder: str | Path) -> Model:
@@ -63,35 +78,55 @@ def run(values: Mapping[str, Any]) -> int:
         raise InputError("Name the model and the cases: checkpoint=runs/a/model input=new.csv.")
     outputs.check_out(settings.out, settings.overwrite)
     bundle = Bundle.load(settings.checkpoint).choosing(settings.data.choose)
+    refuse_unused_by(bundle, settings.typed)
+    cohort = open_cohort(bundle, settings.input, settings.data)
+    inputs = [settings.checkpoint, settings.input, *cohorts.files_of(cohort)]
+    outputs.refuse_replacing(settings.out, inputs)
     if settings.dicom_seg:
         imaging.require_seg_writer()
     with open_runner(settings.cache, settings.workers, settings.device) as runner:
-        table, cases = predict(
-            runner, bundle, settings.input, settings.use_masks, settings.coverage
-        )
+        table, cases = predict(runner, bundle, cohort, settings.use_masks, settings.coverage)
         with outputs.writing(settings.out, settings.overwrite, values) as folder:
             if settings.dicom_seg and bundle.study.protocol:
                 write_segs(folder, runner, cases.masks, bundle.study.protocol)
-                table["notes"] = runner.statuses(table["case_id"])["notes"].to_numpy()
-            write_csv(folder / "predictions.csv", table)
             outputs.copy_masks(folder, cases.masks)
             outputs.copy_maps(folder, cases.measured)
             if cases.measured:
                 features = cohorts.feature_table(cases.measured)
                 write_csv(folder / "features.csv", features.reset_index())
-            if len(cases.samples):
-                _explain(folder, runner, bundle, cases, settings)
+            unwritten = _explain(folder, runner, bundle, cases, settings)
+            statuses = runner.statuses(table["case_id"])
+            table[list(statuses)] = statuses.to_numpy()
+            write_csv(folder / "predictions.csv", table)
     where = settings.out / "predictions.csv"
-    print_summary(runner, table["status"], where, bundle.study.synthetic, bundle.warnings)
+    said, classes = [*bundle.warnings, *unwritten], bundle.chain.classes
+    print_summary(runner, table["status"], where, bundle.study.synthetic, said, classes=classes)
     return runner.exit_status
 
 
+def refuse_unused_by(bundle: Bundle, typed: Mapping[str, str]) -> None:
+    if bundle.study.protocol is None:
+        refuse_typed(typed, ["dicom_seg", "use_masks"], "this model reads a table, and no images")
+    if not bundle.experience.conformal:
+        refuse_typed(typed, ["coverage"], "this model was not validated in a way that gives sets")
+    if not any(link.uses_cnn for link in bundle.chain.links.values()):
+        refuse_typed(typed, ["explain.maps"], "maps show a CNN's evidence, and there is no CNN")
+
+
+def open_cohort(bundle: Bundle, source: Path | pd.DataFrame, how: InputSettings) -> Cohort:
+    """New cases, from a table or from folders. They may lack some channels."""
+    study = bundle.study
+    if sheet := cohorts.input_sheet(source, how):
+        return read_cohort(sheet, study.protocol, study.predictors, strict=False, partial=True)
+    assert isinstance(source, Path)
+    return cohorts.found_cases(source, study.protocol, study.predictors, partial=True)
+
+
 def predict(
-    runner: Runner, bundle: Bundle, source: Path | pd.DataFrame, use_masks: bool, coverage: float
+    runner: Runner, bundle: Bundle, cohort: Cohort, use_masks: bool, coverage: float
 ) -> tuple[pd.DataFrame, Cases]:
     """The rows of predictions.csv, and what there is to show about the cases that did not fail."""
     study = bundle.study
-    cohort = cohorts.open_input(source, study.protocol, study.predictors, partial=True)
     needed = _needed_channels(bundle)
     for case_id, case in cohort.cases.items():
         lacking = " or ".join(name for name in needed if name not in case.images)
@@ -114,7 +149,7 @@ def predict(
     conformal = bundle.experience.conformal
     sets = {f"set_{name}": one.sets(predictions[name], coverage) for name, one in conformal.items()}
     table = prediction_table(predictions).assign(**sets).reindex(cohort.ids)
-    table = table.join(runner.statuses(cohort.ids)).join(uncertainties(masks)).reset_index()
+    table = table.join(runner.statuses(cohort.ids)).join(mask_columns(masks)).reset_index()
     return table, Cases(samples, predictions, masks, measured or {}, {}, coverage)
 
 
@@ -127,30 +162,34 @@ def _needed_channels(bundle: Bundle) -> list[str]:
 
 
 def _masks(runner: Runner, bundle: Bundle, cohort: Cohort) -> dict[str, Masked]:
-    """A mask in the table is used. The model's segmenter draws the others."""
+    """A corrected mask is used, or else the table's mask, or else the model's segmenter."""
     protocol, segmenter = bundle.study.protocol, bundle.segmenter
     assert protocol is not None
-    if segmenter is None and not any(case.mask for case in cohort.cases.values()):
+    if segmenter is None and not any(c.mask or c.corrected_mask for c in cohort.cases.values()):
         raise InputError(
             "This model was trained with segmenter=manual, so it needs a table with a mask column."
         )
     scans = cohorts.prepare_scans(runner, cohort, protocol)
-    given = {k: scan for k, scan in scans.items() if scan.case.mask or segmenter is None}
+    corrected, others = corrected_masks(runner, scans, protocol)
+    given = {k: scan for k, scan in others.items() if scan.case.mask or segmenter is None}
     masks = given_masks(runner, given, protocol)
     if segmenter is not None:
         for case_id in masks:
             runner.notes[case_id].append("the table's mask was used, not an automatic one")
         drawn_by, _ = blind_segmenters(
-            runner, {k: scans[k] for k in scans if k not in given}, segmenter
+            runner, {k: scans[k] for k in others if k not in given}, segmenter
         )
         masks |= automatic_masks(runner, {k: scans[k] for k in drawn_by}, drawn_by)
-    return {case_id: masks[case_id] for case_id in scans if case_id in masks}
+    return in_order(scans, corrected | masks)
 
 
 def _explain(
     folder: Path, runner: Runner, bundle: Bundle, cases: Cases, settings: PredictSettings
-) -> None:
+) -> list[str]:
+    """Returns a warning if some pages could not be written."""
     chain, samples = bundle.chain, cases.samples
+    if not len(samples):
+        return []
     explain = unless_off(settings.explain)
     explained: Explained = {}
     if explain:
@@ -158,4 +197,4 @@ def _explain(
             explained = explain_links(chain, samples, explain, settings.seed, advance)
         write_csv(folder / "attributions.csv", attribution_table({chain.name: explained}))
     cases = replace(cases, explained=explained)
-    write_pages(folder, runner, bundle, cases, explain, samples.table.index, settings.seed)
+    return write_pages(folder, runner, bundle, cases, explain, samples.table.index, settings.seed)

@@ -30,16 +30,21 @@ class Reference:
 def references(
     primary: Plan, design: Design, settings: TrainSettings, samples: Samples
 ) -> Iterator[Reference]:
-    """A model on each part of the data, and a simple one on each yardstick and on the site."""
-    if not isinstance(how := settings.incremental, Incremental):
-        return
-    table, layout = samples.table, design.layout
-    recipes = {target: _simple(one, how.model) for target, one in primary.recipes.items()}
+    """A simple model on the site, a model on each part of the data, and one on each yardstick."""
+    table, layout, how = samples.table, design.layout, settings.incremental
+    step = how.model if isinstance(how, Incremental) else Step("logistic", {"C": 30.0})
+    recipes = {target: _simple(one, step) for target, one in primary.recipes.items()}
 
     def simple(name: str, columns: pd.DataFrame) -> Reference:
         plan = Plan(name, recipes, "none", design.subtypes)
         return Reference(plan, replace(samples, table=columns, crops=None))
 
+    # This is a check for confounding, so it does not depend on `incremental`.
+    if samples.sites.nunique() > 1 and settings.validation.name != "sites":
+        common = samples.sites.value_counts().index[:MAX_CATEGORIES]
+        yield simple(SITE_ALONE, samples.sites.where(samples.sites.isin(common)).to_frame("site"))
+    if not isinstance(how, Incremental):
+        return
     chosen = parts(how.parts, list(table), layout)
     if how.refit_primary:
         yield from (Reference(plan, samples, is_primary=True) for plan in refits(primary, chosen))
@@ -50,9 +55,6 @@ def references(
         yield simple(f"{name} alone", design.yardsticks.loc[table.index, [name]])
     if (chosen or design.yardsticks.shape[1]) and not how.refit_primary:
         yield simple(ALL_FEATURES, table)
-    if samples.sites.nunique() > 1 and settings.validation.name != "sites":
-        common = samples.sites.value_counts().index[:MAX_CATEGORIES]
-        yield simple(SITE_ALONE, samples.sites.where(samples.sites.isin(common)).to_frame("site"))
 
 
 def parts(kinds: Sequence[str], columns: Sequence[str], layout: Layout) -> dict[str, Groups]:

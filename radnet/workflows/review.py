@@ -6,10 +6,11 @@ import pandas as pd
 
 from radnet.bundle import Bundle
 from radnet.bundle.experience import Experience
-from radnet.cohort.sheet import fold
+from radnet.cohort.headers import fold
 from radnet.cohort.table import Cohort
 from radnet.evaluation.conformal import Conformal
 from radnet.evaluation.novelty import FeatureRanges, VoxelRanges
+from radnet.evaluation.units import changed_units
 from radnet.evaluation.validation import CROSS_VALIDATED, Validated
 from radnet.models.samples import Samples
 from radnet.workflows.design import Design
@@ -67,6 +68,11 @@ def review_cases(
     for target, link in bundle.chain.links.items():
         encoder = link.preprocessor_.encoder
         for case_id, doubt in known.features[target].doubts(samples.table, encoder):
+            runner.doubts[case_id].append(doubt)
+        # radnet's own features are always in the same units.
+        ranges = known.features[target].in_own_units(encoder)
+        ranges = ranges[ranges.index.isin(list(bundle.study.predictors))]
+        for case_id, doubt in changed_units(samples.table, ranges, known.features[target].cases):
             runner.doubts[case_id].append(doubt)
     for case_id, masked in masks.items():
         assert protocol is not None

@@ -1,6 +1,7 @@
 """From the `segmenter` settings to a segmenter: opened, or trained fold by fold."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -30,11 +31,16 @@ from radnet.segmentation.settings import (
 )
 from radnet.segmentation.shipped import shipped_segmenter
 from radnet.workflows.stages import Masked
+from radnet.workflows.unused import is_typed, refuse_typed
 
 MaskSource = ManualMasks | Trainable | Segmenter
+_OWN_UNET_ONLY = ("segmenter.threshold", "segmenter.smallest_inner")
+_NOT_OWN_UNET = "it is for radnet's own U-Net, and this segmenter is another tool's"
 
 
-def segmenter_source(settings: SegmenterSettings, protocol: Protocol) -> MaskSource:
+def segmenter_source(
+    settings: SegmenterSettings, protocol: Protocol, typed: Mapping[str, str]
+) -> MaskSource:
     """The segmenter, or else the settings where there is none or it has yet to be trained."""
     if isinstance(settings, ShippedSettings):
         return shipped_segmenter(settings.name, protocol)
@@ -43,11 +49,14 @@ def segmenter_source(settings: SegmenterSettings, protocol: Protocol) -> MaskSou
     if isinstance(settings, ManualMasks) or settings.path is None:
         return settings
     path = Path(settings.path).expanduser()
-    if isinstance(settings, NnunetSettings) and not is_model(path):
-        return NnunetSegmenter.open(path, protocol, settings)
-    if is_bundle(path):
+    if is_model(path):
+        keys = (f"segmenter.{key}" for key in ("channels", "outputs", "orientation"))
+        refuse_typed(typed, keys, "a radnet model knows its channels and tissues")
+        return adjusted(open_segmenter(path, protocol), settings, typed)
+    if isinstance(settings, MonaiSettings) and is_bundle(settings.path):
+        refuse_typed(typed, _OWN_UNET_ONLY, _NOT_OWN_UNET)
         return MonaiBundleSegmenter.open(
-            path,
+            settings.path,
             protocol,
             channels=settings.channels,
             outputs=settings.outputs,
@@ -55,7 +64,50 @@ def segmenter_source(settings: SegmenterSettings, protocol: Protocol) -> MaskSou
             smallest_share=settings.smallest_share,
             review_above=settings.review_above,
         )
-    return open_segmenter(path, protocol)
+    if not path.is_dir():
+        raise InputError(
+            f"segmenter.path={settings.path} is no folder. Check the path or, for a MONAI bundle "
+            "on the Hugging Face hub, give hf://owner/name."
+        )
+    if isinstance(settings, NnunetSettings):
+        return NnunetSegmenter.open(path, protocol, settings)
+    raise InputError(
+        f"segmenter.path={path} is not a radnet model or a MONAI bundle. Give a run's model/ "
+        "folder or a bundle's folder or, for nnU-Net's results, add segmenter=nnunet."
+    )
+
+
+def adjusted(segmenter: Segmenter, settings: Trainable, typed: Mapping[str, str]) -> Segmenter:
+    """A saved segmenter keeps its own settings, apart from those that the user gave."""
+    changes = {
+        key: getattr(settings, key)
+        for key in ("threshold", "smallest_inner", "smallest_share", "review_above", "mirroring")
+        if is_typed(typed, f"segmenter.{key}") and hasattr(settings, key)
+    }
+    if not changes:
+        return segmenter
+    mirroring = changes.pop("mirroring", None)
+    if mirroring is not None and not isinstance(segmenter, NnunetSegmenter):
+        refuse_typed(typed, ["segmenter.mirroring"], "the saved segmenter is no nnU-Net")
+    if isinstance(segmenter, MonaiSegmenter):
+        recipe = replace(segmenter.recipe, settings=replace(segmenter.recipe.settings, **changes))
+        return MonaiSegmenter(segmenter.members, recipe, segmenter.protocol)
+    refuse_typed(typed, _OWN_UNET_ONLY, _NOT_OWN_UNET)
+    if isinstance(segmenter, MonaiBundleSegmenter):
+        bundle = replace(segmenter.recipe, adapter=replace(segmenter.recipe.adapter, **changes))
+        return MonaiBundleSegmenter(bundle, segmenter.weights, segmenter.protocol)
+    if isinstance(segmenter, NnunetSegmenter):
+        plans = replace(segmenter.recipe, adapter=replace(segmenter.recipe.adapter, **changes))
+        if mirroring and not plans.mirror_axes:
+            refuse_typed(typed, ["segmenter.mirroring"], "the nnU-Net was saved without it")
+        plans = replace(plans, mirror_axes=()) if mirroring is False else plans
+        return NnunetSegmenter(plans, segmenter.members, segmenter.protocol)
+    refuse_typed(
+        typed,
+        (f"segmenter.{key}" for key in changes),
+        "the saved segmenter outlines the lungs by density",
+    )
+    return segmenter
 
 
 def cross_fit(

@@ -1,7 +1,7 @@
 """Typed settings. Their defaults are in conf/."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
@@ -9,8 +9,8 @@ from typing import Annotated, Any, Literal, TypeVar
 from annotated_types import Ge, Gt, Lt
 from pydantic import BeforeValidator, ConfigDict, Field, Strict, TypeAdapter, ValidationError
 
+from radnet.cohort.headers import fold
 from radnet.cohort.protocol import BrainSteps, Protocol
-from radnet.cohort.sheet import fold
 from radnet.cohort.split import Validation
 from radnet.demo import DemoSettings
 from radnet.errors import InputError
@@ -55,21 +55,32 @@ class RunSettings:
     # A count, "auto", or a Dask scheduler.
     workers: Annotated[int, Ge(1)] | Annotated[str, Strict()]
     cache: str | None
+    # The settings that the user gave, as typed. The others are defaults or a preset's.
+    typed: dict[str, str] = field(default_factory=dict, kw_only=True)
 
 
 @dataclass(frozen=True)
-class DataSettings:
+class InputSettings:
+    """How to find the cases, patients and images in what the user brings."""
+
+    id: str | None
+    patient: str | None
+    choose: dict[str, str]
+
+
+@dataclass(frozen=True)
+class DataSettings(InputSettings):
     table: UserPath | None
+    features: OneOrMany[str]
     clinical: OneOrMany[str]
     ignore: OneOrMany[str]
     channels: dict[str, str | None]
     reference: str | None
-    spacing: float
+    spacing: float | None
     normalise: bool
     labels: dict[str, OneOrMany[int] | None]
     regions: dict[str, OneOrMany[str] | None]
     brain: BrainSteps | None
-    choose: dict[str, str]
     demo: DemoSettings | None
 
     def protocol(self) -> Protocol | None:
@@ -81,13 +92,19 @@ class DataSettings:
         return Protocol(
             channels=channels,
             reference=self.reference or next(iter(channels)),
-            spacing=self.spacing,
+            spacing=_network_spacing(channels) if self.spacing is None else self.spacing,
             labels=labels,
             regions=_given(self.regions) or {"lesion": tuple(labels)},
             brain=self.brain,
             choose=self.choose,
             normalise=self.normalise,
+            own_grid=self.spacing is None,
         )
+
+
+def _network_spacing(channels: Mapping[str, str]) -> float:
+    """Networks need one grid, even where features keep each image's own."""
+    return 2.5 if "pet" in channels.values() else 1.0
 
 
 def _given(entries: Mapping[str, T | None]) -> dict[str, T]:
@@ -167,6 +184,20 @@ class TrainSettings(RunSettings):
             raise InputError("Name the outcome column once, as in target=grade or target=[a,b].")
         return names
 
+    def protocol(self) -> Protocol | None:
+        """A parameter file alone decides how the user's own voxels are resampled and scaled."""
+        protocol = self.data.protocol()
+        if protocol and self.features.params:
+            return replace(protocol, own_grid=True, normalise=False)
+        return protocol
+
+    def inputs(self) -> list[Path]:
+        """The files and folders that the settings name."""
+        named = [getattr(self, name, None) for name in ("input", "checkpoint")]
+        named += [self.data.table, self.features.params, getattr(self.segmenter, "path", None)]
+        named += [self.data.brain and self.data.brain.atlas, getattr(self.deep, "encoder", None)]
+        return [Path(path).expanduser() for path in named if path]
+
     @property
     def cnn(self) -> CnnSettings | None:
         return self.deep if isinstance(self.deep, CnnSettings) else None
@@ -187,18 +218,13 @@ class ExtractSettings(CheckSettings):
 
 
 @dataclass(frozen=True)
-class Choices:
-    choose: dict[str, str]
-
-
-@dataclass(frozen=True)
 class PredictSettings(RunSettings):
     checkpoint: UserPath | None
     input: UserPath | None
     use_masks: bool
     dicom_seg: bool
     coverage: Annotated[float, Gt(0), Lt(1)]
-    data: Choices
+    data: InputSettings
     explain: Explain
 
 

@@ -4,11 +4,12 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Literal
 
 import SimpleITK as sitk
 
 from radnet import imaging
-from radnet.cache import Cache, make_key, source_key
+from radnet.cache import Cache, make_key
 from radnet.cohort.case import Case, Source
 from radnet.cohort.protocol import Protocol
 from radnet.errors import CaseError
@@ -19,6 +20,7 @@ from radnet.segmentation import Example, Segmenter, perturb
 from radnet.segmentation.marks import public_marks
 
 _MASK = "mask.nii.gz"
+_AS_DRAWN = "as_drawn.mha"
 _REMARKS = "remarks.json"
 
 
@@ -38,6 +40,8 @@ class Prepared(Result):
     fingerprints: dict[str, str]
     # The edges of each channel's own voxels, in mm.
     voxels: dict[str, list[float]]
+    # By these an image is recognised in another file format.
+    signatures: dict[str, list[float]]
 
     @property
     def key(self) -> str:
@@ -59,12 +63,19 @@ class Masked(Result):
     # The mask, on the user's grid. Features are always measured from this file, so that giving
     # it back to radnet gives the same features.
     path: Path
-    automatic: bool
+    source: Literal["automatic", "given", "corrected"]
     uncertainty: float | None = None
+    # A mask that came on another grid, for features that are measured on each image's own.
+    as_drawn: Path | None = None
+
+    @property
+    def automatic(self) -> bool:
+        return self.source == "automatic"
 
     @property
     def key(self) -> str:
-        return make_key(self.prepared.key, file_digest(self.path))
+        files = filter(None, (self.path, self.as_drawn))
+        return make_key(self.prepared.key, *map(file_digest, files))
 
     def load(self) -> tuple[Scan, sitk.Image]:
         scan = self.prepared.scan()
@@ -88,15 +99,22 @@ def prepare(case: Case, protocol: Protocol, cache: Cache) -> Prepared:
         scan.save(folder)
         doubts = [check.message for check in scan.checks if not check.passed]
         voxels = {name: place.grid.spacing for name, place in scan.placements.items()}
-        write_json(folder / _REMARKS, {"notes": scan.notes, "doubts": doubts, "voxels": voxels})
+        signatures = {name: place.signature for name, place in scan.placements.items()}
+        remarks = {"notes": scan.notes, "doubts": doubts}
+        write_json(folder / _REMARKS, remarks | {"voxels": voxels, "signatures": signatures})
 
-    key = make_key(imaging.VERSION, fingerprints, _for_scans(protocol), case.point)
+    key = make_key(
+        imaging.VERSION, imaging.READING_VERSION, fingerprints, _for_scans(protocol), case.point
+    )
     folder = cache.folder("scans", key, write)
     return Prepared(case, folder, fingerprints, **read_json(folder / _REMARKS))
 
 
-def given_mask(prepared: Prepared, protocol: Protocol, cache: Cache) -> Masked:
-    source = prepared.case.mask
+def given_mask(
+    prepared: Prepared, protocol: Protocol, cache: Cache, corrected: bool = False
+) -> Masked:
+    """The mask in the table's column `mask`, or `corrected_mask`."""
+    source = prepared.case.corrected_mask if corrected else prepared.case.mask
     if source is None:
         raise CaseError(
             "the table gives no mask, and there is no automatic segmenter. Fill in the mask "
@@ -104,17 +122,23 @@ def given_mask(prepared: Prepared, protocol: Protocol, cache: Cache) -> Masked:
         )
 
     def write(folder: Path) -> None:
-        mask, notes = imaging.read_labels(
-            source, prepared.scan(), protocol.keeping(prepared.voxels)
-        )
+        scan, own = prepared.scan(), protocol.keeping(prepared.voxels)
+        mask, notes = imaging.read_labels(source, scan, own)
         _write_mask(mask, folder)
+        if protocol.own_grid and (drawn := imaging.labels_as_drawn(source, scan, own)):
+            sitk.WriteImage(drawn, folder / _AS_DRAWN, useCompression=True)
         write_json(folder / _REMARKS, {"notes": notes})
 
-    key = make_key(
-        prepared.key, fingerprint("mask", source), protocol.labels, protocol.choose.get("mask")
+    reading = protocol.labels, protocol.choose.get("mask"), protocol.own_grid
+    digest = fingerprint("corrected_mask" if corrected else "mask", source)
+    folder = cache.folder("given_masks", make_key(prepared.key, digest, reading), write)
+    return Masked(
+        prepared,
+        folder / _MASK,
+        "corrected" if corrected else "given",
+        as_drawn=folder / _AS_DRAWN if (folder / _AS_DRAWN).exists() else None,
+        **read_json(folder / _REMARKS),
     )
-    folder = cache.folder("given_masks", key, write)
-    return Masked(prepared, folder / _MASK, False, **read_json(folder / _REMARKS))
 
 
 def automatic_mask(prepared: Prepared, segmenter: Segmenter, device: str, cache: Cache) -> Masked:
@@ -125,7 +149,7 @@ def automatic_mask(prepared: Prepared, segmenter: Segmenter, device: str, cache:
         write_json(folder / _REMARKS, {"uncertainty": uncertainty, "doubts": drawing.doubts})
 
     folder = cache.folder("masks", make_key(prepared.key, segmenter.key), write)
-    return Masked(prepared, folder / _MASK, True, **read_json(folder / _REMARKS))
+    return Masked(prepared, folder / _MASK, "automatic", **read_json(folder / _REMARKS))
 
 
 def perturbed_mask(
@@ -139,7 +163,7 @@ def perturbed_mask(
         _write_mask(moved, folder)
 
     key = make_key(perturb.VERSION, masked.key, protocol.written_labels, shift_mm, seed)
-    return replace(masked, path=cache.folder("perturbed_masks", key, write) / _MASK)
+    return replace(masked, path=cache.folder("perturbed_masks", key, write) / _MASK, as_drawn=None)
 
 
 def _write_mask(mask: sitk.Image, folder: Path) -> None:
@@ -151,13 +175,16 @@ def _write_mask(mask: sitk.Image, folder: Path) -> None:
 
 
 def fingerprint(name: str, source: Source) -> str:
+    """A digest of every file that the reader opens, whatever their names and dates."""
     try:
-        return source_key(source)
+        digests = [file_digest(path) for path in imaging.files_read(source.path)]
     except OSError as error:
         raise CaseError(
-            f"{name}: cannot open {source.path} ({error.strerror}). Paths in a table are relative "
-            "to the table's folder."
+            f"{name}: cannot open {error.filename or source.path} ({error.strerror}). Paths in a "
+            "table are relative to the table's folder."
         ) from error
+    # DICOM files say where their slices lie, so their order does not matter.
+    return make_key(sorted(digests) if source.path.is_dir() else digests, source.choice)
 
 
 def _for_scans(protocol: Protocol) -> tuple[object, ...]:

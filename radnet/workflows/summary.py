@@ -1,12 +1,12 @@
 """The last lines of a run."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import pandas as pd
 
 from radnet.console import console
-from radnet.report.text import SYNTHETIC, with_interval
+from radnet.report.text import SYNTHETIC
 from radnet.workflows.cohorts import MEASURING
 from radnet.workflows.masks import SEGMENTING
 from radnet.workflows.runner import Runner
@@ -19,7 +19,8 @@ def print_summary(
     synthetic: bool,
     warnings: Sequence[str] = (),
     dice: pd.DataFrame | None = None,
-    metrics: pd.DataFrame | None = None,
+    classes: Mapping[str, Sequence[str]] | None = None,
+    aucs: Mapping[str, str] | None = None,
 ) -> None:
     console.print()
     for warning in [SYNTHETIC] * synthetic + list(warnings):
@@ -34,12 +35,12 @@ def print_summary(
     if reused:
         lines["From the cache"] = ", ".join(reused)
     if dice is not None and len(dice):
-        lines["Mean Dice"] = ", ".join(f"{name} {mean:.2f}" for name, mean in dice.mean().items())
-    if metrics is not None:
-        for row in metrics[metrics["metric"] == "auc"].itertuples():
-            lines[f"AUC: {row.target}, {row.model}, {row.split}"] = with_interval(
-                row.value, row.low, row.high
-            )
+        means = (f"{name} {one.mean():.2f} ({one.count()} cases)" for name, one in dice.items())
+        lines["Mean Dice"] = ", ".join(means)
+    for target, names in (classes or {}).items():
+        if len(names) == 2:
+            lines[f"Positive class of {target}"] = names[1]
+    lines |= aucs or {}
     lines["Results"] = str(where)
     width = max(map(len, lines))
     for name, text in lines.items():

@@ -1,23 +1,29 @@
 """`radnet train`: from a cohort table to a validated, explained and saved model."""
 
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from radnet import demo
+from radnet.bundle import Bundle
+from radnet.evaluation.validation import CROSS_VALIDATED
 from radnet.files import write_csv
 from radnet.models.chain import prediction_table
-from radnet.report.methods import Methods
+from radnet.report import summary
+from radnet.report.methods import Methods, masks_sentence
 from radnet.report.results import SITE_ALONE, Results
 from radnet.report.study import write_report
+from radnet.report.text import with_interval
 from radnet.workflows import cohorts, outputs, statistics
 from radnet.workflows.contours import icc_table, other_contours
 from radnet.workflows.design import read_design
-from radnet.workflows.explanations import Explained, StudyExplanations, explain_study
+from radnet.workflows.explanations import StudyExplanations, explain_study
 from radnet.workflows.pages import Cases, write_pages
+from radnet.workflows.predictors import left_out_lines, predictor_table, used_line
 from radnet.workflows.runner import Runner, open_runner
 from radnet.workflows.settings import TrainSettings, parse, unless_off
 from radnet.workflows.summary import print_summary
@@ -33,36 +39,73 @@ def run(values: Mapping[str, Any]) -> int:
     outputs.check_out(settings.out, settings.overwrite, writes_model=True)
     with open_runner(settings.cache, settings.workers, settings.device) as runner:
         sheet = cohorts.open_sheet(settings.data, runner.cache)
-        trained = train(runner, read_design(sheet, settings), settings)
+        design = read_design(sheet, settings)
+        outputs.refuse_replacing(
+            settings.out, [*settings.inputs(), *cohorts.files_of(design.cohort)]
+        )
+        trained = train(runner, design, settings)
         results = _analyse(runner, trained, settings)
         with outputs.writing(settings.out, settings.overwrite, values) as folder:
-            trained.bundle.save(folder / "model")
+            # What is saved depends on no held-out outcome.
+            _with_results(trained.bundle, results, held_out=False).save(folder / "model")
             outputs.copy_masks(folder, trained.masks.masks)
             outputs.copy_maps(folder, trained.measured)
-            _write_pages(
-                folder, runner, trained, results.explained.get(results.model, {}), settings
-            )
+            unwritten = _write_pages(folder, runner, trained, results, settings)
+            tables = {**results.tables, "cases": _case_table(runner, trained)}
+            results = replace(results, tables=tables, warnings=[*results.warnings, *unwritten])
             _write_tables(folder, results)
             write_report(folder, results, settings.figures)
             if settings.data.demo:
                 shutil.copytree(sheet.folder / demo.NEW_PATIENTS, folder / demo.NEW_PATIENTS)
-    statuses, metrics = results.tables["cases"]["status"], results.tables["metrics"]
-    report = settings.out / "report.html"
     print_summary(
-        runner, statuses, report, results.synthetic, results.warnings, results.dice, metrics
+        runner,
+        results.tables["cases"]["status"],
+        settings.out / "report.html",
+        results.synthetic,
+        results.warnings,
+        results.dice,
+        results.chain.classes,
+        dict(_aucs(results)),
     )
     return runner.exit_status
 
 
+def _aucs(results: Results) -> Iterator[tuple[str, str]]:
+    for row in results.rows("metrics", metric="auc").itertuples():
+        auc, counts = (
+            with_interval(row.value, row.low, row.high),
+            results.counts(row.target, row.split),
+        )
+        yield f"AUC: {row.target}, {row.model}, {row.split}", f"{auc}; {counts}"
+
+
+def _with_results(bundle: Bundle, results: Results, held_out: bool) -> Bundle:
+    """With what a reader of its predictions must know about how well it did."""
+    performance = {t: summary.performance(results, t, held_out) for t in results.targets}
+    warnings = [*bundle.warnings, *_site_warnings(results.tables, bundle.warnings)]
+    if not results.targets:
+        warnings.append("This model was not validated, so nothing shows how well it predicts.")
+    aucs = results.rows("metrics", model=results.model, metric="auc", split=CROSS_VALIDATED)
+    warnings += [
+        f"This model is not clearly better than chance at predicting {row.target}: its "
+        f"cross-validated AUC is {with_interval(row.value, row.low, row.high, 2)}."
+        for row in aucs.itertuples()
+        if not row.low > 0.5
+    ]
+    experience = replace(bundle.experience, performance=performance)
+    return replace(bundle, warnings=tuple(warnings), experience=experience)
+
+
 def _analyse(runner: Runner, trained: Trained, settings: TrainSettings) -> Results:
     design, study, seed = trained.design, trained.bundle.study, settings.seed
-    contours = other_contours(runner, trained, settings)
+    contours, lost = other_contours(runner, trained, settings)
     features = (
         cohorts.feature_table(trained.measured) if trained.measured else trained.samples.table
     )
     tables = {
         "cases": _case_table(runner, trained),
         "features": features.reset_index(),
+        "predictors": predictor_table(design, trained.plan),
         "predictions": _predictions(trained),
         **statistics.performance_tables(trained, seed),
         **statistics.cohort_tables(trained, seed),
@@ -78,7 +121,7 @@ def _analyse(runner: Runner, trained: Trained, settings: TrainSettings) -> Resul
     return Results(
         chain=chain,
         synthetic=study.synthetic,
-        warnings=[*design.warnings, *_warnings(runner, trained, tables)],
+        warnings=[*design.warnings, *_warnings(runner, trained, tables), *lost],
         tables=tables | explanations.tables,
         scored=statistics.scored_parts(trained, trained.models),
         dice=trained.masks.dice,
@@ -88,10 +131,15 @@ def _analyse(runner: Runner, trained: Trained, settings: TrainSettings) -> Resul
         methods=Methods(
             study.protocol,
             study.features,
-            settings.segmenter.sentence,
+            masks_sentence(settings.segmenter, trained.masks.segmenter, trained.masks.corrected),
             study.pretrained,
             settings.validation,
+            design.cohort.splits is not None,
         ),
+        predictors=[
+            used_line(trained.samples.table, trained.plan) + ".",
+            *left_out_lines(design.predictors),
+        ],
     )
 
 
@@ -106,10 +154,12 @@ def _write_tables(folder: Path, results: Results) -> None:
 
 
 def _write_pages(
-    folder: Path, runner: Runner, trained: Trained, explained: Explained, settings: TrainSettings
-) -> None:
+    folder: Path, runner: Runner, trained: Trained, results: Results, settings: TrainSettings
+) -> list[str]:
     if not len(held_out := trained.split.held_out):
-        return
+        return []
+    explained = results.explained.get(results.model, {})
+    bundle = _with_results(trained.bundle, results, held_out=True)
     samples = trained.samples.subset(held_out)
     predictions, samples = trained.bundle.chain.predict(samples, trained.design.outcomes)
     explain = unless_off(settings.explain)
@@ -117,7 +167,7 @@ def _write_pages(
         : min(len(held_out), explain.stability_cases if explain else 0)
     ]
     cases = Cases(samples, predictions, trained.masks.masks, trained.measured, explained)
-    write_pages(folder, runner, trained.bundle, cases, explain, mapped, settings.seed)
+    return write_pages(folder, runner, bundle, cases, explain, mapped, settings.seed)
 
 
 def _predictions(trained: Trained) -> pd.DataFrame:
@@ -155,12 +205,15 @@ def _warnings(runner: Runner, trained: Trained, tables: Mapping[str, pd.DataFram
             f"The segmenter was trained on {seen} of the patients that it segmented, so their "
             "masks are better than a new patient's will be, and so may the figures be."
         )
-    said = " ".join(trained.design.warnings)
+    return [*warnings, *_site_warnings(tables, trained.design.warnings)]
+
+
+def _site_warnings(tables: Mapping[str, pd.DataFrame], known: Sequence[str]) -> Iterator[str]:
+    said = " ".join(known)
     for row in tables["reference_models"].itertuples():
         telling = row.model == SITE_ALONE and row.auc >= _TELLING_SITE_AUC and row.low > 0.5
         if telling and row.split == "cv" and f"{row.target} is confounded" not in said:
-            warnings.append(
+            yield (
                 f"{row.target} is confounded with site: site alone predicts it with an AUC of "
                 f"{row.auc:.2f}. validation=sites shows how the model does at a new site."
             )
-    return warnings

@@ -19,6 +19,7 @@ from radnet.workflows.estimate import estimate
 from radnet.workflows.masks import CohortMasks, cohort_masks
 from radnet.workflows.measurement import Measurements
 from radnet.workflows.plans import model_plans
+from radnet.workflows.predictors import left_out_lines, used_line
 from radnet.workflows.references import Reference, references, with_members
 from radnet.workflows.review import experience
 from radnet.workflows.runner import Runner
@@ -40,6 +41,7 @@ class Trained:
     references: list[Validated]
     # The names of those that are the primary model on a part of the data.
     refitted: list[str]
+    plan: Plan
 
     def showcase(self, seed: int) -> pd.Index:
         """The cases in the order in which to explain them: held-out ones first, each at random."""
@@ -52,14 +54,15 @@ def train(runner: Runner, design: Design, settings: TrainSettings) -> Trained:
     plans = model_plans(design, settings)
     features = settings.features.resolved(protocol) if protocol else None
     pretrained = settings.pretrained()
+    for line in left_out_lines(design.predictors):
+        console.print(line)
     if settings.estimate:
         console.print(str(estimate(plans, design, settings)))
     masks, measured = CohortMasks({}, None, pd.DataFrame()), None
     if protocol and features:
-        source = segmenter_source(settings.segmenter, protocol)
+        source = segmenter_source(settings.segmenter, protocol, settings.typed)
         scans = cohorts.prepare_scans(runner, cohort, protocol)
-        if shared := cohorts.shared_images({k: v.fingerprints for k, v in scans.items()}, cohort):
-            raise InputError(shared[0])
+        cohorts.refuse_shared_images(scans, cohort)
         _require_enough(runner, design)
         kept_apart = cohort.sites if settings.validation.name == "sites" else cohort.patients
         masks = cohort_masks(runner, scans, kept_apart[design.split.training], protocol, source)
@@ -70,6 +73,7 @@ def train(runner: Runner, design: Design, settings: TrainSettings) -> Trained:
     samples = cohorts.to_samples(cohort, measured)
     for recipe in plans[0].recipes.values():
         check_groups(samples.table, recipe.groups, recipe.layout, recipe.cnn is not None)
+    console.print(used_line(samples.table, plans[0]))
     split = design.split.subset(samples.table.index)
 
     def fit(title: str, plans: list[Plan], samples: Samples) -> list[Validated]:
@@ -87,7 +91,9 @@ def train(runner: Runner, design: Design, settings: TrainSettings) -> Trained:
     needed = {name for link in chain.links.values() for name in link.preprocessor_.needed}
     study = Study(
         synthetic=settings.data.demo is not None,
-        predictors={name: kind for name, kind in design.predictors.items() if name in needed},
+        predictors={
+            name: kind for name, kind in design.predictors.numeric.items() if name in needed
+        },
         sites=tuple(sorted(cohort.sites[split.training].dropna().unique())),
         protocol=protocol,
         features=features,
@@ -97,7 +103,7 @@ def train(runner: Runner, design: Design, settings: TrainSettings) -> Trained:
     bundle = Bundle(study, masks.segmenter, chain, design.model_warnings, known)
     refitted = [other.plan.name for other in others if other.is_primary]
     return Trained(
-        design, bundle, masks, measured or {}, samples, split, models, compared, refitted
+        design, bundle, masks, measured or {}, samples, split, models, compared, refitted, plans[0]
     )
 
 
@@ -112,9 +118,7 @@ def _fit_references(
             try:
                 fitted += fit(other.plan.name, [other.plan], other.samples)
             except InputError as error:
-                # A simple one fails only on columns that are constant in some round.
-                if other.is_primary:
-                    warnings.append(f"There is no comparison with {other.plan.name}: {error}")
+                warnings.append(f"There is no comparison with {other.plan.name}: {error}")
             advance()
     return fitted, warnings
 

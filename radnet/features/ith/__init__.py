@@ -3,4 +3,7 @@
 from radnet.features.ith.score import IthResult, ith_score, measure_ith
 from radnet.features.ith.settings import IthSettings
 
-__all__ = ["IthResult", "IthSettings", "ith_score", "measure_ith"]
+# Part of the cache key: raise it with any change to a score.
+VERSION = 1
+
+__all__ = ["VERSION", "IthResult", "IthSettings", "ith_score", "measure_ith"]

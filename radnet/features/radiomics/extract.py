@@ -36,7 +36,8 @@ def extract_regions(
             "the radiomics settings label and label_channel cannot choose a region here, because "
             "the data's label map does. Remove them from the parameter file."
         )
-    for region in regions.values():
+    # Resampling takes a region from any grid in the image's space.
+    for region in () if params.settings.resampledPixelSpacing else regions.values():
         require_same_grid(image, region)
     return _measure(Voxels(image), regions, params, engine, shape)
 

@@ -44,6 +44,8 @@ def load_params(source: Params | Mapping[str, Any] | str | Path | None) -> Param
     if isinstance(source, Params):
         return source
     content = _mapping(_read(Path(source)) if isinstance(source, str | Path) else source, "params")
+    # As in PyRadiomics, this section counts only for voxel-based maps.
+    content = {name: value for name, value in content.items() if name != "voxelSetting"}
     known = [*_SECTIONS, *vars(Settings())]
     for name in content:
         require_known(name, known, "setting")

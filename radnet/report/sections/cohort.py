@@ -28,6 +28,7 @@ def cohort(results: Results) -> Iterator[Block]:
             yield Table(reasons, f"{len(rows)} {fate}", words=True)
     names = {"split": "Part", "patients": "Patients", "cases": "Cases"}
     yield Table(flow.assign(split=flow["split"].map(readable)).rename(columns=names))
+    yield from results.predictors
     if not len(baseline := results.tables["baseline"]):
         return
     for by, rows in baseline.groupby("by", sort=False):
@@ -127,6 +128,7 @@ def files(results: Results) -> Iterator[Block]:
         "model/": "All that prediction needs, with a model card",
         "run.json": "Every setting and library version of this run",
         "features.csv, predictions.csv, metrics.csv": "The main results",
+        "tables/predictors.csv": "Each column of the cohort table, and why it was used or not",
         "tables/, figures/": "Every table as CSV, and every figure as SVG and as PNG at 300 dpi",
     }
     yield Table(pd.DataFrame(contents.items(), columns=["Beside this page", "Content"]), words=True)

@@ -12,13 +12,13 @@ _FETCHED = ["configs/*", "models/*.pt", "models/*.pth", "models/*.safetensors"]
 
 
 def is_bundle(path: Path | str) -> bool:
-    """Whether it is a bundle's folder, or is nothing on disk and reads as a name on the hub."""
-    return (Path(path).expanduser() / METADATA).is_file() or _hub_name(Path(path)) is not None
+    """Whether it is a bundle's folder, or its name on the hub."""
+    return (Path(path).expanduser() / METADATA).is_file() or _hub_name(str(path)) is not None
 
 
 def bundle_folder(path: Path | str) -> Path:
     folder = Path(path).expanduser()
-    if name := _hub_name(folder):
+    if name := _hub_name(str(path)):
         if find_spec("huggingface_hub") is None:
             raise MissingExtraError(f"segmenter.path={path} is no folder. As a hub name, it", "hub")
         from huggingface_hub import snapshot_download
@@ -36,9 +36,9 @@ def bundle_folder(path: Path | str) -> Path:
     return folder
 
 
-def _hub_name(path: Path) -> str | None:
-    """The model zoo's bundles are under MONAI/, which may be left out."""
-    name = path.as_posix()
-    if not re.fullmatch(r"(\w[\w.-]*/)?\w[\w.-]*", name) or Path(path.parts[0]).exists():
-        return None
-    return name if "/" in name else f"MONAI/{name}"
+def _hub_name(path: str) -> str | None:
+    """hf://owner/name, or a bundle of the model zoo. Anything else may be a mistyped folder."""
+    if found := re.fullmatch(r"hf://([\w.-]+/[\w.-]+)", path):
+        return found[1]
+    found = re.fullmatch(r"MONAI/([\w.-]+)|(\w+_\w+_(?:segmentation|anatomy))", path)
+    return f"MONAI/{found[1] or found[2]}" if found and not Path(path).exists() else None

@@ -1,0 +1,77 @@
+"""A channel on the grid of its own file, for features that are measured without resampling."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import SimpleITK as sitk
+from numpy.typing import NDArray
+
+from radnet.arrays import FloatArray
+from radnet.cohort.case import Source
+from radnet.cohort.protocol import Protocol
+from radnet.imaging.brain.bias import bias_corrected
+from radnet.imaging.grid import Grid, resample
+from radnet.imaging.intensity import Scale, background_value, filled
+from radnet.imaging.reading import Reader, read_file, reading
+from radnet.imaging.scan import Scan, move_labels
+from radnet.imaging.source_files import is_image_file
+
+
+@dataclass(frozen=True)
+class OwnVoxels:
+    image: sitk.Image
+    # Takes a position in this image to the same anatomy in the reference image.
+    to_reference: FloatArray
+
+    @classmethod
+    def read(cls, source: Source, channel: str, scan: Scan, protocol: Protocol) -> "OwnVoxels":
+        """As stored, unless the protocol asks for N4 or for z-scores."""
+        place, modality = scan.placements[channel], protocol.channels[channel]
+        array, grid = _stored(source, channel, protocol), place.grid.unsheared()
+        if place.grid.sheared:
+            array = resample(
+                array.astype(np.float32), place.grid, grid, fill=background_value(modality)
+            )
+        back = np.linalg.inv(place.transform)
+        scale = scan.scales.get(channel)
+        if scale and protocol.brain and protocol.brain.n4:
+            imaged = filled(sitk.GetArrayViewFromImage(scan.channels[channel]) != 0)
+            within = resample(imaged, scan.grid, grid, back, labels=True)
+            array = bias_corrected(array.astype(np.float32), within, grid)
+            scale = Scale.of(array[within], channel)
+        if scale and protocol.normalise:
+            array = scale.z_scored(array.astype(np.float32))
+        return cls(grid.image(array), scan.placements[scan.reference].transform @ back)
+
+    @property
+    def is_moved(self) -> bool:
+        """Whether registration has moved it against the reference image."""
+        return not np.allclose(self.to_reference, np.eye(4))
+
+    def onto(self, labels: sitk.Image) -> sitk.Image:
+        """A label map in the reference image's space, on this image's grid."""
+        grid = Grid.of(self.image)
+        return grid.image(_moved(labels, grid, self.to_reference))
+
+    def back(self, labels: sitk.Image, grid: Grid) -> sitk.Image:
+        """A label map in this image's space, on a grid in the reference image's."""
+        return grid.image(_moved(labels, grid, np.linalg.inv(self.to_reference)))
+
+
+def _moved(labels: sitk.Image, grid: Grid, transform: FloatArray) -> NDArray[Any]:
+    return move_labels(sitk.GetArrayFromImage(labels), Grid.of(labels), grid, transform)
+
+
+def _stored(source: Source, channel: str, protocol: Protocol) -> NDArray[Any]:
+    """In the type that ITK would give, on which PyRadiomics' rounding depends."""
+    choice = protocol.choose.get(channel)
+    if is_image_file(source.path):
+        with reading(source.path):
+            array = read_file(source.path, channel, source.choice, choice).array
+        if array.dtype.kind != "f" or np.isfinite(array).all():
+            return array
+    with Reader() as reader:
+        array = reader.channel(source, channel, protocol.channels[channel], choice).array
+    whole = array.astype(np.int32)
+    return whole if np.array_equal(whole, array) else array
