@@ -1,6 +1,6 @@
 """Accuracy of reading, registration and skull stripping, and how often each quality check fires.
 
-    python benchmarks/imaging_accuracy.py [dicom] [registration] [heads] [clean] [faults]
+    python benchmarks/imaging_accuracy.py [dicom] [registration] [heads] [clean] [faults] [motion]
 
 With no argument it runs every part. RADNET_TEST_DATA names the folder of public data.
 """
@@ -19,8 +19,11 @@ import SimpleITK as sitk
 
 from radnet.cohort.case import Case, Source
 from radnet.imaging import inspect_case, prepare_scan, read_image, read_labels
+from radnet.imaging.grid import Grid
+from radnet.imaging.quality import image_checks
+from radnet.imaging.volume import Volume
 from tests.imaging import studies
-from tests.imaging.degraded import BRAIN_FAULTS
+from tests.imaging.degraded import BRAIN_FAULTS, shaken_and_stripped
 from tests.imaging.studies import dice, failed, glioma_protocol, glioma_sources, voxels
 
 DATA = Path(os.environ.get("RADNET_TEST_DATA", "../shared/data"))
@@ -28,8 +31,8 @@ CT = studies.protocol(["ct"])
 MOVED = ("t1", "t2", "flair")
 
 
-def patients():
-    return sorted(path for path in (DATA / "glioma").iterdir() if path.is_dir())
+def patients(cohort="glioma"):
+    return sorted(path for path in (DATA / cohort).iterdir() if path.is_dir())
 
 
 def dicom(work):
@@ -99,8 +102,13 @@ def clean(work):
     pet_ct = studies.protocol(["ct", "pet"], 2.5)
     for cohort, protocol in (
         ("glioma", glioma_protocol()),
+        ("glioma_2021", glioma_protocol()),
+        ("glioma", glioma_protocol(["t1c"])),
+        ("glioma_2021", glioma_protocol(["t1c"])),
         ("lung_nodule", CT),
+        ("chest_tumours", CT),
         ("sarcoma", pet_ct),
+        ("awkward/ghosting_false_alarm", studies.protocol(["t1"], 2.0)),
     ):
         folder = DATA / cohort
         with (folder / "cohort.csv").open() as file:
@@ -108,7 +116,7 @@ def clean(work):
                 Case(
                     row["case_id"],
                     {name: Source(folder / row[name]) for name in protocol.channels},
-                    Source(folder / row["mask"]),
+                    Source(folder / row["mask"]) if "mask" in row else None,
                 )
                 for row in csv.DictReader(file)
             ]
@@ -118,8 +126,8 @@ def clean(work):
         inspected = time.process_time()
         checks = {case.case_id: prepare_scan(case.images, protocol).checks for case in cases}
         print(
-            f"{cohort}: {len(cases)} cases inspected in {inspected - start:.1f} and prepared in "
-            f"{time.process_time() - inspected:.1f} CPU s"
+            f"{cohort} ({', '.join(protocol.channels)}): {len(cases)} cases inspected in "
+            f"{inspected - start:.1f} and prepared in {time.process_time() - inspected:.1f} CPU s"
         )
         values = defaultdict(list)
         for case_id, found in checks.items():
@@ -139,8 +147,8 @@ def faults(work):
             degraded = degrade(images, np.random.default_rng(seed))
             sources = {n: studies.saved(image, work / f"{n}.nii") for n, image in degraded.items()}
             protocol = glioma_protocol(list(sources))
-            # These need no brain mask, and ghosts in the air would call for the network.
-            quick = check in ("ghosting", "motion", "slice_thickness")
+            # These need no brain mask.
+            quick = check in ("motion", "slice_thickness")
             found = failed(
                 inspect_case(Case("a", sources), protocol)
                 if quick
@@ -154,8 +162,31 @@ def faults(work):
         )
 
 
+def motion(work):
+    """Every sequence of every glioma: as it is, in two harmless forms, and with motion."""
+    changes = {
+        "as it is": lambda image, _: image,
+        "resampled from 5 mm sagittal slices": lambda image, _: studies.reformatted(image),
+        "cropped to 90 x 90 mm": lambda image, _: image[75:165, 75:165],
+        "1.5 mm of motion": lambda image, random: shaken_and_stripped(image, random, 1.5),
+        "3 mm of motion": shaken_and_stripped,
+    }
+    values, random = defaultdict(list), np.random.default_rng(1000)
+    for patient in patients() + patients("glioma_2021"):
+        for source in glioma_sources(patient).values():
+            image = sitk.ReadImage(source.path)
+            for title, change in changes.items():
+                changed = change(image, random)
+                checks = image_checks(Volume(voxels(changed), Grid.of(changed)), "a", "mr")
+                values[title] += [check for check in checks if check.name == "motion"]
+    for title, checks in values.items():
+        found = [check.value for check in checks]
+        fired = sum(not check.passed for check in checks)
+        print(f"{title}: fired on {fired} of {len(found)}; {min(found):.4f} to {max(found):.4f}")
+
+
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (dicom, registration, heads, clean, faults)}
+    parts = {part.__name__: part for part in (dicom, registration, heads, clean, faults, motion)}
     for name in sys.argv[1:] or parts:
         with tempfile.TemporaryDirectory() as folder:
             parts[name](Path(folder))

@@ -1,4 +1,4 @@
-"""Two measures of motion in an MR image. Both look along the axes of the acquired slices."""
+"""A measure of motion in an MR image, taken along the axes of the acquired slices."""
 
 import numpy as np
 from scipy import fft, ndimage
@@ -8,8 +8,11 @@ from radnet.imaging.grid import Grid, bounding_box
 from radnet.imaging.intensity import tissue_threshold
 
 _SLICES = 12
-_MIN_LAG_MM = 8.0
-_MIN_VOXELS = 2000
+# Beyond the width of a gyrus, and well within that of a head.
+_LAGS_MM = (12.0, 70.0)
+# In less tissue than this, over all the slices, chance alone correlates the edges.
+_MIN_VOXELS = 20_000
+_MIN_AREA_MM2 = 60_000
 
 
 def central_slices(array: FloatArray, grid: Grid) -> tuple[FloatArray, tuple[float, float]]:
@@ -37,39 +40,23 @@ def _body(slices: FloatArray, level: float) -> BoolArray:
     return body
 
 
-def air_ghosting(slices: FloatArray, pixel: tuple[float, float]) -> float | None:
-    """How much brighter the air is in line with the body along one axis than along the other.
+def edge_autocorrelation(
+    slices: FloatArray, pixel: tuple[float, float], rim_mm: float
+) -> float | None:
+    """The median absolute autocorrelation of the tissue's edges, at lags of 12 to 70 mm.
 
-    Motion spreads signal along the phase-encoding axis only. The difference is given as a share of
-    the body's median, like the percent signal ghosting of phantom tests. None where there is
-    little air, or it has been masked out.
-    """
-    slices = slices - slices.min()
-    if not slices.any():
-        return None
-    level = 0.5 * slices[slices > slices.mean()].mean()
-    body = _body(slices, level)
-    margin = [1, *(2 * round(5 / size) + 1 for size in pixel)]
-    air = ~ndimage.maximum_filter(body, margin)
-    beside = [air & body.any(axis=axis, keepdims=True) for axis in (1, 2)]
-    if min(map(np.count_nonzero, beside)) < _MIN_VOXELS or np.mean(slices[air] == 0) > 0.95:
-        return None
-    return float(abs(slices[beside[0]].mean() - slices[beside[1]].mean()) / np.median(slices[body]))
-
-
-def edge_echo(slices: FloatArray, pixel: tuple[float, float], rim_mm: float) -> float | None:
-    """The largest autocorrelation of the tissue's edges at a lag of 8 mm or more along an axis.
-
-    A ghost repeats every edge at one distance, which anatomy does not. This needs no air, so it
-    works on a stripped brain. The outer `rim_mm` are left out. None for a small image.
+    Motion repeats every edge at many distances along the phase-encoding axis, which anatomy does
+    not. Resampling from thick slices repeats edges at a few distances only, and the median ignores
+    those. The larger of the two axes' values counts, and the outer `rim_mm` are left out. None for
+    a small image.
     """
     margin = [1, *(2 * round(rim_mm / size) + 1 for size in pixel)]
     inside = ndimage.minimum_filter(_body(slices, tissue_threshold(slices)), margin)
-    if np.count_nonzero(inside) < 10 * _MIN_VOXELS:
+    if np.count_nonzero(inside) < max(_MIN_VOXELS, _MIN_AREA_MM2 / (pixel[0] * pixel[1])):
         return None
     box = bounding_box(inside)
     slices, inside = slices[box], inside[box]
-    peaks = []
+    medians = []
     for axis, size in zip((1, 2), pixel, strict=True):
         edges = ndimage.gaussian_filter1d(slices, max(1 / size, 0.7), axis, order=2) * inside
         # A few bright vessels must not outweigh the rest.
@@ -77,6 +64,6 @@ def edge_echo(slices: FloatArray, pixel: tuple[float, float], rim_mm: float) -> 
         length = edges.shape[axis]
         power = np.abs(fft.rfft(edges, 2 * length, axis)) ** 2
         correlation = fft.irfft(power.sum(axis=(0, 3 - axis)))[:length]
-        far = np.abs(correlation[round(max(_MIN_LAG_MM / size, 6)) :])
-        peaks.append(far.max(initial=0) / correlation[0] if correlation[0] else 0)
-    return float(max(peaks))
+        far = np.abs(correlation[slice(*(round(lag / size) for lag in _LAGS_MM))])
+        medians.append(np.median(far) / correlation[0] if far.size and correlation[0] else 0)
+    return float(max(medians))

@@ -18,8 +18,7 @@ MAX_SUV = 200.0
 MAX_NEGATIVE_SHARE = 0.02
 MAX_SATURATED_SHARE = 0.02
 MIN_GREY_LEVELS = 16
-MAX_AIR_GHOSTING = 0.04
-MAX_EDGE_ECHO = 0.08
+MAX_EDGE_AUTOCORRELATION = 0.016
 MIN_COVERAGE = 0.9
 MAX_UPTAKE_IN_AIR = 0.03
 
@@ -109,17 +108,15 @@ def _hounsfield(values: FloatArray, channel: str) -> list[Check]:
 
 def _motion(volume: Volume, channel: str) -> list[Check]:
     slices = motion.central_slices(volume.array, volume.grid)
-    remedy = "Look at it for motion, and use a repeat of the sequence if there is one."
-    stripped = is_stripped(volume)
-    checks = []
-    if not stripped and (ghosting := motion.air_ghosting(*slices)) is not None:
-        finding = f"has ghosts in the air at {ghosting:.0%} of the tissue's signal. {remedy}"
-        checks.append(Check.at_most("ghosting", channel, ghosting, MAX_AIR_GHOSTING, finding))
     # Skin, fat and bone are parallel edges too.
-    if (echo := motion.edge_echo(*slices, rim_mm=3 if stripped else 16)) is not None:
-        finding = f"has edges that repeat at one distance (correlation {echo:.2f}). {remedy}"
-        checks.append(Check.at_most("motion", channel, echo, MAX_EDGE_ECHO, finding))
-    return checks
+    value = motion.edge_autocorrelation(*slices, rim_mm=3 if is_stripped(volume) else 16)
+    if value is None:
+        return []
+    finding = (
+        f"has edges that repeat along one axis (correlation {value:.3f}). Look at it for motion, "
+        "and use a repeat of the sequence if there is one."
+    )
+    return [Check.at_most("motion", channel, value, MAX_EDGE_AUTOCORRELATION, finding)]
 
 
 def coverage(share: float, channel: str, of_what: str, limit: float = MIN_COVERAGE) -> Check:

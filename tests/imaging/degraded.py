@@ -3,7 +3,7 @@
 import numpy as np
 import SimpleITK as sitk
 
-from tests.imaging.studies import acquired, ghosted, like, shaken, voxels
+from tests.imaging.studies import acquired, like, shaken, voxels
 
 
 def _restripped(array, image):
@@ -37,10 +37,8 @@ def _thick(images, random):
     return {"t1c": acquired(images["t1c"], np.eye(4), random, spacing=(1, 1, 8))}
 
 
-def _moving(disturb):
-    return lambda images, random: {
-        "t1c": _restripped(voxels(disturb(images["t1c"], random)), images["t1c"])
-    }
+def shaken_and_stripped(image, random, mm=3.0):
+    return _restripped(voxels(shaken(image, random, mm)), image)
 
 
 BRAIN_FAULTS = {
@@ -51,8 +49,7 @@ BRAIN_FAULTS = {
     "T1c lacks the top": ("brain_cut_off", lambda s, _: {"t1c": s["t1c"][:, :, :105]}),
     "half the voxel size": ("brain_volume", _squashed),
     "8 mm slices": ("slice_thickness", _thick),
-    "3 mm of motion, stripped": ("motion", _moving(shaken)),
-    "ghosts, with air": ("ghosting", lambda s, _: {"t1c": ghosted(s["t1c"])}),
+    "3 mm of motion, stripped": ("motion", lambda s, r: {"t1c": shaken_and_stripped(s["t1c"], r)}),
     "no contrast": ("contrast_uptake", _without_contrast),
     "no contrast, no T1 to compare": ("contrast_uptake", lambda s, _: {"t1c": s["t1"]}),
     "T1 and T1c swapped": ("contrast_uptake", lambda s, _: {"t1": s["t1c"], "t1c": s["t1"]}),
@@ -60,6 +57,7 @@ BRAIN_FAULTS = {
         "sequence",
         lambda s, _: {"t1c": s["t1c"], "t2": s["flair"], "flair": s["t2"]},
     ),
+    "T2 given as FLAIR": ("sequence", lambda s, _: {"t1c": s["t1c"], "flair": s["t2"]}),
     "FLAIR 5 mm aside": ("residual_shift", _slipped),
     "FLAIR upside down": ("registration", _upside_down),
 }

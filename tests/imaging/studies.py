@@ -113,11 +113,11 @@ def distances(found, true, image):
     return np.linalg.norm(points @ difference[:3, :3].T + difference[:3, 3], axis=1)
 
 
-def ghosted(image, strength=0.5, every=4):
-    """Periodic motion: every few phase-encoding lines of k-space are weakened."""
-    lines = np.fft.fft(voxels(image), axis=1)
-    lines[:, every // 2 :: every] *= 1 - strength
-    return like(np.abs(np.fft.ifft(lines, axis=1)).astype(np.float32), image)
+def reformatted(image, mm=5.0):
+    """No fault: thick sagittal slices, resampled back onto the image's grid, as BraTS has them."""
+    factor = round(mm / image.GetSpacing()[0])
+    thick = sitk.BinShrink(sitk.Cast(image, sitk.sitkFloat32), (factor, 1, 1))
+    return like(voxels(sitk.Resample(thick, image)) * (voxels(image) > 0), image)
 
 
 def shaken(image, random, mm=3.0):

@@ -13,11 +13,11 @@ from tests.imaging.studies import (
     TISSUES,
     acquired,
     failed,
-    ghosted,
     glioma_protocol,
     glioma_sources,
     like,
     protocol,
+    reformatted,
     saved,
     shaken,
     voxels,
@@ -39,7 +39,7 @@ def test_a_brain_check_fires_on_its_fault(sequences, tmp_path, fault):
     assert check in failed(prepare_scan(sources, glioma_protocol(list(sources))))
 
 
-def test_ghosts_and_motion_show_in_a_real_head(templates, tmp_path):
+def test_motion_shows_in_a_real_head(templates, tmp_path):
     random = np.random.default_rng(0)
     head = acquired(sitk.ReadImage(templates / "ch2.nii.gz"), np.eye(4), random, noise=0.04)
 
@@ -48,8 +48,19 @@ def test_ghosts_and_motion_show_in_a_real_head(templates, tmp_path):
         return failed(inspect_case(case, glioma_protocol(["t1"])))
 
     assert marks(head) == set()
-    assert "ghosting" in marks(ghosted(head))
     assert "motion" in marks(shaken(head, random))
+
+
+def test_a_large_tumour_does_not_make_a_flair_look_like_a_t2(shared_data):
+    sources = glioma_sources(shared_data / "glioma_2021" / "BraTS2021_00006", ["t1c", "flair"])
+    assert failed(prepare_scan(sources, glioma_protocol(list(sources)))) == set()
+
+
+def test_thick_slices_that_were_resampled_are_not_motion(shared_data, sequences, tmp_path):
+    real = glioma_sources(shared_data / "glioma" / "TCGA-CS-6188")["t1"]
+    for source in (real, saved(reformatted(sequences["t1"]), tmp_path / "a.nii")):
+        checks = inspect_case(Case("a", {"t1": source}), glioma_protocol(["t1"])).checks
+        assert [check.passed for check in checks if check.name == "motion"] == [True]
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ MAX_CUT_SHARE = 0.4
 MIN_ENHANCEMENT_SKEW = 0.15
 MIN_BRIGHT_TAIL = 1.0
 # The rank, in each sequence, of what is darkest on a T1-weighted image: mostly fluid.
-MAX_FLUID_RANK = {"t1": 0.5, "flair": 0.75}
+MAX_FLUID_RANK = {"t1": 0.5, "flair": 0.15}
 MIN_FLUID_RANK_T2 = 0.3
 _FLATTENING_MM = 16.0
 
@@ -92,7 +92,8 @@ def _flattened(array: FloatArray, inner: BoolArray, weight: FloatArray, sigma: f
 
 
 def _weighting(values: FloatArray, fluid: BoolArray, channel: str, kind: str, guide: str) -> Check:
-    rank = float(np.mean(values < np.median(values[fluid])))
+    # A large tumour is dark on T1 too, and bright on FLAIR, so there only some need be dark.
+    rank = float(np.mean(values < np.percentile(values[fluid], 10 if kind == "flair" else 50)))
     seen = "dark" if kind == "t2" else "bright"
     finding = f"is {seen} where {guide} shows fluid, unlike a {kind}. Check for swapped channels."
     if kind == "t2":
