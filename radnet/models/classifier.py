@@ -25,7 +25,7 @@ from radnet.models.samples import Samples
 from radnet.models.scoring import Platt, best_threshold
 from radnet.models.search import Grid, tune
 from radnet.models.settings import Recipe
-from radnet.models.training_set import TrainingSet
+from radnet.models.training_set import InnerScores, TrainingSet
 
 if TYPE_CHECKING:
     from radnet.models.cnn import CrossFittedCnn
@@ -125,14 +125,14 @@ class Classifier(ClassifierMixin, BaseEstimator):
                 "class, or merge it with another."
             )
         scores: FloatArray = np.empty((len(samples), 0))
-        self.cnn_ = None
+        self.cnn_, inner_scores = None, None
         if self.uses_cnn and not recipe.joint:
-            self.cnn_, scores = self._cross_fit(samples, classes, shared)
+            self.cnn_, scores, inner_scores = self._cross_fit(samples, classes, shared)
         if not (self.uses_cnn and recipe.joint):
             samples = replace(samples, crops=None)
         # These matrices are too small for threads to pay.
         with threadpool_limits(1, "blas"):
-            training = self._training_set(samples, classes, scores, shared)
+            training = self._training_set(samples, classes, scores, inner_scores, shared)
             candidates = self._choose(training)
             members = {name: training.fit(candidate) for name, candidate in candidates.items()}
             blend, self.threshold_ = self._blend(training, list(candidates.values()))
@@ -142,7 +142,12 @@ class Classifier(ClassifierMixin, BaseEstimator):
         return training
 
     def _training_set(
-        self, samples: Samples, classes: IntArray, scores: FloatArray, shared: dict[str, Any]
+        self,
+        samples: Samples,
+        classes: IntArray,
+        scores: FloatArray,
+        inner_scores: InnerScores | None,
+        shared: dict[str, Any],
     ) -> TrainingSet:
         recipe, table = self.recipe, samples.table
         # Among these columns are a chain's, which differ from model to model.
@@ -150,13 +155,13 @@ class Classifier(ClassifierMixin, BaseEstimator):
         steps = asdict(recipe) | dict.fromkeys(("model", "search", "calibration", "threshold"))
         key = make_key(steps, recipe.joint, table.index.tolist(), classes.tolist(), clinical)
         if key not in shared:
-            shared[key] = TrainingSet(samples, classes, scores, recipe, self.device)
+            shared[key] = TrainingSet(samples, classes, scores, inner_scores, recipe, self.device)
         return shared[key]
 
     def _cross_fit(
         self, samples: Samples, classes: IntArray, shared: dict[str, Any]
-    ) -> tuple["CrossFittedCnn", FloatArray]:
-        from radnet.models.cnn import CrossFittedCnn
+    ) -> tuple["CrossFittedCnn", FloatArray, InnerScores]:
+        from radnet.models.cnn import CrossFittedCnn, NestedScores
 
         assert samples.crops is not None
         recipe = self.recipe
@@ -168,7 +173,11 @@ class Classifier(ClassifierMixin, BaseEstimator):
             cnn = CrossFittedCnn(recipe)
             patients = samples.patients.to_numpy()
             shared[key] = cnn, cnn.fit(samples.crops, classes, patients, self.device)
-        return shared[key]
+            shared[f"{key} nested"] = NestedScores(
+                samples.crops, classes, patients, recipe, self.device
+            )
+        cnn, scores = shared[key]
+        return cnn, scores, shared[f"{key} nested"]
 
     def _choose(self, training: TrainingSet) -> dict[str, Candidate]:
         """Each member's best settings or, for model=best, the one best of them all."""

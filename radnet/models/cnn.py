@@ -2,7 +2,7 @@
 
 import math
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from radnet.arrays import FloatArray, IntArray
+from radnet.cohort.split import patient_folds
 from radnet.models.groups import kept_crop_channels
 from radnet.models.rows import patient_splits
 from radnet.models.settings import Recipe
@@ -38,7 +39,7 @@ def one_thread() -> Iterator[None]:
 
 
 class CrossFittedCnn:
-    """One CNN for each inner fold, whose log-odds become a column for another classifier.
+    """One CNN for each fold, whose log-odds become a column for another classifier.
 
     A training case is scored by the network that did not see its patient, and a new case by the
     mean of all. Scores can be mixed across networks; embeddings cannot, since their axes differ.
@@ -49,14 +50,23 @@ class CrossFittedCnn:
         self.recipe, self.settings = recipe, recipe.cnn
         self.networks: list[LesionCnn] = []
 
-    @one_thread()
     def fit(
         self, crops: FloatArray, classes: IntArray, patients: np.ndarray, device: str
     ) -> FloatArray:
         """Returns the out-of-fold columns of the training cases."""
+        splits = patient_splits(patients, classes, self.settings.folds, self.recipe.seed)
+        return self.fit_splits(crops, classes, splits, device)
+
+    @one_thread()
+    def fit_splits(
+        self,
+        crops: FloatArray,
+        classes: IntArray,
+        splits: Sequence[tuple[IntArray, IntArray]],
+        device: str,
+    ) -> FloatArray:
         logits = np.empty((len(classes), len(self.recipe.classes)))
         with seeded(self.recipe.seed):
-            splits = patient_splits(patients, classes, self.settings.folds, self.recipe.seed)
             for fit_on, held in splits:
                 self.networks.append(self._fit_one(crops[fit_on], classes[fit_on], device))
                 logits[held] = self.networks[-1].logits(crops[held])
@@ -88,6 +98,40 @@ class CrossFittedCnn:
 
     def load(self, folder: Path) -> None:
         self.networks = load_each(folder, "cnn", lambda: new_cnn(self.recipe))
+
+
+class NestedScores:
+    """The CNN's columns for an inner fold, from networks that saw none of its held-out patients.
+
+    The whole training set's out-of-fold columns will not do. Those of the rows to fit on come from
+    networks that learned the held-out rows' outcomes, which makes the inner AUC optimistic.
+    """
+
+    def __init__(
+        self,
+        crops: FloatArray,
+        classes: IntArray,
+        patients: np.ndarray,
+        recipe: Recipe,
+        device: str,
+    ) -> None:
+        self.crops, self.classes, self.patients = crops, classes, patients
+        self.recipe, self.device = recipe, device
+        self._found: dict[bytes, tuple[FloatArray, FloatArray]] = {}
+
+    def __call__(self, fit_on: IntArray, held: IntArray) -> tuple[FloatArray, FloatArray]:
+        if (key := held.tobytes()) not in self._found:
+            cnn, classes = CrossFittedCnn(self.recipe), self.classes[fit_on]
+            # Unlike `patient_splits`, this allows for a class with one patient left.
+            folds = patient_folds(
+                self.patients[fit_on], classes, cnn.settings.folds, self.recipe.seed
+            )
+            splits = [
+                (np.flatnonzero(folds != k), np.flatnonzero(folds == k)) for k in np.unique(folds)
+            ]
+            scores = cnn.fit_splits(self.crops[fit_on], classes, splits, self.device)
+            self._found[key] = scores, cnn.columns(self.crops[held])
+        return self._found[key]
 
 
 def load_each(folder: Path, stem: str, build: Callable[[], nn.Module]) -> list:

@@ -1,5 +1,6 @@
 """Training rows and their inner folds, each prepared once for all candidates and classifiers."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -16,20 +17,30 @@ from radnet.models.settings import Recipe
 
 # The rows to fit on, and the positions and prepared inputs of the others.
 Fold = tuple[PreparedRows, IntArray, FloatArray]
+# From an inner fold's rows to fit on and its held-out rows, to the CNN's columns for each.
+InnerScores = Callable[[IntArray, IntArray], tuple[FloatArray, FloatArray]]
 
 
 class TrainingSet:
     """It takes no notice of the recipe's model, search, calibration or threshold."""
 
     def __init__(
-        self, samples: Samples, classes: IntArray, scores: FloatArray, recipe: Recipe, device: str
+        self,
+        samples: Samples,
+        classes: IntArray,
+        scores: FloatArray,
+        inner_scores: InnerScores | None,
+        recipe: Recipe,
+        device: str,
     ) -> None:
         self.samples, self.classes, self.scores = samples, classes, scores
-        self.recipe, self.device = recipe, device
+        self.inner_scores, self.recipe, self.device = inner_scores, recipe, device
         self.whole = PreparedRows(samples, classes, scores, recipe, device)
-        self._folds: dict[int, list[Fold]] = {}
+        self._folds: dict[tuple[int, bool], list[Fold]] = {}
+        # Whether inner folds train CNNs of their own.
+        self._nested = inner_scores is not None
         self._members: dict[str, Member] = {}
-        self._out_of_fold: dict[tuple[str, int], FloatArray] = {}
+        self._out_of_fold: dict[tuple[str, int, bool], FloatArray] = {}
 
     def fit(self, candidate: Candidate) -> Member:
         """A member whose logits are log-odds, whatever its learner's scores are."""
@@ -40,16 +51,17 @@ class TrainingSet:
 
     def out_of_fold(self, candidate: Candidate) -> FloatArray:
         """Each row's logits from a fit, preprocessing included, that did not see its patient."""
-        return self._sigmoid(candidate)(self._raw_out_of_fold(candidate))
+        return self._sigmoid(candidate)(self._raw_out_of_fold(candidate, 0, self._nested))
 
     def score(self, candidate: Candidate) -> float:
         """The mean AUC of the inner folds, over every repeat."""
         aucs = []
         for repeat in range(self.recipe.inner_repeats):
-            logits = self._raw_out_of_fold(candidate, repeat)
+            logits = self._raw_out_of_fold(candidate, repeat, self._nested)
             # The difference ranks as the probability does, without rounding to 0 or 1.
             ranked = logits - logits[:, :1] if logits.shape[1] == 2 else softmax(logits, axis=1)
-            aucs += [macro_auc(self.classes[r], ranked[r]) for _, r, _ in self._inner(repeat)]
+            folds = self._inner(repeat, self._nested)
+            aucs += [macro_auc(self.classes[held], ranked[held]) for _, held, _ in folds]
         return float(np.nanmean(aucs))
 
     def with_embeddings(self, member: Member, inputs: FloatArray, rows: IntArray) -> FloatArray:
@@ -57,24 +69,26 @@ class TrainingSet:
             return inputs
         return np.hstack([inputs, member.dnn.columns(self.samples.crops[rows])])
 
-    def _inner(self, repeat: int) -> list[Fold]:
-        if repeat not in self._folds:
+    def _inner(self, repeat: int, nested: bool) -> list[Fold]:
+        if (key := (repeat, nested)) not in self._folds:
             count, seed = self.recipe.inner_folds, self.recipe.seed + repeat
             splits = patient_splits(self.whole.patients, self.classes, count, seed)
-            self._folds[repeat] = [self._fold(*split) for split in splits]
-        return self._folds[repeat]
+            self._folds[key] = [self._fold(*split, nested) for split in splits]
+        return self._folds[key]
 
-    def _fold(self, fit_on: IntArray, held: IntArray) -> Fold:
-        samples, classes, scores = self.samples, self.classes, self.scores
-        rows = PreparedRows(
-            samples.take(fit_on), classes[fit_on], scores[fit_on], self.recipe, self.device
-        )
-        return rows, held, rows.transform(samples.take(held), scores[held])
+    def _fold(self, fit_on: IntArray, held: IntArray, nested: bool) -> Fold:
+        if nested and self.inner_scores:
+            scores, held_scores = self.inner_scores(fit_on, held)
+        else:
+            scores, held_scores = self.scores[fit_on], self.scores[held]
+        samples, classes = self.samples, self.classes
+        rows = PreparedRows(samples.take(fit_on), classes[fit_on], scores, self.recipe, self.device)
+        return rows, held, rows.transform(samples.take(held), held_scores)
 
-    def _raw_out_of_fold(self, candidate: Candidate, repeat: int = 0) -> FloatArray:
-        if (key := (repr(candidate), repeat)) not in self._out_of_fold:
+    def _raw_out_of_fold(self, candidate: Candidate, repeat: int, nested: bool) -> FloatArray:
+        if (key := (repr(candidate), repeat, nested)) not in self._out_of_fold:
             logits = np.empty((len(self.classes), len(self.recipe.classes)))
-            for rows, held, inputs in self._inner(repeat):
+            for rows, held, inputs in self._inner(repeat, nested):
                 member = rows.fit(candidate.unrepeated())
                 logits[held] = member.logits(self.with_embeddings(member, inputs, held))
             self._out_of_fold[key] = logits
@@ -83,4 +97,6 @@ class TrainingSet:
     def _sigmoid(self, candidate: Candidate) -> Platt:
         if not needs_sigmoid(candidate.model):
             return Platt()
-        return Platt.fit(self._raw_out_of_fold(candidate), self.classes)
+        # The default model needs a sigmoid. Nesting it takes six times the CNNs, and gains nothing
+        # in benchmarks/cnn_folds.py.
+        return Platt.fit(self._raw_out_of_fold(candidate, 0, nested=False), self.classes)
