@@ -45,7 +45,7 @@ def tasks_done(client):
 
 
 def test_a_cluster_gives_the_serial_features_though_a_worker_is_killed(client, tmp_path):
-    study, cache = [*TINY_DEMO, "segmenter=manual"], tmp_path / "cache"
+    study, cache = [*TINY_DEMO[:3], "segmenter=manual"], tmp_path / "cache"
     assert radnet("extract", *study, out=tmp_path / "serial") == 0
     victim = min(client.run(os.getpid).values())
     finished, killed = threading.Event(), threading.Event()

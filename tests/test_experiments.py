@@ -199,7 +199,8 @@ def cohort(tmp_path_factory):
 
 def run(experiment, table, out, *overrides):
     given = [f"experiment={experiment}", "budget=quick", "segmenter=manual", "target=grade"]
-    small = [f"models.{name}.n_estimators=10" for name in ("forest", "extra_trees")]
+    forests = {"glioma_grade": ("forest", "extra_trees"), "lung_ith": ("forest",)}
+    small = [f"models.{name}.n_estimators=10" for name in forests.get(experiment, ())]
     given = [t for t in given if not any(o.split("=")[0] == t.split("=")[0] for o in overrides)]
     return radnet("train", *given, *small, *overrides, **{"data.table": table, "out": out})
 

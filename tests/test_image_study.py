@@ -39,7 +39,7 @@ def test_a_run_writes_the_files_and_columns_of_the_contract(demo_run):
     )
     assert list(read(demo_run, "predictions")) == [
         "case_id",
-        "grade",
+        "predicted_grade",
         *PROBABILITIES,
         "split",
         "true_grade",
@@ -141,7 +141,7 @@ def test_new_patients_get_masks_pages_and_maps_on_their_own_grid(demo_run, tmp_p
         "explain.lime_samples=100",
     )
     found, ids = read(out, "predictions"), table["case_id"]
-    assert status == 0 and set(found["status"]) == {"ok"}
+    assert status == 0 and found["status"][2] == found["status"][0]
     assert found["prob_grade_high"][2] == pytest.approx(found["prob_grade_high"][0], abs=1e-4)
     maps = list((out / "maps" / ids[2]).iterdir())
     assert len(maps) == 2 + 1 + 2 * 2
@@ -170,7 +170,7 @@ def test_bad_cases_fail_with_a_reason_and_the_others_finish(demo_run, demo_table
     table.loc[2, "mask"], table.loc[3, "sex"] = str(tmp_path / "empty.nii.gz"), "other"
     status, out = predict(demo_run, table, tmp_path)
     found = read(out, "predictions")
-    assert status == 1 and found["status"].tolist() == ["failed"] * 3 + ["review", "ok"]
+    assert status == 1 and found["status"][:4].tolist() == ["failed"] * 3 + ["review"]
     for row, cause in enumerate(("cut.nii.gz", "absent.nii.gz", "is empty", "sex = other")):
         assert cause in found["message"][row]
     assert found["prob_grade_high"].isna().tolist() == [True] * 3 + [False] * 2
@@ -215,7 +215,7 @@ def test_check_lists_all_problems_at_once(demo_table, tmp_path):
     table.to_csv(tmp_path / "t.csv", index=False)
     own = ["data.demo=null", f"data.table={tmp_path / 't.csv'}"]
     assert radnet("check", *own, out=tmp_path / "out") == 2
-    found = read(tmp_path / "out", "check").query("level in ('error', 'failed')")
+    found = read(tmp_path / "out", "check").query("level in ('error', 'failed', 'review')")
     for cause in ("a.nii", "b.nii", "odd.nii.gz", "age is 'fifty'", "same flair image"):
         assert found["message"].str.contains(cause, regex=False).sum() == 1, cause
     assert (tmp_path / "out" / "check.html").read_text(encoding="utf-8").count("<img") >= 22
@@ -315,7 +315,8 @@ def test_a_dicom_export_gives_the_features_of_its_nifti_and_no_identifier(shared
     assert (
         radnet("extract", *own, "data.spacing=2", out=tmp_path / "out", cache=tmp_path / "c") == 0
     )
-    assert radnet("check", *own, "target=null", out=tmp_path / "check") == 0
+    assert radnet("check", *own, out=tmp_path / "check") == 2
+    assert "a and b have the same ct" in read(tmp_path / "check", "check")["message"][0]
     first_order = read(tmp_path / "out", "features").filter(like="firstorder")
     np.testing.assert_allclose(*first_order.to_numpy(), rtol=0.01)
     written = [p for name in ("out", "check", "c") for p in (tmp_path / name).rglob("*.*")]

@@ -256,14 +256,14 @@ def test_small_absent_and_renumbered_regions_keep_their_patient(tmp_path):
     notes = said(read(tmp_path / "out", "cases").set_index("case_id"))
     np.testing.assert_array_equal(found.loc["enhancing 3"], found.loc["enhancing 4"])
     assert found["t1c.et.present"].tolist() == [1, 1, 0, 1, 1]
-    assert found["t1c.et.original_shape_VoxelVolume"].fillna(0).tolist() == [40, 40, 0, 1, 20]
+    assert found["t1c.et.original_shape_VoxelVolume"].tolist() == [40, 40, 0, 1, 20]
     assert found["t1c.et.original_glcm_Contrast"].notna().tolist() == [1, 1, 0, 0, 1]
     assert "et: the region is absent" in notes["no enhancement"]
     assert "texture needs 2" in notes["one voxel at the edge"]
 
+    own += ["features.radiomics.mr.setting.binCount=null"]
     for width, cause in ((25, "Is it z-scored"), (0.000001, "the limit is 10,000")):
-        (tmp_path / "Params.yaml").write_text(f"setting: {{binWidth: {width:f}}}")
-        params = f"features.params={tmp_path / 'Params.yaml'}"
+        params = f"+features.radiomics.mr.setting.binWidth={width:f}"
         assert radnet("extract", *own, params, out=tmp_path / str(width)) != 0
         assert read(tmp_path / str(width), "cases")["message"].str.contains(cause).all()
 

@@ -12,6 +12,7 @@ from radnet.models import rows
 from radnet.models.samples import Samples
 from tests.support import SMALL_DEMO, classifier, planted, radnet, read, train_table, write_table
 
+SAME_COHORT = [text for text in SMALL_DEMO if not text.startswith("segmenter.")]
 EVERY_STEP = [
     ("model=auto", "harmonize=combat", "select=[correlation,ttest]", "balance=smote"),
     ("model=svm", "select=anova", "search=random", "search.trials=3", "threshold=youden"),
@@ -143,7 +144,7 @@ def test_no_mask_comes_from_a_network_that_saw_its_patient(demo_run):
 
 def test_a_loaded_segmenter_that_saw_these_scans_is_reported(demo_run, tmp_path, capsys):
     loaded = f"segmenter.path={demo_run / 'model'}"
-    assert radnet("train", *SMALL_DEMO, "model=logistic", "deep=none", loaded, out=tmp_path) == 0
+    assert radnet("train", *SAME_COHORT, "model=logistic", "deep=none", loaded, out=tmp_path) == 0
     assert "18 of 24 cases are among those that the segmenter was" in capsys.readouterr().err
     assert not read(tmp_path, "audit")["patients_in_both"].any()
     pd.testing.assert_series_equal(*(read(run, "cases")["dice_wt"] for run in (tmp_path, demo_run)))
@@ -154,7 +155,7 @@ def test_masks_from_a_network_that_saw_the_patient_are_reported(
 ):
     monkeypatch.setattr("radnet.segmentation.ensemble.Ensemble.blind_to", lambda self, marks: self)
     loaded = f"segmenter.path={demo_run / 'model'}"
-    assert radnet("train", *SMALL_DEMO, "model=logistic", "deep=none", loaded, out=tmp_path) == 0
+    assert radnet("train", *SAME_COHORT, "model=logistic", "deep=none", loaded, out=tmp_path) == 0
     assert "segmenter was trained on 18 of the patients" in capsys.readouterr().err
 
 

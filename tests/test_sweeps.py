@@ -176,7 +176,7 @@ def test_twelve_jobs_side_by_side_segment_and_extract_each_case_once(tmp_path):
     assert (
         stages["scans"] == stages["masks"] == 8 and stages["features"] % 8 == 0 < stages["features"]
     )
-    assert len({process for process, *_ in writes}) == 2
+    assert len({process for process, *_ in writes}) == 4
     assert {threads for _, threads, _ in writes} == {"1"}
 
 

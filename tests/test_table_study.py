@@ -96,7 +96,8 @@ def test_missing_outcomes_are_left_out_and_counted(cohort, tmp_path):
     ],
 )
 def test_each_design_predicts_its_parts(cohort, tmp_path, design, rows):
-    assert train_table(cohort, tmp_path, f"validation={design}", "incremental=default") == 0
+    compared = ["incremental=default"] * (design != "none")
+    assert train_table(cohort, tmp_path, f"validation={design}", *compared) == 0
     predictions, metrics = read(tmp_path, "predictions"), read(tmp_path, "metrics")
     assert predictions["split"].value_counts().to_dict() == rows
     assert set(metrics["split"]) == set(rows) - {"train"}

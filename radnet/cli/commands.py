@@ -14,7 +14,7 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf, open_dict
 
 from radnet.cli import COMMANDS
-from radnet.cli.jobs import CONF, plain_errors, resolve, run_job
+from radnet.cli.jobs import CONF, plain_errors, resolve, run_job, validated
 from radnet.cli.overrides import as_hydra_arguments
 from radnet.errors import InputError
 from radnet.workflows.unused import refuse_unused
@@ -55,7 +55,7 @@ def run_command(command: str, arguments: Sequence[str]) -> int:
                 )
     with open_dict(config):
         del config["hydra"]
-    settings = resolve(config, overrides)
+    settings = validated(command, resolve(config, overrides))
     refuse_unused(command, [settings])
     return run_job(command, settings)
 

@@ -48,10 +48,15 @@ def compose(command: str, overrides: Sequence[str]) -> dict[str, Any]:
         return resolve(hydra.compose(command, words), words)
 
 
-def run_job(command: str, settings: dict[str, Any]) -> int:
+def validated(command: str, settings: dict[str, Any]) -> dict[str, Any]:
+    """Refuses a wrong value before the command's heavy libraries are imported."""
     typed = _imported("radnet.workflows.settings")
     if command in typed.KINDS:
         typed.parse(typed.KINDS[command], settings)
+    return settings
+
+
+def run_job(command: str, settings: dict[str, Any]) -> int:
     return int(_imported(f"radnet.workflows.{command}").run(settings))
 
 

@@ -23,11 +23,12 @@ from hydra.types import HydraContext
 from omegaconf import DictConfig, OmegaConf, open_dict
 
 from radnet.cli import UNUSABLE_INPUT, describe, print_error
-from radnet.cli.jobs import resolve, run_job
+from radnet.cli.jobs import resolve, run_job, validated
 from radnet.console import console
 from radnet.errors import InputError
 from radnet.files import file_digest
 from radnet.lifetime import end_with
+from radnet.workflows.listed_files import listed_digests
 from radnet.workflows.processes import worker_options
 from radnet.workflows.sweep import Job, Record, Sweep
 from radnet.workflows.unused import refuse_unused
@@ -93,18 +94,20 @@ def _jobs(command: str, config: DictConfig, loader: ConfigLoader) -> tuple[list[
         settings: Any = OmegaConf.to_container(composed)
         settings = {key: value for key, value in settings.items() if key not in _CIRCUMSTANCES}
         inputs += (paths := list(_paths(settings)))
-        identity = repr([settings, *(digest(path) for path in paths if path.is_file())])
+        digests = [digest(path) for path in paths if path.is_file()]
+        with open_dict(composed):
+            del composed["hydra"]
+        # A job with a wrong value says so when its turn comes, and fails alone.
+        with suppress(InputError):
+            resolved.append(validated(command, resolve(composed, overrides)))
+            digests += listed_digests(command, resolved[-1], digest)
+        identity = repr([settings, *digests])
         factors = {
             override.get_key_element().lstrip("+"): _as_typed(override.value())
             for place, override in enumerate(parser.parse_overrides(overrides))
             if any(other[place] != overrides[place] for other in grid)
         }
         jobs.append(Job(overrides, factors, hashlib.sha256(identity.encode()).hexdigest()))
-        with open_dict(composed):
-            del composed["hydra"]
-        # A job whose settings do not resolve says so when its turn comes, and fails alone.
-        with suppress(InputError):
-            resolved.append(resolve(composed, overrides))
     refuse_unused(command, resolved)
     return jobs, inputs
 

@@ -19,11 +19,10 @@ _ENDPOINT = r"(os|pfs|dfs|rfs|efs|dss|css|dmfs|lrfs|pfi|dfi|fu|tte)"
 # Each is searched in the name's words, which are joined by spaces.
 _BY_NAME = {
     "PyRadiomics' diagnostics, which describe the scan": r"\bdiagnostics\b",
-    "a model's prediction": r"^(predicted|prob) ",
     "a date or time of day": r"^(?!.*\bage\b).*\b(date|dob|datum|fecha|timestamp|datetime|birthday"
     r"|\w*(birth|scan|study|exam)date)\b|^(study|series|acquisition|scan|exam) time$",
     "a follow-up time": rf"\b(follow ?up|futime|survival|surv|last (contact|seen|visit))\b"
-    rf"|\b{_UNIT} ?(to|2|until) ?(\w+ )?{_EVENT}\b|^{_EVENT} (free )?{_UNIT}$|^{_UNIT}$"
+    rf"|\b{_UNIT} ?(to|2|until) ?(\w+ )?{_EVENT}\b|^{_EVENT} (free )?{_UNIT}$|^(time|days|months)$"
     rf"|^({_UNIT} )?{_ENDPOINT}( in)?( ?{_UNIT})*$|^tt[pr] (days|months|years)$",
     "a setting of the scanner": r"^(slice thickness|pixel spacing|voxel (size|spacing)|kvp"
     r"|(x ray )?tube (current|voltage)|(magnetic )?field strength)( [xyz])?( mm)?$",
@@ -66,7 +65,7 @@ def by_values(name: str, values: FloatArray) -> str | None:
     low, high = values.min(), values.max()
     if len(values) < _FEWEST_ROWS or low == high or low < 0:
         return None
-    if (1900 <= low and high <= 2100) or _are_dates(values):  # noqa: SIM300
+    if (low >= 1900 and high <= 2100) or are_dates(values):
         return "a date or time of day"
     if len(np.unique(values)) < len(values):
         return None
@@ -77,7 +76,7 @@ def by_values(name: str, values: FloatArray) -> str | None:
     return "an identifier" if low >= 10_000 and high < low * (1.3 if ordered else 1.1) else None
 
 
-def _are_dates(values: FloatArray) -> bool:
+def are_dates(values: FloatArray) -> bool:
     """As DICOM writes them: 20150113, with or without the time."""
     days = values // 1e6 if values.min() > 1e13 else values
     if days.min() < 19000101 or days.max() > 21001231:

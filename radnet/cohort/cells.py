@@ -32,6 +32,9 @@ class Cells(Mapping[str, pd.Series]):
         cells = _SEPARATOR.join(self._pieces[name]).split(_SEPARATOR)
         return pd.Series(cells, self.index, object, name)
 
+    def first(self, name: str) -> str:
+        return self._pieces[name][0].partition(_SEPARATOR)[0]
+
     def __contains__(self, name: object) -> bool:
         return name in self._pieces
 

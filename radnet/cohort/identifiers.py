@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator
 import numpy as np
 import pandas as pd
 
+from radnet.cohort.bookkeeping import are_dates
 from radnet.cohort.headers import (
     CASE_HEADERS,
     ID_HEADERS,
@@ -129,13 +130,15 @@ def _under(sheet: Sheet, headers: Collection[str]) -> Iterator[str]:
     for header in headers:
         for column in sheet.by_compact_name.get(header, ()):
             cells = set(sheet.cells[column].tolist()) - {""}
-            answers = len(cells) < len(sheet.cells.index) and set(map(fold, cells)) <= _ANSWERS
+            answers = 1 < len(cells) < len(sheet.cells.index) and set(map(fold, cells)) <= _ANSWERS
             # "Id" is also a texture feature.
             if not answers and not any(map(is_fraction, cells)):
                 yield column
 
 
 def _may_name_patients(column: str, sheet: Sheet) -> bool:
+    if is_fraction(sheet.first_cell(column)):
+        return False
     name = words(column)
     if "diagnostics" in name:
         return name[-3:] == ["image", "original", "hash"]
@@ -153,9 +156,9 @@ def _may_name_patients(column: str, sheet: Sheet) -> bool:
 def _are_codes(cells: list[str]) -> bool:
     """Such as P007 and P012, long numbers of one length, or a count that runs down the table."""
     if all(cell.isdecimal() for cell in cells):
-        steps = np.diff(np.array(cells, float))
-        counted = int(cells[0]) <= 1 and np.isin(steps, (0, 1)).all()
-        long = min(map(len, cells)) == max(map(len, cells)) >= 6
+        numbers = np.array(cells, float)
+        counted = int(cells[0]) <= 1 and np.isin(np.diff(numbers), (0, 1)).all()
+        long = min(map(len, cells)) == max(map(len, cells)) >= 6 and not are_dates(numbers)
         return bool(counted or (long and len(set(cells)) <= 0.8 * len(cells)))
     forms = pd.Series(cells).str.replace(r"\d+", "0", regex=True).value_counts(normalize=True)
     numbered = any(re.search(r"\d\d", cell) for cell in cells)

@@ -52,6 +52,9 @@ def choose_predictors(
         if column in map(sheet.find, ignore):
             raise InputError(f"{setting} and data.ignore both list {column!r}. Keep it in one.")
     numbers = NumberReader(sheet)
+    predictions = tuple(
+        f"{kind}_{column_key(t)}_" for kind in ("predicted", "prob") for t in targets
+    )
     numeric = {}
     ids = dict.fromkeys((case_column(sheet), patient_column(sheet)))
     left_out = [name for name in ids if name and column_key(name) not in RESERVED]
@@ -62,7 +65,7 @@ def choose_predictors(
             reasons[column] = "in data.ignore"
         elif protocol or (features and column not in wanted):
             reasons[column] = f"not in {'data.clinical' if protocol else 'data.features'}"
-        elif reason := _no_measurement(column, numbers):
+        elif reason := _no_measurement(column, numbers, predictions):
             reasons[column] = reason
             left_out.append(column)
         else:
@@ -98,11 +101,13 @@ def _matching(sheet: Sheet, patterns: Iterable[str], setting: str) -> set[str]:
     return columns
 
 
-def _no_measurement(column: str, numbers: NumberReader) -> str | None:
+def _no_measurement(column: str, numbers: NumberReader, predictions: tuple[str, ...]) -> str | None:
+    if f"{column_key(column)}_".startswith(predictions):
+        return "a model's prediction of the target"
     if reason := bookkeeping.by_name(column):
         return reason
     # The first cell settles the usual column.
-    if is_fraction(numbers.sheet.cells[column].iloc[0]):
+    if is_fraction(numbers.sheet.first_cell(column)):
         return None
     if not numbers.has_numbers(column):
         return "text; data.clinical takes it as categories"

@@ -56,6 +56,10 @@ class Sheet:
             raise InputError(f"{self.name} has no column {wanted!r} ({purpose}). It has: {shown}.")
         return found
 
+    def first_cell(self, column: str) -> str:
+        cells = self.cells
+        return cells.first(column) if isinstance(cells, Cells) else cells[column].iloc[0]
+
     @cached_property
     def by_compact_name(self) -> dict[str, list[str]]:
         return self._grouped(compact)

@@ -1,8 +1,9 @@
 """The cohort: a table's cases, predictors and outcome."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -41,6 +42,12 @@ class Cohort:
             None if self.splits is None else self.splits[ids],
             self.predictors.loc[ids],
         )
+
+    def files(self) -> Iterator[Path]:
+        """The files and folders that the cases name."""
+        for case in self.cases.values():
+            sources = (*case.images.values(), case.mask, case.corrected_mask, *case.other_masks)
+            yield from (source.path for source in sources if source)
 
     def without_masks(self) -> "Cohort":
         return replace(self, cases={k: replace(case, mask=None) for k, case in self.cases.items()})

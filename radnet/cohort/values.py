@@ -30,8 +30,6 @@ _NUMBER = {
 }
 _MINUS_SIGNS = str.maketrans("\u2212\u2013", "--")
 _SAMPLE = 200
-# More different numbers than a staging or a score has.
-_MANY_NUMBERS = 8
 _MEASUREMENT = re.compile(
     r"[+-]?\d[\d.,]* ?(%|[mc]m[23\u00b2\u00b3]?|ml|kg|y|years?)", re.IGNORECASE
 )
@@ -64,17 +62,17 @@ class NumberReader:
         self.sheet, self.bad_lines = sheet, bad_lines
 
     def is_numeric(self, column: str) -> bool:
-        """Whether half of the filled cells are numbers, or many different numbers are among them.
+        """Whether half of the filled cells are numbers, or more differ than in any staging.
 
         Such a column is then read or refused, and never taken for categories.
         """
-        return self._holds_numbers(column, 0.5)
+        return self._holds_numbers(column, share=0.5, different=8)
 
     def has_numbers(self, column: str) -> bool:
-        """The same for a tenth of the cells. Such a column is never left out as text."""
-        return self._holds_numbers(column, 0.1)
+        """The same for a few of the cells. Such a column is never left out as text."""
+        return self._holds_numbers(column, share=0.1, different=3)
 
-    def _holds_numbers(self, column: str, share: float) -> bool:
+    def _holds_numbers(self, column: str, share: float, different: int) -> bool:
         cells = self.sheet.cells[column].tolist()
         # An even sample that is all numbers settles the usual column.
         sample = self._plain(cells[:: len(cells) // _SAMPLE + 1])
@@ -82,7 +80,7 @@ class NumberReader:
             return True
         filled = [cell for cell in _without_missing(cells) if cell]
         numbers = [cell for cell in filled if _marks(cell) or _MEASUREMENT.fullmatch(cell)]
-        return len(numbers) >= share * len(filled) or len(set(numbers)) >= _MANY_NUMBERS
+        return len(numbers) >= share * len(filled) or len(set(numbers)) >= different
 
     def read(self, column: str) -> pd.Series:
         cells = self.sheet.cells[column].tolist()

@@ -26,6 +26,7 @@ from radnet.workflows.optional import settled
 from radnet.workflows.plans import model_plans
 from radnet.workflows.predictors import left_out_lines
 from radnet.workflows.runner import Runner, open_runner
+from radnet.workflows.segmenters import segmenter_source
 from radnet.workflows.settings import CheckSettings, TrainSettings, parse
 from radnet.workflows.summary import print_summary
 
@@ -51,11 +52,13 @@ def run(values: Mapping[str, Any]) -> int:
                 cohort = replace(
                     cohort, patients=design.cohort.patients.combine_first(cohort.patients)
                 )
-        outputs.refuse_replacing(settings.out, [*settings.inputs(), *cohorts.files_of(cohort)])
+        outputs.refuse_replacing(settings.out, [*settings.inputs(), *cohort.files()])
         inspections = {}
         if protocol:
             with collecting(InputError, errors):
                 settings.features.resolved(protocol)
+            with collecting(InputError, errors):
+                segmenter_source(settings.segmenter, protocol, settings.typed)
             manual = settings.segmenter.name == "manual"
             inspections = _check_images(runner, cohort, protocol, manual, errors)
     classes = design.classes if design else {}

@@ -1,6 +1,6 @@
 """Opening a cohort, and taking its cases through the per-case path."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -97,12 +97,6 @@ def shared_images(
 def refuse_shared_images(scans: Mapping[str, Prepared], cohort: Cohort) -> None:
     if shared := shared_images({k: scan.signatures for k, scan in scans.items()}, cohort):
         raise InputError(shared[0])
-
-
-def files_of(cohort: Cohort) -> Iterator[Path]:
-    for case in cohort.cases.values():
-        sources = (*case.images.values(), case.mask, case.corrected_mask, *case.other_masks)
-        yield from (source.path for source in sources if source)
 
 
 def measure_cases(

@@ -56,7 +56,7 @@ def run(values: Mapping[str, Any], with_features: bool = True) -> int:
         else:
             assert given is not None
             cohort = cohorts.found_cases(given, protocol, {}, partial=not learns, find_masks=True)
-        outputs.refuse_replacing(settings.out, [*settings.inputs(), *cohorts.files_of(cohort)])
+        outputs.refuse_replacing(settings.out, [*settings.inputs(), *cohort.files()])
         said: list[str] = []
         if sheet and learns:
             cohort, said = _with_patients(sheet, cohort, protocol, settings)

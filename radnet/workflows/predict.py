@@ -80,7 +80,7 @@ def run(values: Mapping[str, Any]) -> int:
     bundle = Bundle.load(settings.checkpoint).choosing(settings.data.choose)
     refuse_unused_by(bundle, settings.typed)
     cohort = open_cohort(bundle, settings.input, settings.data)
-    inputs = [settings.checkpoint, settings.input, *cohorts.files_of(cohort)]
+    inputs = [settings.checkpoint, settings.input, *cohort.files()]
     outputs.refuse_replacing(settings.out, inputs)
     if settings.dicom_seg:
         imaging.require_seg_writer()

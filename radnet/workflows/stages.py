@@ -51,7 +51,9 @@ class Prepared(Result):
     def marks(self) -> tuple[str, ...]:
         """Digests by which a segmenter knows that it has met this case."""
         paths = ["/".join(source.path.parts[-3:]) for source in self.case.images.values()]
-        return *self.fingerprints.values(), *public_marks([self.case.case_id, *paths])
+        # These outlast a change of file format.
+        voxels = [make_key([round(x, 6) + 0.0 for x in one]) for one in self.signatures.values()]
+        return *self.fingerprints.values(), *voxels, *public_marks([self.case.case_id, *paths])
 
     def scan(self) -> Scan:
         return Scan.load(self.folder)

@@ -30,7 +30,9 @@ def run(values: Mapping[str, Any]) -> int:
         raise InputError("Name the `out` of a multirun: radnet summarize sweep=runs/sweep.")
     settings = parse(SummarizeSettings, values)
     sweep = Sweep.load(settings.sweep)
-    outputs.check_out(settings.out, settings.overwrite)
+    outputs.check_out(
+        settings.out, settings.overwrite, also_writes=["ranking.csv", "effects.csv", "jobs.csv"]
+    )
     jobs, results = _read_jobs(sweep)
     entries = [entry for found in results.values() for entry in found.entries]
     report = SweepReport(

@@ -40,9 +40,7 @@ def run(values: Mapping[str, Any]) -> int:
     with open_runner(settings.cache, settings.workers, settings.device) as runner:
         sheet = cohorts.open_sheet(settings.data, runner.cache)
         design = read_design(sheet, settings)
-        outputs.refuse_replacing(
-            settings.out, [*settings.inputs(), *cohorts.files_of(design.cohort)]
-        )
+        outputs.refuse_replacing(settings.out, [*settings.inputs(), *design.cohort.files()])
         trained = train(runner, design, settings)
         results = _analyse(runner, trained, settings)
         with outputs.writing(settings.out, settings.overwrite, values) as folder:

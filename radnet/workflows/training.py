@@ -54,10 +54,10 @@ def train(runner: Runner, design: Design, settings: TrainSettings) -> Trained:
     plans = model_plans(design, settings)
     features = settings.features.resolved(protocol) if protocol else None
     pretrained = settings.pretrained()
-    for line in left_out_lines(design.predictors):
-        console.print(line)
     if settings.estimate:
         console.print(str(estimate(plans, design, settings)))
+    for line in left_out_lines(design.predictors):
+        console.print(line)
     masks, measured = CohortMasks({}, None, pd.DataFrame()), None
     if protocol and features:
         source = segmenter_source(settings.segmenter, protocol, settings.typed)

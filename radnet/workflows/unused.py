@@ -15,6 +15,7 @@ Rule = tuple[Iterable[str], str]
 # A run that does not do something obeys a setting that turns it off.
 _OFF = {"none", "false", "null", "[]", "{}"}
 _IDLE = {"device": ("cpu", "auto"), "workers": ("1", "auto"), "cache": ("auto",), "seed": ("0",)}
+_IDLE |= {"budget": ("default",)}
 _LEARNING = (
     *("target", "positive", "model", "models", "baselines", "groups", "harmonize", "select"),
     *("selectors", "select_clinical", "balance", "search", "calibration", "threshold", "links"),
@@ -113,6 +114,8 @@ def _rules(command: str, values: Mapping[str, Any]) -> Iterator[Rule]:
             yield ("device",), "check needs no GPU"
         if values.get("input"):
             yield ("data.table",), "input stands in its place"
+        if values.get("input") or values["data"]["table"]:
+            yield ("data.demo",), "the cases are your own"
         if not values.get("checkpoint"):
             yield from _imaging_rules(values)
         yield from _segmenter_rules(values)
@@ -131,7 +134,7 @@ def _extraction_rules(command: str, values: Mapping[str, Any]) -> Iterator[Rule]
     if values["deep"]["name"] == "cnn":
         yield ("deep",), "a CNN learns from an outcome, so only train has one"
     if not _trains_segmenter(values):
-        yield ("seed", "data.ignore"), "no segmenter is trained"
+        yield ("seed", "budget", "data.ignore"), "no segmenter is trained"
 
 
 def _imaging_rules(values: Mapping[str, Any]) -> Iterator[Rule]:
@@ -162,7 +165,11 @@ def _segmenter_rules(values: Mapping[str, Any]) -> Iterator[Rule]:
     if not segmenter.get("path"):
         keys = (f"segmenter.{key}" for key in ("channels", "outputs", "orientation"))
         yield keys, "it describes another tool's model, and there is no segmenter.path"
-    if values["typed"].get("segmenter", "auto") != "auto" or segmenter.get("path"):
+    if (
+        values["typed"].get("segmenter", "auto") != "auto"
+        or segmenter.get("path")
+        or values.get("checkpoint")
+    ):
         yield ("data.segmenter",), "it is what segmenter=auto means"
 
 

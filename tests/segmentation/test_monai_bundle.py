@@ -225,10 +225,12 @@ def test_a_hub_name_is_fetched_without_scripts(tmp_path, monkeypatch):
     by_name = MonaiBundleSegmenter.open("brats_mri_segmentation", GLIOMA)
     assert by_name.key == MonaiBundleSegmenter.open("bundle", GLIOMA).key
     with pytest.raises(InputError, match="is no folder, and lab/typo cannot be fetched"):
-        MonaiBundleSegmenter.open("lab/typo", GLIOMA)
+        MonaiBundleSegmenter.open("hf://lab/typo", GLIOMA)
     assert asked == ["MONAI/brats_mri_segmentation", "lab/typo"]
-    assert all(map(is_bundle, (folder, "brats_mri_segmentation", "lab/model")))
-    assert not any(map(is_bundle, (tmp_path, "bundle/model", "runs/a/model", "/model")))
+    assert all(map(is_bundle, (folder, "brats_mri_segmentation", "hf://lab/model")))
+    assert not any(
+        map(is_bundle, (tmp_path, "bundle/model", "runs/a/model", "/model", "run/model", "modle"))
+    )
 
 
 @pytest.mark.parametrize(

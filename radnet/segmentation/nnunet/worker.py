@@ -1,4 +1,4 @@
-"""The process that runs nnU-Net: python -m radnet.segmentation.nnunet.worker WORK_FOLDER
+"""The process that runs nnU-Net: python -m radnet.segmentation.nnunet.worker WORK_FOLDER PARENT_PID
 
 Each step is skipped if an earlier process finished it. nnU-Net is imported inside the steps,
 because the processes that it spawns import this module again.
@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from radnet.files import read_json
+from radnet.lifetime import end_with
 from radnet.segmentation.nnunet.fitting import DATASET, EPOCH_DONE
 from radnet.segmentation.nnunet.results import FINAL
 
@@ -100,4 +101,5 @@ def main(work: Path) -> None:
 
 
 if __name__ == "__main__":
+    end_with(int(sys.argv[2]))
     main(Path(sys.argv[1]))
