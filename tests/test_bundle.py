@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 import radnet as package
+from radnet.bundle.migration import migrated_study
 from radnet.errors import InputError
 from tests.support import radnet, read
 
@@ -52,3 +53,9 @@ def test_the_segmenter_of_format_1_draws_the_masks_that_it_did(tmp_path):
     }
     assert radnet("segment", **paths, out=tmp_path) == 0
     assert read(tmp_path, "cases")[["dice_wt", "dice_tc"]].min().min() > 0.99
+
+
+def test_an_encoder_of_format_1_goes_on_seeing_the_intensities_that_it_learned_from():
+    for normalise in (True, False):
+        study = {"protocol": {"normalise": normalise}, "features": {}, "pretrained": {"pixels": 32}}
+        assert migrated_study(study, 1)["pretrained"]["z_scored"] == normalise

@@ -193,6 +193,7 @@ def test_every_published_table_keeps_all_its_measurements(shared_data):
     tables = [(path, "outcome") for path in sorted(folder.glob("radmlbench/*.gz"))]
     for path, target in [*tables, *((path, "grade") for path in folder.glob("*.csv"))]:
         table = pd.read_csv(path, na_values="#DIV/0!").rename(columns={target: "outcome"})
+        table["case_id"] = table["case_id"].fillna("no id")
         expected = table.drop(columns=["case_id", "outcome"]).select_dtypes("number")
         assert list(design(table).predictors.numeric) == list(expected.columns.str.strip()), (
             path.name
@@ -332,7 +333,7 @@ def test_the_positive_class_is_named_wherever_it_matters(awkward, capsys):
     assert metrics.query("metric == 'sensitivity'")["value"].iloc[0] == pytest.approx(hits)
     assert "Positive class of outcome high" in said(capsys)
     assert "positive class of outcome is high" in (out / "report.html").read_text("utf-8")
-    assert "class is <b>high</b>" in next((out / "reports").iterdir()).read_text("utf-8")
+    assert "positive class is high" in next((out / "reports").iterdir()).read_text("utf-8")
 
 
 def test_typed_classes_are_two_with_ten_missing(awkward):

@@ -230,7 +230,7 @@ def test_subtype_runs_without_its_rare_link_and_its_model_predicts(cohort, tmp_p
     }
     assert aucs(tmp_path)["grade", "svm+logistic"] > 0.8
     model = package.load_model(tmp_path)
-    assert list(model.predict(cohort / "tissues.csv")["grade"][:4]) == ["LGG", "GBM"] * 2
+    assert list(model.predict(cohort / "tissues.csv")["predicted_grade"][:4]) == ["LGG", "GBM"] * 2
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert "For idh there were 1150 candidate predictors, among them age and prob_grade_GBM" in page
     assert "only squareroot was used" in page

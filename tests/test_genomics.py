@@ -424,11 +424,11 @@ def test_samples_of_one_patient_are_averaged(load, small):
         load(matrix, cases, per_patient="mean", covariates="stage")
 
 
-def test_a_copied_sample_is_pointed_out(load, small):
+def test_a_copied_sample_is_refused(load, small):
     matrix, cases = small
     paired, expression, remarks = load(matrix.assign(**{"P-05": matrix["P-01"]}), cases)
-    compare(paired, expression, remarks)
-    assert remarks.warnings == ["Some samples are copies of each other: P-01, P-05."]
+    with pytest.raises(InputError, match="copies of each other: P-01, P-05"):
+        compare(paired, expression, remarks)
 
 
 def test_gene_sets_as_users_save_them(tmp_path):

@@ -118,7 +118,10 @@ def _usable(
     sums = pd.Index(np.nansum(values * np.sqrt(np.arange(2, len(values) + 2))[:, None], axis=0))
     if sums.has_duplicates:
         twins = some(expression.columns[sums.duplicated(keep=False)])
-        remarks.warnings.append(f"Some samples are copies of each other: {twins}.")
+        raise InputError(
+            f"Some samples are copies of each other: {twins}. They would count as separate "
+            "patients. Keep one of each, or correct the matrix."
+        )
     return expression[kept], constant[kept]
 
 

@@ -65,7 +65,9 @@ def _comparisons(results: Results, target: str, split: str, useful: bool) -> Ite
             how = "beats" if beats else "is worse than" if row.high < 0 else "does not clearly beat"
             other = "a simple model on all features" if row.against == ALL_FEATURES else row.against
             groups[how].append(f"{other} ({number(row.auc_against)})")
-    yield from (f"It {how} {listed(others)}." for how, others in groups.items() if others)
+    for how, others in groups.items():
+        if others:
+            yield f"It {how} {listed(others, 'or' if 'not' in how else 'and')}."
     for row in results.rows(
         "reference_models", target=target, model=SITE_ALONE, split=split
     ).itertuples():

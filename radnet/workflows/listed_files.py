@@ -27,7 +27,7 @@ def listed_digests(
 
         protocol = Bundle.load(settings.checkpoint).study.protocol
     else:
-        protocol = given and command != "predict" and how.protocol()
+        protocol = None if command == "predict" else how.protocol()
     if not given or not protocol:
         return []
     try:

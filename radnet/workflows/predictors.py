@@ -12,7 +12,7 @@ from radnet.workflows.design import Design
 
 _SHOWN = 6
 _OTHER = "measurements"
-_BRANCHES = {"ith": "ITH scores", "deep": "pretrained features"}
+_BRANCHES = {"ith": "ITH", "deep": "pretrained"}
 
 
 def predictor_table(design: Design, plan: Plan) -> pd.DataFrame:

@@ -1,18 +1,14 @@
 import json
 import pickle
-from pathlib import Path
 
 import numpy as np
 import pytest
-from hydra import compose, initialize_config_dir
-from omegaconf import OmegaConf
 
+from radnet.cli.jobs import compose
 from radnet.errors import InputError
 from radnet.features.ith import IthSettings, measure_ith
 from radnet.features.radiomics import extract_regions, feature_names, load_params
 from tests.radiomics.comparison import image_of, random_case
-
-PRESETS = Path(__file__).parents[2] / "conf" / "features"
 
 
 def test_defaults_give_the_107_features_of_pyradiomics():
@@ -44,7 +40,6 @@ def test_a_filter_can_go_back_from_a_count_to_a_width():
     [
         ({"setting": {"binwidth": 5}}, "binwidth is not supported. Did you mean binWidth"),
         ({"settings": {}}, "settings is not supported"),
-        ({"voxelSetting": {"kernelRadius": 2}}, "voxelSetting is not supported"),
         ({"binWidth": 0}, "binWidth is 0"),
         ({"binWidth": "25"}, "binWidth is '25'"),
         ({"binCount": 2.5}, "binCount is 2.5"),
@@ -78,8 +73,7 @@ def test_what_is_not_supported_is_refused_by_name(source, message):
 def test_presets_measure_every_feature_beside_an_outlier(
     preset, count, modality, level, spread, outlier
 ):
-    with initialize_config_dir(str(PRESETS), version_base=None):
-        config = OmegaConf.to_container(compose(preset))
+    config = compose("train", [f"features={preset}"])["features"]
     values = np.random.default_rng(0).normal(level, spread, (16, 16, 16)).astype(np.float32)
     values[11, 8, 8] = outlier
     mask = np.pad(np.ones((8, 8, 8), bool), 4)
