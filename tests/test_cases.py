@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -262,3 +264,22 @@ def test_a_sweep_does_not_resume_over_changed_pixels(tmp_path, capsys):
         shutil.rmtree(tmp_path / "out" / "1", ignore_errors=True)
     said = capsys.readouterr().err
     assert "Resuming: 1 of 2" in said and "other settings or files" in said
+
+
+def test_a_folder_called_dl_and_earlier_results_among_the_cases_do_no_harm(tmp_path):
+    (tmp_path / "dl").mkdir()
+    (tmp_path / "in").mkdir()
+    for name, image in (("ct", HU), ("mask", MASK)):
+        saved(tmp_path / "in" / "P1" / f"{name}.nii.gz", image)
+    given = "extract", "data=lung_nodule", "segmenter=manual", "input=in", "cache=none"
+    for out in ("in/a", "in/b"):
+        subprocess.run(
+            [sys.executable, "-m", "radnet", *given, f"out={out}"], cwd=tmp_path, check=True
+        )
+    assert read(tmp_path / "in" / "b", "cases")["case_id"].tolist() == ["P1"]
+
+
+def test_combat_is_refused_where_it_would_harmonise_nothing(tmp_path, capsys):
+    path = write_table(tmp_path / "t.csv", *planted(40, 3), site=np.arange(40) // 2)
+    assert train_table(path, tmp_path / "out", "harmonize=combat") == 2
+    assert "two sites of at least 3 training patients" in capsys.readouterr().err

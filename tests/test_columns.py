@@ -49,6 +49,7 @@ def three_rows_each(patients=50):
     ("header", "form"),
     [
         *((name, "P{:02}") for name in ("patient_id", "PatientID", "subject_id", "patient", "ID")),
+        ("Hospital Patient ID (anonymised)", "1.{:03}"),
         *((name, "41{:05}") for name in ("MRN", "Subject", "Pat. No", "participant_id")),
     ],
 )
@@ -72,7 +73,15 @@ def test_that_noise_is_learned_by_heart_where_each_row_is_called_a_patient(tmp_p
 
 @pytest.mark.parametrize(
     ("header", "form"),
-    [("Kürzel", "AB-{:03}"), ("pseudonym", "x{}"), ("BraTS21ID", "{}"), ("lfd", "{}")],
+    [
+        ("Kürzel", "AB-{:03}"),
+        ("pseudonym", "x{}"),
+        ("BraTS21ID", "{}"),
+        ("lfd", "{}"),
+        ("Surname", "{}x"),
+        ("Hospital No", "{}31"),
+        ("IPP", "7{}3"),
+    ],
 )
 def test_an_unknown_identifier_that_repeats_stops_the_run_until_it_is_settled(header, form):
     table, patients = three_rows_each()
@@ -92,19 +101,35 @@ def test_shared_codes_that_are_no_patients_pass():
     columns = {
         "scanner_id": np.arange(ROWS) % 15,
         "lesion_id": np.arange(ROWS) % 3,
-        "TNM": [f"T{n % 4}N{n % 3}M0" for n in range(ROWS)],
+        "TNM": [f"T{n // 2 % 4}N{n // 2 % 3}M0" for n in range(ROWS)],
+        "icd10": [f"C{30 + n % 17}.1" for n in range(ROWS)],
+        "surgeon_name": [chr(65 + n % 11) for n in range(ROWS)],
+        "PatientName": "Anonymous",
+        "T_stage": ["1a", "2", "3", "4"] * 15,
+        "prior_malignancy": np.arange(ROWS) // 2 % 2,
         "age": RANDOM.integers(40, 80, ROWS),
         "seen": [f"2015-01-{10 + n % 20}" for n in range(ROWS)],
     }
     found = design(cohort(**columns))
     assert found.cohort.patients.nunique() == ROWS
-    assert set(found.predictors.numeric) == {"f0", "f1", "f2", "f3", "age"}
+    assert set(found.predictors.numeric) == {"f0", "f1", "f2", "f3", "prior_malignancy", "age"}
 
 
 def test_patients_show_in_case_ids_and_in_repeated_rows():
     table, patients = three_rows_each()
-    ids = [f"P{patient:02}_lesion{row % 3}" for row, patient in enumerate(patients)]
-    assert design(table.assign(case_id=ids)).cohort.patients.nunique() == 50
+    forms = ("P{:02}_lesion{}", "P{:02}L{}", "sub-{:02}_ses-{}", "/d/P{}/scan{}/t1.nii", "{1}_P{0}")
+    for form in (*forms, "P{:02}_2019020{}", "TCGA-AB-{:04}-0{}A"):
+        ids = [form.format(patient, row % 3) for row, patient in enumerate(patients)]
+        assert design(table.assign(case_id=ids)).cohort.patients.nunique() == 50, form
+    merged = pd.Series(patients).astype(str).mask(table.index % 3 > 0)
+    padded = [f"{patient:0{1 + row % 3}}" for row, patient in enumerate(patients)]
+    for column in (merged, padded):
+        assert (
+            design(table.assign(case_id=range(150), PatientID=column)).cohort.patients.nunique()
+            == 50
+        )
+    by_centre = [f"{row // 4:02}-{row % 4:03}" for row in range(ROWS)]
+    assert design(cohort(case_id=by_centre)).cohort.patients.nunique() == ROWS
     ids = [f"TCGA-{row % 12:02}-{row:04}" for row in range(150)]
     assert design(table.assign(case_id=ids)).cohort.patients.nunique() == 150
     copies = table.loc[table.index // 3 * 3].assign(case_id=range(150))
@@ -117,6 +142,7 @@ def test_patients_show_in_case_ids_and_in_repeated_rows():
         ("ID,x\n007,1.5\n008,2\n", ["007", "008"], 2),
         ("Study ID:,12\nImage,Mask,x,y\na.nii,m,1,1\nb.nii,n,2,2\n", ["a.nii", "b.nii"], 2),
         ("ID,Image,x\n1,a.nii,1\n1,b.nii,2\n", ["a.nii", "b.nii"], 1),
+        ("BraTS19ID,x\nA,1\nB,2\n", ["A", "B"], 2),
         ("PatientID,x\nA,1\nA,2\nB,3\n", ["A_1", "A_2", "B_1"], 2),
         ("Id,subject,case\n0.25,s1,1\n0.75,s2,1\n", ["s1", "s2"], 2),
     ],
@@ -139,8 +165,10 @@ def test_the_users_own_id_column_serves_training_and_prediction(tmp_path):
     table.to_csv(tmp_path / "t.csv", index=False)
     assert train_table(tmp_path / "t.csv", tmp_path / "run", "data.id=Fall") == 0
     paths = {"checkpoint": tmp_path / "run", "input": tmp_path / "t.csv", "out": tmp_path / "out"}
-    assert radnet("predict", "explain=none", "data.id=Fall", **paths) == 0
-    found = package.load_model(tmp_path / "run").predict(table.set_index("Fall"), id="Fall")
+    assert radnet("predict", "explain=none", **paths) == 0
+    found = package.load_model(tmp_path / "run").predict(
+        table.set_index("Fall").rename_axis("Nr"), id="Nr"
+    )
     assert list(found["case_id"]) == list(read(tmp_path / "out", "predictions")["case_id"])
     assert list(found["case_id"]) == list(table["Fall"]) and "outcome" not in found
 
@@ -153,6 +181,10 @@ BOOKKEEPING = {
     **dict.fromkeys(("PFS.time", "days_to_death", "time_to_recurrence", "Survival_days"), WHOLE),
     **dict.fromkeys(("diagnostics_Image-original_Mean", "T1_diagnostics_Mask_VoxelNum"), WHOLE / 3),
     **dict.fromkeys(("center", "fold", "SliceThickness"), WHOLE % 3),
+    **dict.fromkeys(("Disease Free (Months)", "Time (days)", "OStime", "time_to_BCR"), WHOLE / 7),
+    **dict.fromkeys(("age_at_death", "image_voxel_size_x", "PARAMS_BinSize", "dx_dt"), WHOLE / 7),
+    **dict.fromkeys(("X", "Pathology No"), RANDOM.choice(500, ROWS, replace=False)),
+    "surgery": np.where(WHOLE % 20, 40_000 + WHOLE, 0),
     "predicted_outcome": WHOLE % 2,
     "a": np.arange(ROWS) + 1,
     "b": RANDOM.permutation(ROWS) + 101,
@@ -162,11 +194,12 @@ BOOKKEEPING = {
 }
 MEASUREMENTS = {
     **dict.fromkeys(("age_days", "time_to_peak", "TTP", "pack_years", "Ki67_index"), WHOLE),
-    **dict.fromkeys(("age_at_scan_date", "lesion_number_total", "doubling_time", "V2"), WHOLE),
+    **dict.fromkeys(("age_at_scan_date", "lesion_number_total", "doubling_time", "ID1"), WHOLE),
     **dict.fromkeys(
         ("Id", "original_glcm_Id", "center_x", "update_rate", "y", "predicted_FEV1"), WHOLE / 3001
     ),
     **dict.fromkeys(("smoking_status", "sex", "number_of_lesions"), WHOLE % 2),
+    **dict.fromkeys(("SUVmax_followup", "survival_fraction_2Gy", "candidate_score"), WHOLE / 7),
     "brain_volume": RANDOM.choice(np.arange(1_100_000, 1_700_000), ROWS, replace=False),
 }
 
@@ -212,7 +245,9 @@ def changed(outcome, count):
         ("x", lambda outcome: np.where(outcome, 4, 2 + WHOLE % 2)),
         ("x", lambda outcome: np.where(np.arange(ROWS) < 35, np.nan, outcome)),
         ("dead", lambda outcome: WHOLE % 2),
-        ("outcome_at_5_years", lambda outcome: changed(outcome, 20)),
+        ("x", lambda outcome: 4 * changed(outcome, 2) + WHOLE % 4),
+        ("outcome_at_5_years", lambda outcome: changed(outcome, 15)),
+        ("BCR", lambda outcome: changed(outcome, 15)),
         ("outcome_score", lambda outcome: outcome + WHOLE / 3001),
     ],
 )
@@ -223,6 +258,12 @@ def test_another_outcome_is_refused_until_it_is_named_or_ignored(name, make):
         design(table)
     assert name in design(table, f"data.clinical=[{name}]").predictors.numeric
     assert name not in design(table, f"data.ignore=[{name}]").predictors.numeric
+
+
+def test_a_target_of_many_classes_is_not_predicted_from_its_one_hot_columns():
+    table = cohort(outcome=["a", "b", "c", "d"] * 15)
+    with pytest.raises(InputError, match="'a' tells whether outcome is a in 60 of 60"):
+        design(table.join(pd.get_dummies(table["outcome"], dtype=int)))
 
 
 def test_strong_honest_predictors_stay():
@@ -241,6 +282,8 @@ def test_strong_honest_predictors_stay():
         *("malignant/benign", "methylated/unmethylated", "dead/alive", "1:DECEASED/0:LIVING"),
         *("IV/II", "grade 10/grade 9", "G3/G2", ">=60/<60", "+/-", "ER+/ER-", "True/False"),
         *("responder/nonresponder", "high-grade cancer/low-grade cancer", "pCR/no pCR"),
+        *("non-survivor/survivor", "unfavorable/favorable", "IDHmut/IDHwt", "M/B", "T/F", "pCR/RD"),
+        *("Early recurrence/No recurrence", "MSI-H/MSI-L", "IIIB/IA", "over 60/under 60"),
         *("recurrence/recurrence-free", "progression/pseudoprogression", "invasive/AIS"),
     ],
 )
@@ -265,6 +308,8 @@ def test_otherwise_it_is_the_rarer_class_and_the_user_can_overrule():
         ("0|0.000|0|1|1,0|1|1e0|unknown|n/a|?", "0|0|0|1|1|1|1|||"),
         ("wildtype|wild-type|Wild type|wildtype|Not Available|-", "wildtype|" * 4 + "|"),
         ("yes|Y|yes|no|N|no|[Unknown]", "yes|yes|yes|no|no|no|"),
+        ("pos|Positive|pos|-|'--|Unknown/Not reported", "pos|pos|pos|-||"),
+        ("G 3|G3|G3|g-III|3 + 4|3+4|3+4|3-4|34", "G3|G3|G3|G3|3+4|3+4|3+4|3-4|34"),
         ("+|-|none|indeterminate", "+|-|none|indeterminate"),
     ],
 )
@@ -274,8 +319,9 @@ def test_spellings_of_a_class_are_one_class_and_unknown_is_none(cells, classes):
 
 
 def test_a_code_for_a_missing_outcome_is_no_third_class():
-    with pytest.raises(InputError, match="999 looks like a code"):
-        design(cohort(outcome=[0, 1, 999] * 20))
+    for code in (9, 999):
+        with pytest.raises(InputError, match=f"{code} looks like a code"):
+            design(cohort(outcome=[0, 1, code] * 20))
 
 
 @pytest.mark.parametrize("words", [10, 40, 55])
@@ -283,6 +329,12 @@ def test_numbers_among_words_are_refused_by_name(words):
     cells = ["not measured"] * words + list(WHOLE[words:] + 0.5)
     with pytest.raises(InputError, match="size is 'not measured' among numbers"):
         design(cohort(size=cells))
+
+
+@pytest.mark.parametrize("form", ["{} ng/mL", "[{}]", "np.float64({})"])
+def test_numbers_with_a_unit_or_a_wrapping_are_refused_by_name(form):
+    with pytest.raises(InputError, match=r"psa is .+ among numbers"):
+        design(cohort(psa=list(map(form.format, WHOLE + 0.5))))
 
 
 @pytest.mark.parametrize("rows", [1, 3, 200])
@@ -361,3 +413,17 @@ def test_a_table_in_pounds_is_marked_though_many_of_its_values_are_in_range(tmp_
     model, new = package.load_model(tmp_path / "a"), table[160:].rename_axis("case_id")
     assert set(model.predict(new)["status"]) == {"ok"}
     assert set(model.predict(new.assign(weight=new["weight"] * 2.2))["status"]) == {"review"}
+
+
+def test_an_offset_a_missing_code_and_a_unit_among_zeros_are_marked(tmp_path):
+    table, outcome = planted(200, 3)
+    random = np.random.default_rng(0)
+    table["hu"], table["adc"] = random.uniform(-900, 100, 200), random.uniform(600, 1800, 200)
+    table["necrosis"] = random.lognormal(7, 1, 200) * (random.random(200) < 0.4)
+    path = write_table(tmp_path / "t.csv", table[:160], outcome[:160])
+    assert train_table(path, tmp_path / "a") == 0
+    model, new = package.load_model(tmp_path / "a"), table[160:].rename_axis("case_id")
+    assert set(model.predict(new)["status"]) == {"ok"}
+    for name, values in {"hu": new["hu"] + 1024, "necrosis": new["necrosis"] / 1000}.items():
+        assert model.predict(new.assign(**{name: values}))["message"].str.contains(name).all()
+    assert "adc is 0" in model.predict(new[:1].assign(adc=0))["message"].item()

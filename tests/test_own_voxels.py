@@ -1,5 +1,7 @@
 """Features on the user's own voxels, through `radnet extract`, against PyRadiomics itself."""
 
+import itertools
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -97,9 +99,37 @@ def test_a_model_measures_new_patients_on_their_own_voxels_too(shared_data, tmp_
     given = ["data=lung_nodule", "segmenter=manual", "deep=none", "model=logistic"]
     given += [f"features.params={tmp_path / 'Params.yaml'}", f"data.table={tmp_path / 't.csv'}"]
     assert radnet("train", *given, "validation.folds=2", out=tmp_path / "run") == 0
-    assert "measured on their own grids" in (tmp_path / "run" / "report.html").read_text("utf-8")
+    assert "read on their own grids" in (tmp_path / "run" / "report.html").read_text("utf-8")
     (tmp_path / "Params.yaml").unlink()
     assert Bundle.load(tmp_path / "run").study.protocol.own_grid
     paths = {"checkpoint": tmp_path / "run", "input": tmp_path / "t.csv", "out": tmp_path / "new"}
     assert radnet("predict", "explain=none", **paths) == 0
     pd.testing.assert_frame_equal(read(tmp_path / "new", "features").set_index("case_id"), expected)
+
+
+@pytest.mark.parametrize("suffix", [".nrrd", ".mha"])
+def test_an_oblique_image_is_resampled_as_pyradiomics_does(shared_data, tmp_path, suffix):
+    table = located(shared_data / "lung_nodule" / "cohort.csv").nlargest(3, "diameter_mm")
+    for row, column in itertools.product(table.index, ("ct", "mask")):
+        image = sitk.ReadImage(table[column][row])
+        image.SetDirection(sitk.Euler3DTransform((0, 0, 0), 0.05, 0.03, 0.1).GetMatrix())
+        table.loc[row, column] = str(tmp_path / f"{column}{row}{suffix}")
+        sitk.WriteImage(image * 255 if column == "mask" else image, table[column][row])
+    setting = RESAMPLED | {"label": 255}
+    found = extracted(tmp_path, table, setting, "data=lung_nodule", "data.labels.nodule=255")
+    for case in table.itertuples():
+        assert_equal(found.loc[case.case_id], "ct.nodule", case.ct, case.mask, setting)
+
+
+def test_a_lesion_without_features_fails_and_a_subregion_keeps_its_size(demo_table, tmp_path):
+    table = located(demo_table, 1)
+    labels = sitk.GetArrayFromImage(sitk.ReadImage(table["mask"][0]))
+    whole, core = np.count_nonzero(labels), np.isin(labels, (1, 4)).sum()
+    setting, own = {"binCount": 8, "minimumROISize": int(whole)}, ("data.demo=null",)
+    row = extracted(tmp_path, table, setting, *own).iloc[0]
+    assert row["t1c.tc.original_shape_VoxelVolume"] == pytest.approx(core * 2.5**3)
+    assert core and np.isnan(row["t1c.tc.original_firstorder_Mean"])
+    (tmp_path / "Params.yaml").write_text(f"setting: {{minimumROISize: {whole + 1}}}")
+    own += "segmenter=manual", f"features.params={tmp_path / 'Params.yaml'}"
+    assert radnet("extract", *own, input=tmp_path / "t.csv", out=tmp_path / "none") == 1
+    assert "fewer than minimumROISize" in read(tmp_path / "none", "cases")["message"].item()

@@ -38,6 +38,9 @@ class Study:
     protocol: Protocol | None
     features: FeatureSettings | None
     pretrained: PretrainedSettings | None
+    # The headers that data.id and data.patient gave in training.
+    id_header: str | None = None
+    patient_header: str | None = None
 
 
 @dataclass(frozen=True)

@@ -23,6 +23,10 @@ CASE_HEADERS = (
     *("case", "image", "filename"),
 )
 ID_HEADERS = frozenset((*CASE_HEADERS, *PATIENT_HEADERS))
+_PERSON = "|".join(_PERSONS)
+_PATIENT_ID = re.compile(
+    rf"\b({_PERSON}) ?({'|'.join(_NUMBERED)}|name|hash)\b(?! of\b)|^anon\w* ({_PERSON})$"
+)
 
 
 def fold(text: str) -> str:
@@ -43,3 +47,13 @@ def words(name: str) -> list[str]:
     """The words and numbers of a name, in lower case: "ScanDate_2" has scan, date and 2."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})", " ", name)
     return re.findall(r"[^\W\d_]+|\d+", fold(spaced))
+
+
+def names_patients(header: str) -> bool:
+    """Whether it is a usual name for the patient's id, with or without more words around it."""
+    return compact(header) in PATIENT_HEADERS or bool(_PATIENT_ID.search(" ".join(words(header))))
+
+
+def names_ids(header: str) -> bool:
+    """The same for the id of a case or a patient, as in "BraTS19ID"."""
+    return compact(header) in ID_HEADERS or words(header)[-1:] == ["id"] or names_patients(header)

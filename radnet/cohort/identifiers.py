@@ -1,20 +1,16 @@
-"""Which columns name a table's cases and patients, and the columns that might."""
+"""Which columns name a table's cases and patients."""
 
-import re
 from collections.abc import Collection, Iterator
 
-import numpy as np
 import pandas as pd
 
-from radnet.cohort.bookkeeping import are_dates
 from radnet.cohort.headers import (
     CASE_HEADERS,
-    ID_HEADERS,
     PATIENT_HEADERS,
     column_key,
     compact,
     fold,
-    words,
+    names_patients,
 )
 from radnet.cohort.sheet import Sheet
 from radnet.cohort.values import as_categories, is_fraction
@@ -22,12 +18,6 @@ from radnet.errors import InputError
 
 # A column called "case" or "patient" that holds only these is an outcome.
 _ANSWERS = {"0", "1", "yes", "no", "y", "n", "true", "false", "case", "control", "patient"}
-_ID_ENDINGS = {"id", "uid", "mrn", "pseudonym", "initials", "name", "barcode", "accession"}
-# What these name is shared by many patients.
-_NO_PERSON = {"site", "center", "centre", "hospital", "institution", "scanner", "model", "batch"}
-_NO_PERSON |= {"reader", "rater", "protocol", "drug", "glcm"}
-# With fewer different values, a column is a category and not a list of patients.
-_FEWEST_PATIENTS = 10
 
 
 def case_column(sheet: Sheet) -> str | None:
@@ -37,9 +27,10 @@ def case_column(sheet: Sheet) -> str | None:
     if found := sheet.find("case_id"):
         return found
     own = list(_under(sheet, CASE_HEADERS))
+    others = [name for name in sheet.id_columns if _holds_ids(sheet, name)]
     patients = [sheet.find(sheet.patient_header)] if sheet.patient_header else []
-    patients += _under(sheet, PATIENT_HEADERS)
-    for column in filter(None, (*own, *patients)):
+    patients += _patient_candidates(sheet)
+    for column in filter(None, (*own, *patients, *others)):
         if sheet.cells[column].is_unique:
             return column
     if patients:
@@ -55,7 +46,7 @@ def case_column(sheet: Sheet) -> str | None:
 def patient_column(sheet: Sheet) -> str | None:
     if sheet.patient_header:
         return sheet.require(sheet.patient_header, "data.patient")
-    named = [sheet.find("patient_id"), *_under(sheet, PATIENT_HEADERS)]
+    named = [sheet.find("patient_id"), *_patient_candidates(sheet)]
     # Beside a column that names the cases, an "ID" that repeats names their patients.
     named += [one for one in _under(sheet, ["id"]) if not sheet.cells[one].is_unique]
     return next((one for one in named if one and any(sheet.cells[one])), None)
@@ -90,76 +81,31 @@ def read_patients(sheet: Sheet) -> pd.Series:
     own = pd.Series(ids, ids)
     if column is None:
         return own.map(fold)
-    return as_categories(sheet.cells[column]).set_axis(ids).fillna(own).map(fold)
+    given = as_categories(sheet.cells[column]).set_axis(ids).map(fold, na_action="ignore")
+    # A spreadsheet turns 007 into 7 in the cells that were edited.
+    unpadded = given.str.replace(r"^0+(?=\d+$)", "", regex=True)
+    return given.groupby(unpadded).transform("first").reindex(ids).fillna(own.map(fold))
 
 
-def patients_in_case_ids(ids: pd.Index) -> pd.Series | None:
-    """The patients of ids such as P01_1, P01_2 and P02_1. None if the ids have no such form.
-
-    In TCGA-02-0003 the last part is the patient, which shows in its having the most values.
-    """
-    parts = pd.Series(ids, ids).map(fold).str.extract(r"^(.*\d.*)[ _./-]([^ _./-]+)$")
-    stems = parts[0].fillna(pd.Series(ids, ids).map(fold))
-    count = stems.nunique()
-    return stems if max(parts[1].nunique(), _FEWEST_PATIENTS - 1) < count < len(ids) else None
-
-
-def refuse_repeating(sheet: Sheet, patients: pd.Series, settled: Collection[str | None]) -> None:
-    """Refuse an identifier that joins cases of different patients: they may be one patient."""
-    if sheet.patient_header:
-        return
-    known = patient_column(sheet)
-    suspects = _under(sheet, PATIENT_HEADERS) if known else iter(sheet.cells)
-    for column in suspects:
-        if column in settled or not _may_name_patients(column, sheet):
-            continue
-        values = as_categories(sheet.cells[column]).set_axis(patients.index)
-        shared = patients.groupby(values).transform("nunique") > 1
-        if shared.any() and values.nunique() >= min(_FEWEST_PATIENTS, len(values) / 3):
-            rows = patients[values == values[shared.idxmax()]].drop_duplicates()
-            raise InputError(
-                f"Cases {rows.index[0]} and {rows.index[1]} have the same {column}, which looks "
-                "like an identifier. If it names the patient, add "
-                f"data.patient={column}, so that no patient is both trained and tested on. If it "
-                f"does not, add data.ignore=[{column}]."
-            )
+def _patient_candidates(sheet: Sheet) -> Iterator[str]:
+    yield from _under(sheet, PATIENT_HEADERS)
+    yield from (
+        name for name in sheet.id_columns if names_patients(name) and _holds_ids(sheet, name)
+    )
 
 
 def _under(sheet: Sheet, headers: Collection[str]) -> Iterator[str]:
-    """The columns with one of these compact names that hold names, and not measurements."""
+    """The columns of ids that have one of these compact names, in that order."""
     for header in headers:
-        for column in sheet.by_compact_name.get(header, ()):
-            cells = set(sheet.cells[column].tolist()) - {""}
-            answers = 1 < len(cells) < len(sheet.cells.index) and set(map(fold, cells)) <= _ANSWERS
-            # "Id" is also a texture feature.
-            if not answers and not any(map(is_fraction, cells)):
-                yield column
+        named = (name for name in sheet.id_columns if compact(name) == header)
+        yield from (name for name in named if _holds_ids(sheet, name))
 
 
-def _may_name_patients(column: str, sheet: Sheet) -> bool:
-    if is_fraction(sheet.first_cell(column)):
+def _holds_ids(sheet: Sheet, column: str) -> bool:
+    """Not an answer such as case or control, an anonymiser's one name, or the feature Id."""
+    cells, rows = set(sheet.cells[column].tolist()) - {""}, len(sheet.cells.index)
+    if len(cells) < rows and (
+        len(cells) <= 2 < rows / 4 or (len(cells) > 1 and set(map(fold, cells)) <= _ANSWERS)
+    ):
         return False
-    name = words(column)
-    if "diagnostics" in name:
-        return name[-3:] == ["image", "original", "hash"]
-    if _NO_PERSON.intersection(name) and name[-1] not in ("no", "number"):
-        return False
-    cells = [cell for cell in sheet.cells[column].tolist() if cell]
-    if any(map(is_fraction, cells)) or len(set(cells)) == len(cells):
-        return False
-    if _ID_ENDINGS.intersection(name[-1:]) or compact(column) in ID_HEADERS:
-        # A lesion's number within its patient has few values.
-        return max(map(cells.count, set(cells[:50]))) <= len(set(cells))
-    return len(set(cells)) >= max(_FEWEST_PATIENTS, len(cells) / 10) and _are_codes(cells)
-
-
-def _are_codes(cells: list[str]) -> bool:
-    """Such as P007 and P012, long numbers of one length, or a count that runs down the table."""
-    if all(cell.isdecimal() for cell in cells):
-        numbers = np.array(cells, float)
-        counted = int(cells[0]) <= 1 and np.isin(np.diff(numbers), (0, 1)).all()
-        long = min(map(len, cells)) == max(map(len, cells)) >= 6 and not are_dates(numbers)
-        return bool(counted or (long and len(set(cells)) <= 0.8 * len(cells)))
-    forms = pd.Series(cells).str.replace(r"\d+", "0", regex=True).value_counts(normalize=True)
-    numbered = any(re.search(r"\d\d", cell) for cell in cells)
-    return numbered and forms.iloc[0] >= 0.9 and forms.index[0][0].isalpha()
+    return names_patients(column) or not any(map(is_fraction, cells))

@@ -15,14 +15,20 @@ from radnet.errors import InputError
 
 # A column with fewer cases for each of its values can match the outcome by chance.
 _CASES_PER_VALUE = 4
-# A column with more values is a measurement, which may rightly predict well.
-_MOST_LEVELS = 6
+# A column with more values is a measurement, which may rightly predict well. Up to the second
+# number it may still be a code, if it is almost never wrong.
+_MOST_LEVELS, _MOST_CODES = 6, 12
 # A near copy removes this share of the errors of always guessing the commonest class.
 _NEAR_COPY = 0.7
-_OUTCOME_NAME = re.compile(
-    r"\b(outcome|label|target|endpoint|dead|death|died|deceased|alive|mortality|vital|event"
-    r"|censor\w*|recur\w*|relapse\w*|progress\w*|respon[sd]\w*|pcr|metasta\w*|toxicity|diagnosis"
-    r"|pathology|histology|malignan\w*|grade|idh|mgmt|codel\w*|os|pfs|dfs|rfs)\b|^(status|class|y)$"
+_OUTCOMES = (
+    r"(outcome|label|target|endpoint|dead|death|died|deceased|alive|mortality|vital|event|censor\w*"
+    r"|recur\w*|relapse\w*|progress\w*|respon[sd]\w*|pcr|metasta\w*|toxicity|diagnosis|pathology"
+    r"|histology|malignan\w*|grade|idh|mgmt|codel\w*|os|pfs|dfs|rfs|fustat|ground truth|y true)"
+)
+# Such a name alone is an outcome. With other words, as in prior_malignancy, it may be a predictor.
+_OUTCOME = re.compile(rf"((is|has|who) )?{_OUTCOMES}( ?(status|event|flag|\d+))*|status|class|y")
+_MAY_BE_OUTCOME = re.compile(
+    rf"\b({_OUTCOMES}|cens|lr|lrr|dm|bcr|locoregional|distant|recist|trg|rezidiv)\b"
 )
 _IMAGE_FEATURE = re.compile(r".+\.present|.*_(shape|firstorder|gl(cm|rlm|szm|dm)|ngtdm)_.+")
 _REMEDY = (
@@ -45,37 +51,59 @@ def find_leaks(
             "well by recognising the scanner, so its figures do not show that it knows the disease."
         )
     counts = cohort.predictors.nunique()
-    most = min(len(outcome) / _CASES_PER_VALUE, max(_MOST_LEVELS, outcome.nunique()))
+    most = min(len(outcome) / _CASES_PER_VALUE, max(_MOST_CODES, outcome.nunique()))
     coded = counts.index[counts.between(2, most)]
     for name in coded:
         column = cohort.predictors[name]
-        wrong, guessing, known = _errors(column, outcome)
-        # Among many columns and few cases, one matches by chance.
-        telling = wrong < guessing and _p_value(column, outcome) * len(coded) < 0.05
+        wrong, _, known = _errors(column, outcome)
         if wrong == 0 and counts[name] == outcome.nunique() and 2 * known >= len(outcome):
             raise InputError(
                 f"The predictor {name!r} equals the outcome {target}. Take it out of "
                 "data.clinical, or list it in data.ignore."
             )
-        few = wrong <= (1 - _NEAR_COPY) * guessing or wrong <= min(0.05 * known, guessing / 2)
-        agreement = f"gives the class of {target} in {known - wrong:.0f} of {known} cases"
+        agreement = _near_copy(column, outcome, target, len(coded))
         if name in named or _IMAGE_FEATURE.fullmatch(name):
-            warnings += [f"The predictor {name} alone {agreement}."] * (few and telling)
-        elif few and telling:
+            warnings += [f"The predictor {name} alone {agreement}."] if agreement else []
+        elif agreement:
             raise InputError(
                 f"The column {name!r} {agreement}, so it may be the outcome under another name. "
                 + _REMEDY.format(name)
             )
-        elif _OUTCOME_NAME.search(" ".join(words(name))) or _is_named_after(name, target):
+        elif counts[name] <= _MOST_LEVELS and _is_another_outcome(name, column, target, outcome):
             raise InputError(
                 f"The column {name!r} looks like another outcome. {_REMEDY.format(name)}"
             )
-    for name in _separating(cohort.predictors.drop(columns=coded), outcome)[:3]:
+    for place, name in enumerate(_separating(cohort.predictors.drop(columns=coded), outcome)):
         finding = f"separates the classes of {target} completely"
         if name not in named and _is_named_after(name, target):
             raise InputError(f"The column {name!r} {finding}. {_REMEDY.format(name)}")
-        warnings.append(f"The predictor {name} alone {finding}.")
+        warnings += [f"The predictor {name} alone {finding}."] * (place < 3)
     return warnings
+
+
+def _near_copy(column: pd.Series, outcome: pd.Series, target: str, columns: int) -> str | None:
+    """How well the column gives the class, or one class against the rest, if too well."""
+    questions = {f"gives the class of {target}": outcome}
+    if outcome.nunique() > 2 and column.nunique() == 2:
+        questions |= {f"tells whether {target} is {k}": outcome == k for k in outcome.unique()}
+    for question, answer in questions.items():
+        wrong, guessing, known = _errors(column, answer)
+        nearly = wrong <= (1 - _NEAR_COPY) * guessing and column.nunique() <= max(
+            _MOST_LEVELS, answer.nunique()
+        )
+        nearly |= wrong <= min(0.05 * known, guessing / 2)
+        # Among many columns and few cases, one matches by chance.
+        if nearly and _p_value(column, answer) * columns * len(questions) < 0.05:
+            return f"{question} in {known - wrong:.0f} of {known} cases"
+    return None
+
+
+def _is_another_outcome(name: str, column: pd.Series, target: str, outcome: pd.Series) -> bool:
+    text = " ".join(words(name))
+    if _OUTCOME.fullmatch(text):
+        return True
+    suspect = _MAY_BE_OUTCOME.search(text) or _is_named_after(name, target)
+    return bool(suspect) and _p_value(column, outcome) < 0.01
 
 
 def _errors(column: pd.Series, outcome: pd.Series) -> tuple[float, float, int]:
@@ -97,14 +125,13 @@ def _p_value(column: pd.Series, outcome: pd.Series) -> float:
     """Of Pearson's chi-squared test of independence."""
     counts = _counts(column.dropna(), outcome[column.notna()])
     expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / counts.sum()
-    freedom = (counts.shape[0] - 1) * (counts.shape[1] - 1)
+    freedom = max(1, (counts.shape[0] - 1) * (counts.shape[1] - 1))
     return float(chdtrc(freedom, ((counts - expected) ** 2 / expected).sum()))
 
 
 def _is_named_after(name: str, target: str) -> bool:
-    """As who_grade is after grade, and ki67 after ki67_high."""
-    ours, theirs = set(words(name)), set(words(target))
-    return len("".join(ours & theirs)) > 2 and (ours <= theirs or theirs <= ours)
+    """As who_grade is after grade, and ki67_index after ki67_high."""
+    return len("".join(set(words(name)) & set(words(target)))) > 2
 
 
 def _separating(predictors: pd.DataFrame, outcome: pd.Series) -> list[str]:

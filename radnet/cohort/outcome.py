@@ -15,14 +15,17 @@ from radnet.errors import InputError
 
 MAX_CLASSES = 20
 _UNKNOWN = re.compile(
-    r"[\[(]?(unknown|unk|missing|pending|unavailable|undetermined|unspecified|tbd|n[./]?d|no data"
-    r"|not[ _]?(available|applicable|assessed|done|evaluated|known|performed|recorded|reported"
-    r"|tested|collected|determined|measured|specified)|lost to follow.?up)[\])]?|\?*|-{2,}"
+    r"[\[(']?(unknown.*|unbekannt|unk|missing|pending|unavailable|undetermined|unspecified|tbd"
+    r"|n[./]?[dk]|nask|#nv|no data|discrepancy|lost to follow.?up|-{2,}|not[ _]?(available|done"
+    r"|applicable|assess\w*|evalua\w*|known|performed|recorded|reported|tested|collected"
+    r"|determined|measured|specified))[\])]?|\?*"
 )
 _DASHES = {"-", "\u2013", "\u2014"}
 _MISSING_CODES = {"99", "999", "9999", "-9", "-99", "-999", "-9999"}
 _ANSWERS = dict.fromkeys(("yes", "y", "true", "1"), "yes")
 _ANSWERS |= dict.fromkeys(("no", "n", "false", "0"), "no")
+_SHORT_FOR = {"pos": "positive", "neg": "negative", "wt": "wildtype", "mut": "mutant"}
+_SHORT_FOR |= {"i": "1", "ii": "2", "iii": "3", "iv": "4"}
 
 
 def class_counts(outcome: pd.Series) -> str:
@@ -31,10 +34,13 @@ def class_counts(outcome: pd.Series) -> str:
 
 def class_key(name: str) -> str:
     """What two spellings of a class share: 1 and 1.000, or wildtype and wild-type."""
-    text = fold(name).replace("\u2212", "-")
+    text = re.sub("[\u2212\u2013]", "-", fold(name))
     if re.fullmatch(r"[+-]?\d+([.,]\d*)?(e[+-]?\d\d?)?", text):
         return f"{Decimal(text.replace(',', '.')).normalize() + 0:f}"
-    return re.sub(r"(?<=[^\W\d_])[ _-]+(?=[^\W\d_])", "", text)
+    text = re.sub(r"[^\W\d_]+", lambda word: _SHORT_FOR.get(word[0], word[0]), text)
+    # Between two digits, and at either end, a dash means something.
+    text = re.sub(r"(?<=[^\W\d])[_-]+(?=\w)|(?<=\d)[_-]+(?=[^\W\d])", "", text)
+    return re.sub(r"(?<!\d) | (?!\d)", "", text)
 
 
 def read_outcome(sheet: Sheet, target: str) -> pd.Series:
@@ -44,7 +50,9 @@ def read_outcome(sheet: Sheet, target: str) -> pd.Series:
         cells.value_counts().sort_index().sort_values(ascending=False, kind="stable").index
     )
     # Beside "+", a dash is a result.
-    dashes = set() if any(name.startswith("+") for name in names) else _DASHES
+    dashes = (
+        set() if any(class_key(name).startswith(("+", "positive")) for name in names) else _DASHES
+    )
     keys = {
         name: class_key(name)
         for name in names
@@ -73,7 +81,11 @@ def order_classes(
             "classes. radnet classifies: group a measurement into classes first."
         )
     if len(classes) > 2:
-        if codes := [name for name in classes if class_key(name) in _MISSING_CODES]:
+        keys = [class_key(name) for name in classes]
+        codes = [name for name, key in zip(classes, keys, strict=True) if key in _MISSING_CODES]
+        if keys[:-1] in (["0", "1"], ["1", "2"]) and keys[-1].isdecimal() and int(keys[-1]) >= 8:
+            codes.append(classes[-1])
+        if codes:
             raise InputError(
                 f"{target} has {class_counts(outcome)}, and {codes[0]} looks like a code for a "
                 "missing value. Empty those cells or, if it is a class, give it a name."

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from itertools import takewhile
 
 from radnet.cohort.headers import compact, fold, words
 
@@ -14,14 +15,32 @@ _POSITIVE = {
     *("dead", "death", "deceased", "died", "recurrence", "recurrent", "recurred", "relapse"),
     *("relapsed", "progression", "progressed", "progressive", "progressor", "metastasis"),
     *("metastases", "metastatic", "responder", "responders", "response", "pcr", "significant"),
-    *("ja", "oui", "si", "maligne", "malin", "maligno"),
+    *(
+        "positiv",
+        "wahr",
+        "dod",
+        "dmmr",
+        "mibc",
+        "over",
+        "above",
+        "ja",
+        "oui",
+        "si",
+        "maligne",
+        "malin",
+        "maligno",
+    ),
 }
 _NEGATIVE = {
-    *("no", "n", "false", "negative", "neg", "absent", "control", "controls", "healthy", "normal"),
+    *("n", "false", "negative", "neg", "absent", "control", "controls", "healthy", "normal"),
     *("low", "lower", "lgg", "mild", "early", "indolent", "benign", "wildtype", "wild", "wt"),
     *("intact", "retained", "mss", "alive", "living", "survived", "censored", "stable"),
-    *("non", "not", "without", "free", "none", "nein", "benigne", "b\xe9nin", "benigno"),
+    *("survivor", "survivors", "favorable", "favourable", "controlled", "ned", "pmmr", "nmibc"),
+    *("under", "below", "negativ", "falsch", "nein", "benigne", "b\xe9nin", "benigno"),
 }
+# Letters that mean a finding only beside the other letter, which is the second.
+_LETTERS = {("m", "b"), ("t", "f"), ("h", "l")}
+_DENIALS = {"no", "non", "not", "without", "free", "none"}
 _NEGATIONS = ("non", "no", "not", "un", "in", "pseudo")
 _ROMAN = {"i": 1, "ii": 2, "iii": 3, "iv": 4, "v": 5}
 _NUMBER = r"(?:(?<![\w.,])-)?\d+(?:[.,]\d+)?"
@@ -44,13 +63,21 @@ def natural_order(name: str) -> list[tuple[float, str]]:
 
 
 def _meaning(name: str, other: str) -> list[float]:
-    """1 for a finding and -1 for its absence, by the words that the other class lacks."""
-    own = set(words(name)) - set(words(other))
-    denies = any(compact(name) == prefix + compact(other) for prefix in _NEGATIONS)
-    denies |= any(word.removeprefix(no) in _POSITIVE - {word} for word in own for no in _NEGATIONS)
-    if denies or own & _NEGATIVE or re.search(r"-\)?$", name):
+    """Above 0 for a finding and below for its absence, by what the other class lacks."""
+    ours, theirs = compact(name), compact(other)
+    # As in IDHmut and IDHwt, the words need not stand apart.
+    shared = len(list(takewhile(bool, map(str.__eq__, ours, theirs))))
+    own = set(words(fold(name))) - set(words(fold(other)))
+    own |= {ours[shared:]} if len(ours) > shared + 1 else set()
+    stems = {word.removeprefix(no) for word in own for no in _NEGATIONS} - own
+    if any(ours == prefix + theirs for prefix in _NEGATIONS):
+        return [2 if theirs in _NEGATIVE else -2]
+    if own & _DENIALS or stems & _POSITIVE:
+        return [2 if own & _NEGATIVE and not own & _POSITIVE else -2]
+    if own & _NEGATIVE or re.search(r"-\)?$", name):
         return [-1]
-    return [1] if own & _POSITIVE or re.search(r"\+\)?$", name) else [0]
+    is_finding = own & _POSITIVE or (ours[shared:], theirs[shared:]) in _LETTERS
+    return [1] if is_finding or re.search(r"\+\)?$", name) else [0]
 
 
 def _magnitude(name: str, other: str) -> list[float]:
@@ -63,8 +90,10 @@ def _magnitude(name: str, other: str) -> list[float]:
 
 def _numbers(name: str) -> tuple[list[float], set[str]]:
     numbers = [_as_float(text) for text in re.findall(_NUMBER, name)]
-    numbers += [_ROMAN[word] for word in words(name) if word in _ROMAN]
-    return numbers, {word for word in words(name) if word.isalpha() and word not in _ROMAN}
+    # Without the letter of a stage such as IIIB or T2a.
+    parts = words(re.sub(r"(\b[iv]+|\d)[a-c]\b", r"\1", fold(name)))
+    numbers += [_ROMAN[word] for word in parts if word in _ROMAN]
+    return numbers, {word for word in parts if word.isalpha() and word not in _ROMAN}
 
 
 def _as_float(text: str) -> float:

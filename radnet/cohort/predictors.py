@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from radnet.cohort import bookkeeping
-from radnet.cohort.headers import column_key
+from radnet.cohort.headers import column_key, names_patients
 from radnet.cohort.identifiers import case_column, patient_column
 from radnet.cohort.protocol import Protocol
 from radnet.cohort.sheet import Sheet
@@ -106,6 +106,8 @@ def _no_measurement(column: str, numbers: NumberReader, predictions: tuple[str, 
         return "a model's prediction of the target"
     if reason := bookkeeping.by_name(column):
         return reason
+    if names_patients(column):
+        return "an identifier"
     # The first cell settles the usual column.
     if is_fraction(numbers.sheet.first_cell(column)):
         return None

@@ -6,7 +6,7 @@ import re
 import unicodedata
 import zipfile
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, islice
@@ -17,7 +17,7 @@ import pandas as pd
 from bs4 import UnicodeDammit
 
 from radnet.cohort.cells import Cells, Row
-from radnet.cohort.headers import ID_HEADERS, column_key, compact, fold
+from radnet.cohort.headers import column_key, compact, fold, names_ids
 from radnet.errors import InputError
 from radnet.files import unquote_formula
 
@@ -61,18 +61,16 @@ class Sheet:
         return cells.first(column) if isinstance(cells, Cells) else cells[column].iloc[0]
 
     @cached_property
-    def by_compact_name(self) -> dict[str, list[str]]:
-        return self._grouped(compact)
+    def id_columns(self) -> list[str]:
+        """Those whose header is that of an id."""
+        return list(filter(names_ids, self.cells))
 
     @cached_property
     def _by_key(self) -> dict[str, list[str]]:
-        return self._grouped(column_key)
-
-    def _grouped(self, key: Callable[[str], str]) -> dict[str, list[str]]:
         names = defaultdict(list)
         for name in self.cells:
-            names[key(name)].append(name)
-        return dict(names)
+            names[column_key(name)].append(name)
+        return names
 
 
 def read_sheet(
@@ -84,9 +82,10 @@ def read_sheet(
     check_size(path.name, path.stat().st_size)
     candidates = workbook_rows(path) if zipfile.is_zipfile(path) else _text_rows(path)
     heads = [(delimiter, _head(rows), rows) for delimiter, rows in candidates]
-    own = compact(id_header or "case_id")
-    usual = () if id_header else (ID_HEADERS | {compact(patient_header or own)},)
-    for wanted in ({own}, *usual):
+    own, patients = compact(id_header or "case_id"), compact(patient_header or "patient_id")
+    rules: list[Callable[[str], bool]] = [lambda cell: compact(cell) == own]
+    rules += [lambda cell: compact(cell) == patients or names_ids(cell)] * (not id_header)
+    for wanted in rules:
         found = [
             (delimiter, [clean_cell(cell) for cell in head[at][1]], chain(head[at + 1 :], rows))
             for delimiter, head, rows in heads
@@ -118,7 +117,7 @@ def sheet_from_frame(
         frame = frame.reset_index()
     rows = [["" if pd.isna(cell) else str(cell) for cell in row] for row in frame.to_numpy(object)]
     header = [clean_cell(str(name)) for name in frame]
-    cells = _to_cells("the DataFrame", header, enumerate(rows), {"caseid"})
+    cells = _to_cells("the DataFrame", header, enumerate(rows), names_ids)
     return Sheet("the DataFrame", cells, Path.cwd(), None, id_header, patient_header)
 
 
@@ -182,16 +181,16 @@ def _head(rows: Iterator[Row]) -> list[Row]:
     return head
 
 
-def _find_header(head: Sequence[Row], wanted: Collection[str]) -> int | None:
-    """The first row with one of these compact names that is neither a title nor a case."""
+def _find_header(head: Sequence[Row], wanted: Callable[[str], bool]) -> int | None:
+    """The first row with a `wanted` name that is neither a title nor a case."""
     widths = [sum(map(bool, row)) for _, row in head]
     for at, (_, row) in enumerate(head):
         for place, cell in enumerate(row):
-            if (name := compact(cell)) not in wanted:
+            if not (cell and wanted(cell)):
                 continue
             # "case" and "patient" are classes too, and then stand in other rows as well.
             below = (other[place : place + 1] for _, other in head[at + 1 :] if other != row)
-            if name == "caseid" or (2 * widths[at] > max(widths) and [cell] not in below):
+            if compact(cell) == "caseid" or (2 * widths[at] > max(widths) and [cell] not in below):
                 return at
     return None
 
@@ -200,7 +199,7 @@ def _to_cells(
     name: str,
     header: Sequence[str],
     rows: Iterable[Row],
-    id_headers: Collection[str],
+    is_id: Callable[[str], bool],
     exact: bool = False,
 ) -> Cells:
     if len(header) > MAX_COLUMNS:
@@ -208,11 +207,11 @@ def _to_cells(
     repeated = [column for column, count in Counter(header).items() if column and count > 1]
     if repeated:
         raise InputError(f"{name} has the column {repeated[0]!r} more than once. Rename one.")
-    # A column with no name, such as the row numbers that pandas and R write, is left out.
-    named = [index for index, column in enumerate(header) if column]
-    ids = next((index for index in named if compact(header[index]) in id_headers), 0)
+    # A column with no name is left out, but for the first: pandas and R write their index there.
+    named = [index for index, column in enumerate(header) if column or not index]
+    ids = next((index for index in named if is_id(header[index])), 0)
     cases = _cases(name, header, named, ids, rows, exact)
-    cells = Cells([header[index] for index in named], cases)
+    cells = Cells([header[index] or "(no header)" for index in named], cases)
     if cells.index.empty:
         raise InputError(f"{name} has a header and no cases.")
     return cells

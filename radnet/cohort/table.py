@@ -16,7 +16,16 @@ from radnet.cohort.sheet import Sheet
 from radnet.cohort.values import NumberReader, as_categories
 
 POINT = ("point_x", "point_y", "point_z")
-RESERVED = ("case_id", "patient_id", "site", "split", "mask", "corrected_mask", *POINT)
+RESERVED = (
+    "case_id",
+    "patient_id",
+    "site",
+    "split",
+    "mask",
+    "corrected_mask",
+    "mask_corrected",
+    *POINT,
+)
 
 
 @dataclass(frozen=True)
@@ -129,7 +138,9 @@ def _cases(
         return {case_id: Case(case_id, {}) for case_id in ids}
     listed = [name for name in protocol.channels if sheet.find(name)] if partial else []
     columns = {c: sheet.require(c, "a channel's images") for c in listed or protocol.channels}
-    columns |= {name: found for name in ("mask", "corrected_mask") if (found := sheet.find(name))}
+    masks = {"mask": sheet.find("mask")}
+    masks["corrected_mask"] = sheet.find("corrected_mask") or sheet.find("mask_corrected")
+    columns |= {name: found for name, found in masks.items() if found}
     readers = other_mask_columns(sheet)
     columns |= {name: name for name in readers}
     cells = pd.DataFrame({name: sheet.cells[column] for name, column in columns.items()})

@@ -18,7 +18,8 @@ _MISSING = {"", "na", "n/a", "n.a", "n.a.", "nan", "<na>", "null"} | {
 }
 # Among categories these can be real answers: toxicity "none", marker "-".
 _MISSING_AMONG_NUMBERS = _MISSING | {
-    *("-", "--", "\u2013", "\u2014", ".", "?", "none", "unknown", "missing", "nd", "inf", "-inf")
+    *("-", "--", "\u2013", "\u2014", ".", "?", "none", "unknown", "missing", "nd", "inf", "-inf"),
+    *("'--", "[not available]", "[not applicable]", "[not evaluated]", "[unknown]"),
 }
 # Decimal mark to the numbers that are written with it, thousands separators allowed.
 _NUMBER = {
@@ -30,9 +31,15 @@ _NUMBER = {
 }
 _MINUS_SIGNS = str.maketrans("\u2212\u2013", "--")
 _SAMPLE = 200
+_MANY_NUMBERS = 8
 _MEASUREMENT = re.compile(
     r"[+-]?\d[\d.,]* ?(%|[mc]m[23\u00b2\u00b3]?|ml|kg|y|years?)", re.IGNORECASE
 )
+
+
+# A number with any unit or wrapping, as in "4.2 ng/mL" or "np.float64(1.2)".
+_WRAPPED = re.compile(r"(np\.\w+\(|[\[<>~])?[+-]?\d+([.,]\d+)?([\])]| ?[^\W\d][\w/]{0,7})?")
+_STAGE = re.compile(r"\d([a-dA-D]\d?)?")
 
 
 def as_categories(cells: pd.Series) -> pd.Series:
@@ -66,13 +73,6 @@ class NumberReader:
 
         Such a column is then read or refused, and never taken for categories.
         """
-        return self._holds_numbers(column, share=0.5, different=8)
-
-    def has_numbers(self, column: str) -> bool:
-        """The same for a few of the cells. Such a column is never left out as text."""
-        return self._holds_numbers(column, share=0.1, different=3)
-
-    def _holds_numbers(self, column: str, share: float, different: int) -> bool:
         cells = self.sheet.cells[column].tolist()
         # An even sample that is all numbers settles the usual column.
         sample = self._plain(cells[:: len(cells) // _SAMPLE + 1])
@@ -80,7 +80,23 @@ class NumberReader:
             return True
         filled = [cell for cell in _without_missing(cells) if cell]
         numbers = [cell for cell in filled if _marks(cell) or _MEASUREMENT.fullmatch(cell)]
-        return len(numbers) >= share * len(filled) or len(set(numbers)) >= different
+        if len(numbers) < len(filled) and all(map(_STAGE.fullmatch, filled)):
+            return False
+        return 2 * len(numbers) >= len(filled) or len(set(numbers)) >= _MANY_NUMBERS
+
+    def has_numbers(self, column: str) -> bool:
+        """The same for a few plain numbers, or many in any wrapping. It is never taken for text."""
+        if self.is_numeric(column):
+            return True
+        cells = [cell for cell in _without_missing(self.sheet.cells[column].tolist()) if cell]
+        if all(map(_STAGE.fullmatch, cells)):
+            return False
+        plain = list(filter(_marks, cells))
+        wrapped = set(filter(_WRAPPED.fullmatch, cells))
+        measured = len(wrapped) >= _MANY_NUMBERS and any(
+            re.search(r"\d[.,]\d| ", one) for one in wrapped
+        )
+        return measured or len(set(plain)) >= 3 or len(plain) >= max(3, len(cells) / 10)
 
     def read(self, column: str) -> pd.Series:
         cells = self.sheet.cells[column].tolist()

@@ -10,6 +10,9 @@ from scipy.special import betaln
 _FACTOR = 2.0
 # How often a table of cases like the training ones may be marked as a whole.
 _FALSE_ALARMS = 0.01
+# So many values above 0, all this many times under the largest in training, are in another unit.
+_FEWEST_ABOVE_0, _SHRUNK = 8, 300
+_FEW_COLUMNS = 30
 _NAMED = 3
 
 
@@ -33,10 +36,19 @@ def changed_units(
     # A ratio says nothing of a column that has both signs.
     one_sign = (low >= -rounding) | (high <= rounding)
     changed = unlikely & one_sign & (ratio > 0) & ~ratio.between(1 / _FACTOR, _FACTOR, "neither")
+    # An offset, such as CT values that were stored without their -1024, changes no ratio.
+    changed |= unlikely & (outside > values.count() / 2)
+    # A column that is mostly 0 has no median to compare, and shrinks inside its own range.
+    shrunk = (values.gt(0).sum() >= _FEWEST_ABOVE_0) & (values.max() < high / _SHRUNK)
+    changed |= shrunk & (low.abs() <= rounding)
     # One value must lie further out where the range is wide, the cases few or the columns many.
     share = max(0.25, 25 / cases) * max(1, np.log10(len(training)))
     factor = ((high / low.where(low > rounding)) ** share).clip(lower=_FACTOR)
-    marked = (values.lt(low / factor) & values.gt(0)) | values.gt(high * factor)
+    # 0 and -1 stand for a missing value where no training case came near them. In a wide table of
+    # image features, some column of an ordinary case is 0.
+    coded = (low > high / 50) & (len(training) <= _FEW_COLUMNS)
+    small = values.lt(low / factor) & (values.gt(0) | coded)
+    marked = small | values.gt(high * factor)
     marked |= values.notna() & changed
     for case_id, row in marked[marked.any(axis=1)].iterrows():
         for name in training.index[np.flatnonzero(row)[:_NAMED]]:

@@ -1,5 +1,6 @@
 """The columns of the feature table, as small jobs that are cached one by one."""
 
+import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -53,7 +54,9 @@ class FeatureSettings:
             self,
             params=None,
             filters=None,
-            radiomics={modality: self._params(modality) for modality in modalities},
+            radiomics={
+                modality: _unlabelled(self._params(modality), protocol) for modality in modalities
+            },
             ith={modality: self.ith[modality] for modality in modalities} if self.ith else None,
         )
 
@@ -74,6 +77,17 @@ class FeatureSettings:
                 f"{', '.join(known)}. Choose among those. features=all has every filter."
             )
         return params | {"imageType": {k: v for k, v in known.items() if k in self.filters}}
+
+
+def _unlabelled(params: dict[str, Any], protocol: ImagingProtocol) -> dict[str, Any]:
+    """The regions are those of the data's label map, so a `label` may only agree with it."""
+    label, tissues = params["setting"]["label"], list(protocol.labels.values())
+    if label != 1 and not (len(tissues) == 1 and label in tissues[0]):
+        raise InputError(
+            f"The radiomics settings have label {label}, and in a cohort data.labels and "
+            "data.regions say what is measured. Take it out, or give data.labels that one value."
+        )
+    return params | {"setting": params["setting"] | {"label": 1}}
 
 
 @dataclass
@@ -120,13 +134,28 @@ class Radiomics:
         found = radiomics.extract_regions(image, wanted, params, self.engine, self.shape)
         measured = Measured()
         for region, result in found.items():
-            measured.values |= {f"{region}.{name}": value for name, value in result.values.items()}
-            if _is_present(regions[region]):
-                measured.notes += [f"{region}: {note}" for note in result.notes]
-            elif self.absent_size is not None:
-                sizes = filter(_SIZE.fullmatch, result.values)
-                measured.values |= {f"{region}.{name}": self.absent_size for name in sizes}
+            values, present = result.values, _is_present(regions[region])
+            if values and all(map(math.isnan, values.values())):
+                if region == next(iter(regions)):
+                    raise CaseError(
+                        f"no feature of {self.channel} could be measured in the {region}: "
+                        f"{'; '.join(result.notes)}. Check the mask and the radiomics settings."
+                    )
+                values = values | self._sizes(list(values), regions[region])
+            measured.values |= {f"{region}.{name}": value for name, value in values.items()}
+            measured.notes += [f"{region}: {note}" for note in result.notes] * present
         return measured
+
+    def _sizes(self, names: list[str], region: sitk.Image) -> dict[str, float]:
+        """Of a region that has no features. Left missing, they would be the cohort's median."""
+        sizes = list(filter(_SIZE.fullmatch, names))
+        if self.absent_size is None or not sizes:
+            return {}
+        if not _is_present(region):
+            return dict.fromkeys(sizes, self.absent_size)
+        shape = radiomics.load_params({"featureClass": {"shape": None}})
+        found = radiomics.extract_regions(region, {"mask": region}, shape)["mask"].values
+        return {name: found[name] for name in sizes if name in found}
 
 
 @dataclass(frozen=True)

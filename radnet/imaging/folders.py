@@ -14,7 +14,12 @@ def is_hidden(name: str) -> bool:
 
 
 def subfolders(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.iterdir() if path.is_dir() and not is_hidden(path.name))
+    return sorted(path for path in folder.iterdir() if path.is_dir() and _may_hold_scans(path))
+
+
+def _may_hold_scans(folder: Path) -> bool:
+    """The masks and maps among radnet's own results are no patients."""
+    return not is_hidden(folder.name) and not os.path.lexists(folder / "run.json")
 
 
 def files_under(
@@ -32,7 +37,9 @@ def files_under(
             folders.clear()
             continue
         seen.add(real)
-        folders[:] = sorted(name for name in folders if recursive and not is_hidden(name))
+        folders[:] = sorted(
+            name for name in folders if recursive and _may_hold_scans(Path(root, name))
+        )
         files += [Path(root, name) for name in sorted(names) if not is_hidden(name)]
         if len(files) > limits.MAX_FILES:
             raise CaseError(

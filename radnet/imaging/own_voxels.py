@@ -15,7 +15,7 @@ from radnet.imaging.grid import Grid, resample
 from radnet.imaging.intensity import Scale, background_value, filled
 from radnet.imaging.reading import Reader, read_file, reading
 from radnet.imaging.scan import Scan, move_labels
-from radnet.imaging.source_files import is_image_file
+from radnet.imaging.source_files import is_image_file, is_nifti
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,10 @@ class OwnVoxels:
             scale = Scale.of(array[within], channel)
         if scale and protocol.normalise:
             array = scale.z_scored(array.astype(np.float32))
-        return cls(grid.image(array), scan.placements[scan.reference].transform @ back)
+        image = grid.image(array)
+        if is_image_file(source.path) and not is_nifti(source.path):
+            _place_as_itk_does(image, source)
+        return cls(image, scan.placements[scan.reference].transform @ back)
 
     @property
     def is_moved(self) -> bool:
@@ -57,6 +60,18 @@ class OwnVoxels:
     def back(self, labels: sitk.Image, grid: Grid) -> sitk.Image:
         """A label map in this image's space, on a grid in the reference image's."""
         return grid.image(_moved(labels, grid, np.linalg.inv(self.to_reference)))
+
+
+def _place_as_itk_does(image: sitk.Image, source: Source) -> None:
+    """To the last digit, which decides a resampled voxel that lies halfway between two."""
+    header = sitk.ImageFileReader()
+    header.SetFileName(str(source.path))
+    header.ReadImageInformation()
+    exact = Grid(header.GetSize(), header.GetSpacing(), header.GetOrigin(), header.GetDirection())
+    if header.GetDimension() == 3 and exact.matches(Grid.of(image)):
+        image.SetSpacing(exact.spacing)
+        image.SetOrigin(exact.origin)
+        image.SetDirection(exact.direction)
 
 
 def _moved(labels: sitk.Image, grid: Grid, transform: FloatArray) -> NDArray[Any]:

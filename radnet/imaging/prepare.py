@@ -163,7 +163,8 @@ def _on_grid(volume: Volume, name: str, modality: str, layout: Layout) -> FloatA
     if not layout.grid.lies_on(volume.grid, transform):
         before = " x ".join(f"{edge:.3g}" for edge in volume.grid.spacing)
         layout.notes.append(
-            f"{name}: interpolated from {before} mm to {layout.grid.spacing[0]:g} mm"
+            f"{name}: interpolated from {before} mm to a working grid of "
+            f"{layout.grid.spacing[0]:g} mm"
         )
         sample = intensity.sample_of(array)
         # IBSI asks for whole HU again after interpolation.

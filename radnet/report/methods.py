@@ -27,7 +27,7 @@ from radnet.segmentation.settings import (
     Trainable,
 )
 
-_UNITS = {"mr": "MRI was z-scored", "ct": "CT stayed in HU", "pet": "PET was in SUV"}
+_UNITS = {"mr": "MRI z-scored", "ct": "CT in HU", "pet": "PET in SUV"}
 _CRITERIA = {"youden": "Youden index", "f1": "F1"}
 _COMBAT = {
     "combat": "parametric empirical Bayes",
@@ -60,16 +60,15 @@ class Methods:
                 yield f"Sequences were {listed(done)}, unless they already were."
             yield from ["Bias fields were removed with N4."] * brain.n4
             yield from ["Scans were registered to an atlas."] * bool(brain.atlas)
+        channels = listed(map(word, protocol.channels))
+        units = [_UNITS[m] for m in features.radiomics if m != "mr" or protocol.normalise]
         grid = (
-            "measured on their own grids"
+            "read on their own grids"
             if protocol.own_grid
             else f"resampled to {protocol.spacing:g} mm voxels"
         )
-        units = _UNITS if protocol.normalise else _UNITS | {"mr": "MRI was not normalised"}
-        yield (
-            f"{listed(map(word, protocol.channels))} images were {grid}; "
-            f"{listed(units[m] for m in features.radiomics)}."
-        )
+        raw = ["MRI on the scanner's scale"] * (len(units) < len(features.radiomics))
+        yield f"{channels} images were {grid}, with {listed(units + raw)}."
         yield self.segmenter
         engine = (
             "PyRadiomics"
@@ -87,10 +86,10 @@ class Methods:
                 f"{_binned_images(params)}{score}."
             )
             if first := listed(_preparation(params["setting"])):
-                yield f"For those radiomic features, the {modality.upper()} images were {first}."
+                yield f"For radiomic features, the {modality.upper()} images were then {first}."
         if flags := features.flagged(protocol):
             yield f"Flags said whether the {listed(map(word, flags))} were present."
-        if len(features.measured(protocol)) > 1 and features.absent_size is not None:
+        if features.measured(protocol) != (protocol.lesion,) and features.absent_size is not None:
             yield f"An absent region had a volume, area and lengths of {features.absent_size:g}."
         if self.pretrained:
             yield "A frozen pretrained encoder added an embedding of three planes of each channel."
@@ -102,8 +101,15 @@ class Methods:
         if held_out and self.split_given:
             yield "The cohort table said which patients were held out."
         elif held_out:
-            share = (how.test_share or 0) + (how.validation_share or 0)
-            yield f"At random and stratified by outcome, {share:.0%} of the patients were held out."
+            second = (
+                f", and another {how.validation_share:.0%} for validation"
+                if how.validation_share
+                else ""
+            )
+            yield (
+                f"At random and stratified by outcome, {how.test_share:.0%} of the patients were "
+                f"held out for testing{second}."
+            )
         yield {
             "repeated": f"The training patients were split at random {how.repeats} times, "
             f"stratified by outcome, with {how.test_share or 0:.0%} predicted each time; metrics "
@@ -165,9 +171,11 @@ def _preparation(setting: dict[str, Any]) -> Iterator[str]:
     """What PyRadiomics' settings do to an image before any filter."""
     if setting.get("normalize"):
         yield f"z-scored over the whole image and scaled by {setting['normalizeScale']:g}"
+        if limit := setting.get("removeOutliers"):
+            yield f"clipped at {limit:g} standard deviations"
     if spacing := setting.get("resampledPixelSpacing"):
-        edges = " x ".join(f"{edge:g}" if edge else "their own" for edge in spacing)
-        yield f"resampled to {edges} mm by {setting['interpolator']}"
+        edges = " x ".join(f"{edge:g} mm" if edge else "unchanged" for edge in spacing)
+        yield f"resampled to {edges} by {setting['interpolator']}"
     if limits := setting.get("resegmentRange"):
         yield f"resegmented to the {setting['resegmentMode']} range {list(limits)}"
     if setting.get("force2D"):
@@ -181,6 +189,7 @@ def _binned_images(params: dict[str, Any]) -> str:
         setting = params["setting"] | own
         count = setting.get("binCount")
         bins = f"{count} bins" if count else f"a bin width of {setting['binWidth']:g}"
+        bins += ", within slices" * bool(own.get("force2D"))
         images.setdefault(bins, []).append(name)
     return listed(f"the {listed(names)} images with {bins}" for bins, names in images.items())
 
@@ -202,9 +211,14 @@ def modelling(target: str, link: Classifier, columns: Sequence[str]) -> Iterator
         "interquartile range, with outliers compressed."
     )
     yield from ["Categories were one-hot coded."] * bool(link.preprocessor_.encoder.categories)
-    if isinstance(combat := recipe.harmonize, CombatSettings):
+    if isinstance(combat := recipe.harmonize, CombatSettings) and (
+        fitted := link.preprocessor_.combat
+    ):
         keeping = f", keeping the effects of {listed(combat.covariates)}" * bool(combat.covariates)
-        yield f"Sites were harmonised by ComBat with {_COMBAT[combat.name]}{keeping}."
+        yield (
+            f"The {len(fitted.sites)} sites with at least {combat.smallest_site} training patients "
+            f"were harmonised by ComBat with {_COMBAT[combat.name]}{keeping}."
+        )
     if steps := next(iter(members.values())).candidate.select:
         kept_count = len(set(link.preprocessor_.encoder.sources))
         yield f"Selection by {', then '.join(map(_step, steps))} kept {kept_count} of them."

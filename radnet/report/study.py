@@ -29,6 +29,11 @@ def _methods(results: Results) -> Iterator[Block]:
         unseen = handed_on - set(link.recipe.layout.clinical)
         columns = [name for name in results.samples.table if name not in unseen]
         yield " ".join(modelling(target, link, columns))
+    if len(results.chain.links) > 1 and results.chain.upstream != "none":
+        told = (
+            "out-of-fold probabilities" if results.chain.upstream == "predicted" else "true classes"
+        )
+        yield f"The targets formed a chain, in which each was given the {told} of those before it."
     explainers = results.tables["importance"]["method"] if results.explained else ()
     yield " ".join(results.methods.evaluation(bool(results.pages), _tests(results), explainers))
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 import pandas as pd
 
 from radnet.cohort.headers import fold
-from radnet.cohort.identifiers import patient_column, patients_in_case_ids, refuse_repeating
 from radnet.cohort.leaks import find_leaks, join_repeated_rows
 from radnet.cohort.outcome import class_key, order_classes, read_outcome
+from radnet.cohort.patients import implied_patients, refuse_repeating
 from radnet.cohort.predictors import Predictors, choose_predictors
 from radnet.cohort.protocol import Protocol
 from radnet.cohort.sheet import Sheet
@@ -64,9 +64,9 @@ def read_design(sheet: Sheet, settings: TrainSettings) -> Design:
         sheet, protocol, targets, data.clinical, data.ignore, data.features
     )
     everyone = read_cohort(sheet, protocol, predictors.numeric)
-    known = {*predictors.named, *predictors.ignored, *map(sheet.find, targets)}
-    everyone, joined = with_patients(sheet, everyone, protocol, known)
     truth = pd.DataFrame({name: read_outcome(sheet, name) for name in targets}).dropna(how="all")
+    known = {*predictors.named, *predictors.ignored, *map(sheet.find, targets)}
+    everyone, joined = with_patients(sheet, everyone, truth.iloc[:, 0], protocol, known)
     cohort = everyone.subset(truth.index)
     classes = _classes(truth, cohort, settings)
     _refuse_unused(settings, classes, cohort)
@@ -108,22 +108,29 @@ def read_design(sheet: Sheet, settings: TrainSettings) -> Design:
 
 
 def with_patients(
-    sheet: Sheet, cohort: Cohort, protocol: Protocol | None, known: Collection[str | None]
+    sheet: Sheet,
+    cohort: Cohort,
+    outcome: pd.Series | None,
+    protocol: Protocol | None,
+    known: Collection[str | None],
 ) -> tuple[Cohort, list[str]]:
     """The cohort with all that shows two cases to be one patient's, and what to say about that.
 
     The user has said what the `known` columns are, so none of them is taken for an identifier.
     """
     said = []
-    if not patient_column(sheet) and (patients := patients_in_case_ids(cohort.ids)) is not None:
-        first, second = patients.index[patients == patients[patients.duplicated().idxmax()]][:2]
+    patients = implied_patients(sheet, cohort.patients, outcome)
+    if (joined := patients.duplicated() & ~cohort.patients.duplicated()).any():
+        second = joined.idxmax()
+        first = patients.eq(patients[second]).idxmax()
         said.append(
-            f"There is no patient column, so cases such as {first} and {second} count as one "
-            "patient's. If each case is another patient, name its column as data.patient too."
+            f"The table does not name every case's patient, and {first} and {second} seem to be "
+            "one patient's. Such cases stay together in every split. If each case is another "
+            "patient, name the cases' column as data.patient."
         )
         cohort = replace(cohort, patients=patients)
     own = (*RESERVED, *(protocol.channels if protocol else ()))
-    refuse_repeating(sheet, cohort.patients, {*known, *map(sheet.find, own)})
+    refuse_repeating(sheet, cohort.patients, outcome, {*known, *map(sheet.find, own)})
     patients, repeats = join_repeated_rows(cohort)
     return replace(cohort, patients=patients), [*said, *repeats]
 

@@ -143,7 +143,7 @@ def _with_patients(
     sheet: Sheet, cohort: Cohort, protocol: Protocol, settings: ExtractSettings
 ) -> tuple[Cohort, list[str]]:
     ignored = {sheet.require(name, "listed in data.ignore") for name in settings.data.ignore}
-    return with_patients(sheet, cohort, protocol, ignored)
+    return with_patients(sheet, cohort, None, protocol, ignored)
 
 
 def _training(cohort: Cohort) -> pd.Series:

@@ -119,6 +119,8 @@ class _OpenCase:
         # PyRadiomics resamples a mask straight from its own grid, so never interpolates it twice.
         if own.is_moved or not (isinstance(extractor, Radiomics) and extractor.resamples):
             mask = own.onto(mask)
+        elif Grid.of(mask).matches(Grid.of(own.image)):
+            mask = Grid.of(own.image).image(sitk.GetArrayViewFromImage(mask))
         found = extractor.measure(own.image, _regions(mask, self.protocol))
         found.maps = {name: own.back(one, scan.user_grid) for name, one in found.maps.items()}
         return found

@@ -51,8 +51,13 @@ def model_plans(design: Design, settings: TrainSettings) -> list[Plan]:
         if name in plans and plans[name].recipes != recipes:
             name += " (baseline)"
         plans.setdefault(name, Plan(name, recipes, settings.chain.upstream, design.subtypes))
-    if isinstance(settings.harmonize, CombatSettings) and design.cohort.sites.nunique() < 2:
-        raise InputError(f"harmonize={settings.harmonize.name} needs a site column with two sites.")
+    if isinstance(combat := settings.harmonize, CombatSettings):
+        training = design.cohort.subset(design.split.training)
+        if (training.patients.groupby(training.sites).nunique() >= combat.smallest_site).sum() < 2:
+            raise InputError(
+                f"harmonize={combat.name} needs a site column with two sites of at least "
+                f"{combat.smallest_site} training patients (harmonize.smallest_site)."
+            )
     if settings.search.name == "bayesian" and find_spec("optuna") is None:
         raise MissingExtraError("search=bayesian", "bayesian")
     for plan in plans.values():

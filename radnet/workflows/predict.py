@@ -9,7 +9,8 @@ from warnings import warn
 import pandas as pd
 
 from radnet import imaging
-from radnet.bundle import Bundle
+from radnet.bundle import Bundle, Study
+from radnet.cohort.sheet import Sheet
 from radnet.cohort.table import Cohort, read_cohort
 from radnet.console import progress
 from radnet.errors import InputError
@@ -116,10 +117,26 @@ def refuse_unused_by(bundle: Bundle, typed: Mapping[str, str]) -> None:
 def open_cohort(bundle: Bundle, source: Path | pd.DataFrame, how: InputSettings) -> Cohort:
     """New cases, from a table or from folders. They may lack some channels."""
     study = bundle.study
-    if sheet := cohorts.input_sheet(source, how):
+    if sheet := _input_sheet(source, how, study):
         return read_cohort(sheet, study.protocol, study.predictors, strict=False, partial=True)
     assert isinstance(source, Path)
     return cohorts.found_cases(source, study.protocol, study.predictors, partial=True)
+
+
+def _input_sheet(source: Path | pd.DataFrame, how: InputSettings, study: Study) -> Sheet | None:
+    """The columns of ids are those of training, where the table has them and none are given."""
+    try:
+        sheet = cohorts.input_sheet(source, how)
+    except InputError:
+        if how.id or not study.id_header:
+            raise
+        sheet = cohorts.input_sheet(source, replace(how, id=study.id_header))
+    if sheet is None:
+        return None
+    cases, patients = (
+        name and sheet.find(name) for name in (study.id_header, study.patient_header)
+    )
+    return replace(sheet, id_header=how.id or cases, patient_header=how.patient or patients)
 
 
 def predict(

@@ -98,6 +98,8 @@ def train(runner: Runner, design: Design, settings: TrainSettings) -> Trained:
         protocol=protocol,
         features=features,
         pretrained=pretrained,
+        id_header=settings.data.id,
+        patient_header=settings.data.patient,
     )
     known = experience(models[0], design, samples.subset(split.training), masks.masks)
     bundle = Bundle(study, masks.segmenter, chain, design.model_warnings, known)

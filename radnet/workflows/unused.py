@@ -193,6 +193,8 @@ def _learning_rules(values: Mapping[str, Any]) -> Iterator[Rule]:
         yield ("model.*",), "each target's link names its model, which models.<name> sets"
     if all(link.get("select") for link in links):
         yield ("select",), "each target's link names its selection, which selectors.<name> sets"
+    if not values["select"] and not any(link.get("select") for link in links):
+        yield ("select_clinical",), "there is no selection"
     steps = {name for link in links for name in _as_list(link.get("select"))}
     idle = (f"selectors.{name}" for name in values["selectors"].keys() - steps)
     yield idle, "it is for a step that a link names. Use select.<step>.<setting>"

@@ -1,0 +1,142 @@
+"""Finding the patients whom a table does not name in a column of their own.
+
+Rows of one patient mostly share their outcome. So a grouping of the rows is taken for patients
+where its groups are many and small, and agree on the outcome more than chance allows.
+"""
+
+import re
+from collections.abc import Collection, Iterator
+
+import pandas as pd
+from scipy.special import bdtrc
+
+from radnet.cohort import bookkeeping
+from radnet.cohort.headers import ID_HEADERS, compact, fold, names_patients, words
+from radnet.cohort.identifiers import patient_column
+from radnet.cohort.sheet import Sheet
+from radnet.cohort.values import as_categories, is_fraction
+from radnet.errors import InputError
+
+_ID_ENDINGS = {"id", "uid", "uuid", "mrn", "pseudonym", "initials", "barcode", "accession"}
+# What these name is shared by many patients.
+_NO_PERSON = {"site", "center", "centre", "institution", "scanner", "model", "batch", "reader"}
+_NO_PERSON |= {"rater", "protocol", "drug", "glcm"}
+# TCGA's, LIDC-IDRI's and BIDS' ids say which part is the patient.
+_KNOWN_FORMS = r"(tcga-\w\w-\w{4}|lidc-idri-\d{4}|(?<![a-z])sub-[a-z\d]+)"
+# Such an ending says that a patient has several rows, whatever their outcomes.
+_ROW_OF_PATIENT = (
+    r"(?<=\d)[ _./-]*(left|right|l|r|lesion|nodule|node|tumou?r|roi|gtv|scan|visit|ses|tp|pre|post"
+    r"|baseline|fu)[ _-]?\d{0,3}d?$"
+)
+# With fewer different values, a column is a category and not a list of patients.
+_FEWEST_PATIENTS = 10
+_BY_CHANCE = 1e-4
+
+
+def implied_patients(sheet: Sheet, patients: pd.Series, outcome: pd.Series | None) -> pd.Series:
+    """The patients as the case ids or merged cells show them, or else those that are given."""
+    if sheet.patient_header:
+        return patients
+    ids = pd.Series(patients.index, patients.index).map(fold)
+    if column := patient_column(sheet):
+        # A spreadsheet saves a merged cell in its first row alone.
+        empty = as_categories(sheet.cells[column]).isna().to_numpy()
+        candidates = [patients.mask(empty).ffill().fillna(patients)] if empty.any() else []
+    elif (known := ids.str.extract(_KNOWN_FORMS)[0]).notna().all():
+        return known
+    else:
+        candidates = list(_parts(ids))
+        stems = ids.str.replace(_ROW_OF_PATIENT, "", regex=True)
+        patients = stems if _are_small_groups(stems) else patients
+    scored = [(_chance(one, outcome), place) for place, one in enumerate(candidates)]
+    chance, best = min(scored, default=(1, 0))
+    return candidates[best] if chance < _BY_CHANCE else patients
+
+
+def refuse_repeating(
+    sheet: Sheet, patients: pd.Series, outcome: pd.Series | None, settled: Collection[str | None]
+) -> None:
+    """Refuse an identifier that joins cases of different patients: they may be one patient."""
+    if sheet.patient_header:
+        return
+    known = patient_column(sheet)
+    for column in sheet.cells:
+        named = names_patients(column)
+        if column in settled or (not named and (known or is_fraction(sheet.first_cell(column)))):
+            continue
+        if sheet.cells[column].is_unique:
+            continue
+        values = as_categories(sheet.cells[column]).set_axis(patients.index).dropna()
+        if values.nunique() < min(_FEWEST_PATIENTS, len(patients) / 3):
+            continue
+        if not (named or _is_identifier(column, values, outcome)):
+            continue
+        if (shared := patients[values.index].groupby(values).transform("nunique") > 1).any():
+            rows = patients[values.index[values == values[shared.idxmax()]]].drop_duplicates()
+            raise InputError(
+                f"Cases {rows.index[0]} and {rows.index[1]} have the same {column}, which looks "
+                f"like an identifier. If it names the patient, add data.patient={column}, so that "
+                f"no patient is both trained and tested on. If not, add data.ignore=[{column}]."
+            )
+
+
+def _is_identifier(column: str, values: pd.Series, outcome: pd.Series | None) -> bool:
+    name = words(column)
+    if "diagnostics" in name:
+        return name[-3:] == ["image", "original", "hash"]
+    if _NO_PERSON.intersection(name) or any(map(is_fraction, values)):
+        return False
+    # A lesion's number within its patient has fewer values than rows for each.
+    if _ID_ENDINGS.intersection(name[-1:]) or compact(column) in ID_HEADERS:
+        return bool(values.value_counts().max() <= values.nunique())
+    if not _are_small_groups(values):
+        return False
+    clustered = _chance(values, outcome) < _BY_CHANCE
+    if not values.str.fullmatch(r"-?\d+").all():
+        return clustered or (_are_codes(values) and values.nunique() > 0.7 * len(values))
+    numbers = values.astype(float)
+    if numbers.iloc[0] <= 1 and numbers.diff().iloc[1:].isin((0, 1)).all():
+        return True
+    if outcome is None or not clustered:
+        return False
+    if bookkeeping.by_name(column) or bookkeeping.by_values(column, numbers.unique()):
+        return True
+    # A strong measurement has one class at each end. An id has one class for each value.
+    classes = outcome.reindex(values.index).dropna().groupby(numbers)
+    changes = classes.first().ne(classes.first().shift()).sum()
+    return bool(classes.nunique().max() == 1 and changes > classes.ngroups / 6)
+
+
+def _are_codes(values: pd.Series) -> bool:
+    """Such as P007 and P012, but not Jan 12."""
+    forms = values.str.replace(r"\d+", "0", regex=True).value_counts(normalize=True)
+    return bool(forms.iloc[0] >= 0.9 and re.fullmatch(r"[^\W\d]+[\w-]*0[\w-]*", forms.index[0]))
+
+
+def _parts(ids: pd.Series) -> Iterator[pd.Series]:
+    """The ids up to each of their first numbers, and from each of their last."""
+    for count in (1, 2, 3):
+        yield ids.str.extract(rf"^((?:\D*\d+(?!\d)){{{count}}})")[0].fillna(ids)
+        yield ids.str.extract(rf"((?:(?<!\d)\d+\D*){{{count}}})$")[0].fillna(ids)
+
+
+def _are_small_groups(groups: pd.Series) -> bool:
+    """Many, of which some repeat, and none is as large as a site."""
+    sizes = groups.value_counts()
+    return len(sizes) >= _FEWEST_PATIENTS and 1 < sizes.max() <= max(10, 3 * sizes.median())
+
+
+def _chance(groups: pd.Series, outcome: pd.Series | None) -> float:
+    """That so many rows share their outcome with the one before in their group, by chance."""
+    if outcome is None or not _are_small_groups(groups):
+        return 1.0
+    outcome = outcome.reindex(groups.index).dropna()
+    before = outcome.groupby(groups).shift().dropna()
+    same, expected = (
+        before == outcome[before.index],
+        (outcome.value_counts(normalize=True) ** 2).sum(),
+    )
+    # A site or a diagnosis shifts the odds. Only a patient, or the outcome's cause, settles them.
+    if not len(same) or same.mean() < (1 + expected) / 2:
+        return 1.0
+    return float(bdtrc(same.sum() - 1, len(same), expected))
