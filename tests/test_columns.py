@@ -95,6 +95,9 @@ def test_an_unknown_identifier_that_repeats_stops_the_run_until_it_is_settled(he
 def test_a_second_patient_column_that_joins_patients_stops_the_run():
     with pytest.raises(InputError, match="c000 and c001 have the same MRN"):
         design(cohort(patient_id=range(ROWS), MRN=[7, *range(7, 6 + ROWS)]))
+    table, patients = three_rows_each()
+    with pytest.raises(InputError, match="have the same hospital_number"):
+        design(table.assign(PatientID=range(150), hospital_number=patients * 37 + 1000))
 
 
 def test_shared_codes_that_are_no_patients_pass():
@@ -108,7 +111,7 @@ def test_shared_codes_that_are_no_patients_pass():
         "T_stage": ["1a", "2", "3", "4"] * 15,
         "prior_malignancy": np.arange(ROWS) // 2 % 2,
         "age": RANDOM.integers(40, 80, ROWS),
-        "seen": [f"2015-01-{10 + n % 20}" for n in range(ROWS)],
+        "seen": [f"2015-01-{10 + n // 2 % 20}" for n in range(ROWS)],
     }
     found = design(cohort(**columns))
     assert found.cohort.patients.nunique() == ROWS
@@ -244,6 +247,8 @@ def changed(outcome, count):
         ("x", lambda outcome: 2 - changed(outcome, 6)),
         ("x", lambda outcome: np.where(outcome, 4, 2 + WHOLE % 2)),
         ("x", lambda outcome: np.where(np.arange(ROWS) < 35, np.nan, outcome)),
+        ("x", lambda outcome: np.where(outcome, WHOLE / 7, np.nan)),
+        ("OSstatus", lambda outcome: WHOLE % 2),
         ("dead", lambda outcome: WHOLE % 2),
         ("x", lambda outcome: 4 * changed(outcome, 2) + WHOLE % 4),
         ("outcome_at_5_years", lambda outcome: changed(outcome, 15)),

@@ -63,7 +63,7 @@ _IF_UNIQUE = re.compile(
 _FEWEST_ROWS = 12
 _MISSING_CODES = (-999, -99, -1, 0, 9999, 99999999)
 # Years, and the days of 2000 to 2030 as a spreadsheet counts them.
-_DATE_RANGES = ((1900, 2100), (36_526, 47_483))
+_DATE_RANGES = ((1900, 2040), (36_526, 47_483))
 
 
 def by_name(name: str, whole: bool = False) -> str | None:

@@ -9,7 +9,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.special import chdtrc
 
-from radnet.cohort.headers import words
+from radnet.cohort.headers import compact, words
 from radnet.cohort.table import Cohort
 from radnet.errors import InputError
 
@@ -23,7 +23,7 @@ _NEAR_COPY = 0.7
 _OUTCOMES = (
     r"(outcome|label|target|endpoint|dead|death|died|deceased|alive|mortality|vital|event|censor\w*"
     r"|recur\w*|relapse\w*|progress\w*|respon[sd]\w*|pcr|metasta\w*|toxicity|diagnosis|pathology"
-    r"|histology|malignan\w*|grade|idh|mgmt|codel\w*|os|pfs|dfs|rfs|fustat|ground truth|y true)"
+    r"|histology|malignan\w*|grade|idh|mgmt|codel\w*|os|pfs|dfs|rfs|survival|fustat|ground truth|y true)"
 )
 # Such a name alone is an outcome. With other words, as in prior_malignancy, it may be a predictor.
 _OUTCOME = re.compile(rf"((is|has|who) )?{_OUTCOMES}( ?(status|event|flag|\d+))*|status|class|y")
@@ -73,12 +73,27 @@ def find_leaks(
             raise InputError(
                 f"The column {name!r} looks like another outcome. {_REMEDY.format(name)}"
             )
+    _refuse_telling_gaps(cohort.predictors.drop(columns=list(named)), outcome, target)
     for place, name in enumerate(_separating(cohort.predictors.drop(columns=coded), outcome)):
         finding = f"separates the classes of {target} completely"
         if name not in named and _is_named_after(name, target):
             raise InputError(f"The column {name!r} {finding}. {_REMEDY.format(name)}")
         warnings += [f"The predictor {name} alone {finding}."] * (place < 3)
     return warnings
+
+
+def _refuse_telling_gaps(predictors: pd.DataFrame, outcome: pd.Series, target: str) -> None:
+    """A column that is filled in for one class only, as a dose of salvage therapy is."""
+    gaps = predictors.isna()
+    gaps = gaps.loc[:, gaps.mean().between(0.05, 0.95)]
+    for name in gaps.T.drop_duplicates().index:
+        wrong, guessing, known = _errors(gaps[name], outcome)
+        telling = wrong <= min(0.05 * known, guessing / 4) and not _IMAGE_FEATURE.fullmatch(name)
+        if telling and _p_value(gaps[name], outcome) * gaps.shape[1] < 0.05:
+            raise InputError(
+                f"Whether the column {name!r} is empty gives the class of {target} in "
+                f"{known - wrong:.0f} of {known} cases. {_REMEDY.format(name)}"
+            )
 
 
 def _near_copy(column: pd.Series, outcome: pd.Series, target: str, columns: int) -> str | None:
@@ -100,7 +115,7 @@ def _near_copy(column: pd.Series, outcome: pd.Series, target: str, columns: int)
 
 def _is_another_outcome(name: str, column: pd.Series, target: str, outcome: pd.Series) -> bool:
     text = " ".join(words(name))
-    if _OUTCOME.fullmatch(text):
+    if _OUTCOME.fullmatch(text) or _OUTCOME.fullmatch(compact(name)):
         return True
     suspect = _MAY_BE_OUTCOME.search(text) or _is_named_after(name, target)
     return bool(suspect) and _p_value(column, outcome) < 0.01

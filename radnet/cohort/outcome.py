@@ -16,7 +16,7 @@ from radnet.errors import InputError
 MAX_CLASSES = 20
 _UNKNOWN = re.compile(
     r"[\[(']?(unknown.*|unbekannt|unk|missing|pending|unavailable|undetermined|unspecified|tbd"
-    r"|n[./]?[dk]|nask|#nv|no data|discrepancy|lost to follow.?up|-{2,}|not[ _]?(available|done"
+    r"|n[./]?[dk]|nask|nat|k\.a|#nv|no data|discrepancy|lost to follow.?up|-{2,}|not[ _]?(available|done"
     r"|applicable|assess\w*|evalua\w*|known|performed|recorded|reported|tested|collected"
     r"|determined|measured|specified))[\])]?|\?*"
 )

@@ -5,6 +5,7 @@ where its groups are many and small, and agree on the outcome more than chance a
 """
 
 import re
+import shlex
 from collections.abc import Collection, Iterator
 
 import pandas as pd
@@ -12,7 +13,7 @@ from scipy.special import bdtrc
 
 from radnet.cohort import bookkeeping
 from radnet.cohort.headers import ID_HEADERS, compact, fold, names_patients, words
-from radnet.cohort.identifiers import patient_column
+from radnet.cohort.identifiers import case_column, patient_column
 from radnet.cohort.sheet import Sheet
 from radnet.cohort.values import as_categories, is_fraction
 from radnet.errors import InputError
@@ -38,7 +39,7 @@ def implied_patients(sheet: Sheet, patients: pd.Series, outcome: pd.Series | Non
     if sheet.patient_header:
         return patients
     ids = pd.Series(patients.index, patients.index).map(fold)
-    if column := patient_column(sheet):
+    if (column := patient_column(sheet)) and column != case_column(sheet):
         # A spreadsheet saves a merged cell in its first row alone.
         empty = as_categories(sheet.cells[column]).isna().to_numpy()
         candidates = [patients.mask(empty).ffill().fillna(patients)] if empty.any() else []
@@ -59,7 +60,8 @@ def refuse_repeating(
     """Refuse an identifier that joins cases of different patients: they may be one patient."""
     if sheet.patient_header:
         return
-    known = patient_column(sheet)
+    # A patient column that groups rows settles all but another patient column.
+    known = patient_column(sheet) and not patients.is_unique
     for column in sheet.cells:
         named = names_patients(column)
         if column in settled or (not named and (known or is_fraction(sheet.first_cell(column)))):
@@ -75,8 +77,9 @@ def refuse_repeating(
             rows = patients[values.index[values == values[shared.idxmax()]]].drop_duplicates()
             raise InputError(
                 f"Cases {rows.index[0]} and {rows.index[1]} have the same {column}, which looks "
-                f"like an identifier. If it names the patient, add data.patient={column}, so that "
-                f"no patient is both trained and tested on. If not, add data.ignore=[{column}]."
+                "like an identifier. If it names the patient, add "
+                f"{shlex.quote(f'data.patient={column}')}, so that no patient is both trained and "
+                "tested on. If not, list it in data.ignore."
             )
 
 
@@ -114,7 +117,8 @@ def _are_codes(values: pd.Series) -> bool:
 
 
 def _parts(ids: pd.Series) -> Iterator[pd.Series]:
-    """The ids up to each of their first numbers, and from each of their last."""
+    """The ids less their last part, up to each of their first numbers, and from their last."""
+    yield ids.str.replace(r"[ _./-][^ _./-]*$", "", regex=True)
     for count in (1, 2, 3):
         yield ids.str.extract(rf"^((?:\D*\d+(?!\d)){{{count}}})")[0].fillna(ids)
         yield ids.str.extract(rf"((?:(?<!\d)\d+\D*){{{count}}})$")[0].fillna(ids)
