@@ -23,7 +23,8 @@ _NEAR_COPY = 0.7
 _OUTCOMES = (
     r"(outcome|label|target|endpoint|dead|death|died|deceased|alive|mortality|vital|event|censor\w*"
     r"|recur\w*|relapse\w*|progress\w*|respon[sd]\w*|pcr|metasta\w*|toxicity|diagnosis|pathology"
-    r"|histology|malignan\w*|grade|idh|mgmt|codel\w*|os|pfs|dfs|rfs|survival|fustat|ground truth|y true)"
+    r"|histology|malignan\w*|grade|idh|mgmt|codel\w*|os|pfs|dfs|rfs|survival"
+    r"|fustat|ground truth|y true)"
 )
 # Such a name alone is an outcome. With other words, as in prior_malignancy, it may be a predictor.
 _OUTCOME = re.compile(rf"((is|has|who) )?{_OUTCOMES}( ?(status|event|flag|\d+))*|status|class|y")

@@ -16,9 +16,9 @@ from radnet.errors import InputError
 MAX_CLASSES = 20
 _UNKNOWN = re.compile(
     r"[\[(']?(unknown.*|unbekannt|unk|missing|pending|unavailable|undetermined|unspecified|tbd"
-    r"|n[./]?[dk]|nask|nat|k\.a|#nv|no data|discrepancy|lost to follow.?up|-{2,}|not[ _]?(available|done"
-    r"|applicable|assess\w*|evalua\w*|known|performed|recorded|reported|tested|collected"
-    r"|determined|measured|specified))[\])]?|\?*"
+    r"|n[./]?[dk]|nask|nat|k\.a|#nv|no data|discrepancy|lost to follow.?up|-{2,}"
+    r"|not[ _]?(available|done|applicable|assess\w*|evalua\w*|known|performed|recorded|reported"
+    r"|tested|collected|determined|measured|specified))[\])]?|\?*"
 )
 _DASHES = {"-", "\u2013", "\u2014"}
 _MISSING_CODES = {"99", "999", "9999", "-9", "-99", "-999", "-9999"}

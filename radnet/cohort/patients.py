@@ -6,6 +6,7 @@ where its groups are many and small, and agree on the outcome more than chance a
 
 import re
 import shlex
+from collections import Counter
 from collections.abc import Collection, Iterator
 
 import pandas as pd
@@ -66,11 +67,13 @@ def refuse_repeating(
         named = names_patients(column)
         if column in settled or (not named and (known or is_fraction(sheet.first_cell(column)))):
             continue
-        if sheet.cells[column].is_unique:
+        sizes = Counter(sheet.cells[column].tolist())
+        if not min(_FEWEST_PATIENTS, len(patients) / 3) <= len(sizes) < len(patients):
+            continue
+        # Most columns of a wide table of counts end here, before any slow step.
+        if not (named or _has_id_name(column) or _may_be_small(sizes)):
             continue
         values = as_categories(sheet.cells[column]).set_axis(patients.index).dropna()
-        if values.nunique() < min(_FEWEST_PATIENTS, len(patients) / 3):
-            continue
         if not (named or _is_identifier(column, values, outcome)):
             continue
         if (shared := patients[values.index].groupby(values).transform("nunique") > 1).any():
@@ -90,7 +93,7 @@ def _is_identifier(column: str, values: pd.Series, outcome: pd.Series | None) ->
     if _NO_PERSON.intersection(name) or any(map(is_fraction, values)):
         return False
     # A lesion's number within its patient has fewer values than rows for each.
-    if _ID_ENDINGS.intersection(name[-1:]) or compact(column) in ID_HEADERS:
+    if _has_id_name(column):
         return bool(values.value_counts().max() <= values.nunique())
     if not _are_small_groups(values):
         return False
@@ -108,6 +111,16 @@ def _is_identifier(column: str, values: pd.Series, outcome: pd.Series | None) ->
     classes = outcome.reindex(values.index).dropna().groupby(numbers)
     changes = classes.first().ne(classes.first().shift()).sum()
     return bool(classes.nunique().max() == 1 and changes > classes.ngroups / 6)
+
+
+def _has_id_name(column: str) -> bool:
+    return bool(_ID_ENDINGS.intersection(words(column)[-1:])) or compact(column) in ID_HEADERS
+
+
+def _may_be_small(sizes: Counter[str]) -> bool:
+    """Whether the groups are small apart from the largest, which may be that of missing values."""
+    counts = sorted(sizes.values())[:-1]
+    return bool(counts) and counts[-1] <= max(10, 3 * counts[len(counts) // 2])
 
 
 def _are_codes(values: pd.Series) -> bool:
