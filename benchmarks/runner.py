@@ -9,6 +9,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from unittest import mock
 
 from radnet import cache
 from radnet.cli.jobs import compose
@@ -60,4 +61,6 @@ def hits(table: str) -> None:
 
 
 if __name__ == "__main__":
-    {"cases": cases, "hits": hits}[sys.argv[1]](sys.argv[2])
+    # The work stays in this process, whose CPU time is what is measured.
+    with mock.patch("radnet.workflows.runner.can_start_worker", lambda: False):
+        {"cases": cases, "hits": hits}[sys.argv[1]](sys.argv[2])
