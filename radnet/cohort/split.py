@@ -161,7 +161,7 @@ def _checked_parts(parts: pd.Series, patients: pd.Series) -> pd.Series:
         listed = ", ".join(f"{case_id} ({part})" for case_id, part in cases.items())
         raise InputError(
             f"One patient is both trained on and held out: cases {listed}. Put all of a "
-            "patient's cases on one side."
+            "patient's cases on one side or, if these are different patients, give data.patient."
         )
     return parts
 
