@@ -40,7 +40,7 @@ COHORT = planted(60, 3)[0].assign(
     case_id=range(60),
     visit=[f"v{n}" for n in range(60)],
     pair=[chr(0x3B1 + n // 20) + chr(0x3B1 + n // 2 % 10) for n in range(60)],
-    outcome=np.arange(60) // 2 % 2,
+    outcome=np.arange(60) % 2,
     second=np.arange(60) // 6 % 3,
     site=np.arange(60) // 20,
     **dict.fromkeys(("ct", "t1c", "flair", "mask"), "x.nii"),
