@@ -15,7 +15,6 @@ def migrated_study(study: dict[str, Any], version: int) -> dict[str, Any]:
 
 def migrated_experience(experience: dict[str, Any], version: int) -> dict[str, Any]:
     if version == 1:
-        experience["performance"] = {}
         for ranges in experience["features"].values():
             # Format 1 had one limit for all cohorts, and did not record their size.
             ranges |= {"allowed": 0.75, "cases": 50}

@@ -53,13 +53,14 @@ def patient_column(sheet: Sheet) -> str | None:
 
 
 def case_ids(sheet: Sheet) -> pd.Index:
-    column = case_column(sheet) or patient_column(sheet)
+    own = case_column(sheet)
+    column = own or patient_column(sheet)
     assert column is not None
     cells = sheet.cells[column]
     if not cells.all():
         line = cells.eq("").idxmax()
         raise InputError(f"{sheet.name} line {line} has no {column}. Add one or delete the row.")
-    if case_column(sheet) is None:
+    if own is None:
         cells = cells + "_" + (cells.groupby(cells.map(fold)).cumcount() + 1).astype(str)
     # Ids name files, and some file systems ignore letter case.
     seen: dict[str, int] = {}

@@ -15,21 +15,8 @@ _POSITIVE = {
     *("dead", "death", "deceased", "died", "recurrence", "recurrent", "recurred", "relapse"),
     *("relapsed", "progression", "progressed", "progressive", "progressor", "metastasis"),
     *("metastases", "metastatic", "responder", "responders", "response", "pcr", "significant"),
-    *(
-        "positiv",
-        "wahr",
-        "dod",
-        "dmmr",
-        "mibc",
-        "over",
-        "above",
-        "ja",
-        "oui",
-        "si",
-        "maligne",
-        "malin",
-        "maligno",
-    ),
+    *("positiv", "wahr", "dod", "dmmr", "mibc", "over", "above", "ja", "oui", "si", "maligne"),
+    *("malin", "maligno"),
 }
 _NEGATIVE = {
     *("n", "false", "negative", "neg", "absent", "control", "controls", "healthy", "normal"),

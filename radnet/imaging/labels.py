@@ -50,8 +50,7 @@ def labels_as_drawn(source: Source, scan: Scan, protocol: Protocol) -> sitk.Imag
     reference = scan.placements[protocol.reference]
     with reading(source.path):
         volume = _file_labels(source.path, source.choice or protocol.choose.get("mask"), protocol)
-    if not any(volume.grid.matches(grid) for grid in _grids(scan.placements)):
-        volume = with_geometry(volume, source.path.name, reference)
+    volume = _placed(volume, source.path.name, scan.placements, reference)
     drawn_on = scan.placements[_channel_with_grid(volume.grid, scan.placements)]
     in_place = np.allclose(drawn_on.transform, reference.transform) and not volume.grid.sheared
     return (
@@ -74,8 +73,7 @@ def labels_on_reference(
             volume = _file_labels(source.path, choice, protocol)
             if not volume.array.any():
                 return np.zeros(target.shape, np.uint8), volume.notes
-            if not any(volume.grid.matches(grid) for grid in _grids(placements)):
-                volume = with_geometry(volume, name, reference)
+            volume = _placed(volume, name, placements, reference)
             if volume.grid.matches(target):
                 return volume.array, volume.notes
             drawn_on = _channel_with_grid(volume.grid, placements)
@@ -141,6 +139,15 @@ def _mask_file(path: Path, reader: Reader) -> Path:
         f"{path.name} is not, and does not hold, a readable RTSTRUCT or SEG. Give one of those, "
         "or a NIfTI, NRRD or MetaImage label map."
     )
+
+
+def _placed(
+    volume: Volume, name: str, placements: Mapping[str, Placement], reference: Placement
+) -> Volume:
+    """A mask that is on no image's grid may have lost its geometry."""
+    if any(volume.grid.matches(grid) for grid in _grids(placements)):
+        return volume
+    return with_geometry(volume, name, reference)
 
 
 def _grids(placements: Mapping[str, Placement]) -> list[Grid]:

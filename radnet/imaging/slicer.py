@@ -1,7 +1,6 @@
 """3D Slicer's segmentation files (.seg.nrrd): named segments, in layers where they overlap."""
 
 import re
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,7 +14,7 @@ from radnet.cohort.protocol import Protocol
 from radnet.errors import CaseError
 from radnet.imaging.itk_files import read_layers
 from radnet.imaging.text_header import is_nrrd, read_text_header
-from radnet.imaging.tissues import chosen_structures, label_map
+from radnet.imaging.tissues import chosen_structures, label_map, told_apart
 from radnet.imaging.volume import Volume
 
 _DEFAULT_NAME = re.compile(r"Segment[_ ](\d+)")
@@ -42,12 +41,8 @@ def segments_in(path: Path) -> list[Segment]:
         raise CaseError(f"{path.name} is a fractional labelmap. Save it as a binary labelmap.")
     numbers = {int(found[1]) for key in pairs if (found := re.match(r"Segment(\d+)_", key))}
     segments = [_segment(pairs, number) for number in sorted(numbers)]
-    # A shared name gets the segment's place in the list, as in `Tumour@2`.
-    counts = Counter(segment.name.casefold() for segment in segments)
-    return [
-        replace(s, name=f"{s.name}@{place}") if counts[s.name.casefold()] > 1 else s
-        for place, s in enumerate(segments, start=1)
-    ]
+    names = told_apart([segment.name for segment in segments], range(1, len(segments) + 1))
+    return [replace(segment, name=name) for segment, name in zip(segments, names, strict=True)]
 
 
 def _segment(pairs: Mapping[str, str], number: int) -> Segment:

@@ -1,5 +1,6 @@
 """Which tissue of the protocol each value or named structure of a mask stands for."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -116,6 +117,15 @@ def _chosen_values(name: str, choice: str, protocol: Protocol) -> dict[Any, int]
             f"{name} has numbered labels, and the choice {choice!r} is not made of numbers. "
             "Choose by value, as in 1+2."
         ) from None
+
+
+def told_apart(names: Sequence[str], numbers: Sequence[int]) -> list[str]:
+    """A name that is shared or empty gets its structure's number, as in `Tumour@2`."""
+    counts = Counter(name.casefold() for name in names)
+    return [
+        name if name and counts[name.casefold()] == 1 else f"{name or 'unnamed'}@{number}"
+        for name, number in zip(names, numbers, strict=True)
+    ]
 
 
 def chosen_structures(

@@ -63,6 +63,10 @@ def listed(items: Iterable[str], conjunction: str = "and") -> str:
     return f"{', '.join(first)} {conjunction} {last}" if first else last
 
 
+def first_names(names: Sequence[str], most: int) -> str:
+    return ", ".join(names[:most]) + f" and {len(names) - most} more" * (len(names) > most)
+
+
 def positive_classes(classes: Mapping[str, Sequence[str]]) -> Iterator[str]:
     for target, names in classes.items():
         if len(names) == 2:

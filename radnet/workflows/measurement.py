@@ -112,7 +112,7 @@ class _OpenCase:
         (scan, mask), channel = self._loaded, extractor.channel
         if channel not in self._own:
             source = self.masked.prepared.case.images[channel]
-            self._own = {channel: OwnVoxels.read(source, channel, scan, self.protocol)}
+            self._own[channel] = OwnVoxels.read(source, channel, scan, self.protocol)
         own = self._own[channel]
         if self.masked.as_drawn and not own.is_moved:
             mask = sitk.ReadImage(self.masked.as_drawn)

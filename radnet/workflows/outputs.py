@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from radnet.errors import InputError
 from radnet.files import file_stem, filling
+from radnet.report.text import first_names
 from radnet.workflows import run_record
 from radnet.workflows.staging import Staging
 
@@ -75,8 +76,8 @@ def refuse_replacing(out: Path, inputs: Iterable[Path]) -> None:
 
     if lost := [str(path) for path in dict.fromkeys(inputs) if is_doomed(path)]:
         raise InputError(
-            f"This run reads {_listed(lost)}, which overwriting {out} would replace. Choose "
-            "another out."
+            f"This run reads {first_names(lost, _SHOWN_NAMES)}, which overwriting {out} would "
+            "replace. Choose another out."
         )
 
 
@@ -139,7 +140,7 @@ def _replaced(out: Path, overwrite: bool, written: Sequence[str]) -> list[str]:
         if name in recorded and not run_record.is_unchanged(out / name, recorded[name])
     ]
     findings = [
-        f"{_listed(names)}, which {finding}"
+        f"{first_names(names, _SHOWN_NAMES)}, which {finding}"
         for names, finding in (
             (foreign, "radnet did not write"),
             (changed, "changed after the run"),
@@ -164,11 +165,6 @@ def _replaced(out: Path, overwrite: bool, written: Sequence[str]) -> list[str]:
 
 def _has_model(names: Iterable[str]) -> bool:
     return any(name.split("/")[0] == "model" for name in names)
-
-
-def _listed(names: Sequence[str]) -> str:
-    more = len(names) - _SHOWN_NAMES
-    return ", ".join(names[:_SHOWN_NAMES]) + f" and {more} more" * (more > 0)
 
 
 def copy_masks(folder: Path, masks: Mapping[str, "Masked"]) -> None:

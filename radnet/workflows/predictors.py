@@ -1,13 +1,14 @@
 """Telling the user which columns a model is given, and which it is not."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 import pandas as pd
 
 from radnet.cohort.predictors import Predictors
 from radnet.models.chain import Plan
 from radnet.models.groups import describe, kept_columns, kept_crop_channels
+from radnet.report.text import first_names
 from radnet.workflows.design import Design
 
 _SHOWN = 6
@@ -40,7 +41,8 @@ def used_line(table: pd.DataFrame, plan: Plan) -> str:
         is_known = feature.family or feature.branch != "radiomics"
         groups[_BRANCHES.get(feature.branch, feature.branch) if is_known else _OTHER].append(name)
     parts = [
-        f"{len(names)} {group}" + f" ({_some(names)})" * (group in ("clinical", _OTHER))
+        f"{len(names)} {group}"
+        + f" ({first_names(names, _SHOWN)})" * (group in ("clinical", _OTHER))
         for group, names in groups.items()
     ]
     if recipe.cnn and kept_crop_channels(recipe.groups, recipe.layout)[0]:
@@ -54,13 +56,9 @@ def left_out_lines(predictors: Predictors) -> Iterator[str]:
     for name in predictors.left_out:
         groups[predictors.reasons[name]].append(name)
     for reason, names in groups.items():
-        yield f"Not a predictor: {_some(names)} ({reason})."
+        yield f"Not a predictor: {first_names(names, _SHOWN)} ({reason})."
 
 
 def _offered(columns: Iterable[str], plan: Plan) -> dict[str, None]:
     kept = (kept_columns(columns, one.groups, one.layout) for one in plan.recipes.values())
     return dict.fromkeys(name for names in kept for name in names)
-
-
-def _some(names: Sequence[str]) -> str:
-    return ", ".join(names[:_SHOWN]) + f" and {len(names) - _SHOWN} more" * (len(names) > _SHOWN)

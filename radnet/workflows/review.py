@@ -13,6 +13,7 @@ from radnet.evaluation.novelty import FeatureRanges, VoxelRanges
 from radnet.evaluation.units import changed_units
 from radnet.evaluation.validation import CROSS_VALIDATED, Validated
 from radnet.models.samples import Samples
+from radnet.report.text import first_names
 from radnet.workflows.design import Design
 from radnet.workflows.runner import Runner
 from radnet.workflows.stages import Masked
@@ -52,7 +53,7 @@ def review_rows(runner: Runner, bundle: Bundle, cohort: Cohort) -> None:
         if absent := list(missing.columns[missing.loc[case_id]]):
             if study.protocol is None and len(absent) == missing.shape[1]:
                 runner.fail(case_id, "every predictor is missing.")
-            listed = ", ".join(absent[:5]) + f" and {len(absent) - 5} more" * (len(absent) > 5)
+            listed = first_names(absent, 5)
             doubts.append(f"missing, and filled in from the training cases: {listed}")
         if study.synthetic:
             runner.notes[case_id].append("the model was trained on synthetic data")

@@ -14,8 +14,13 @@ Rule = tuple[Iterable[str], str]
 
 # A run that does not do something obeys a setting that turns it off.
 _OFF = {"none", "false", "null", "[]", "{}"}
-_IDLE = {"device": ("cpu", "auto"), "workers": ("1", "auto"), "cache": ("auto",), "seed": ("0",)}
-_IDLE |= {"budget": ("default",)}
+_IDLE = {
+    "device": ("cpu", "auto"),
+    "workers": ("1", "auto"),
+    "cache": ("auto",),
+    "seed": ("0",),
+    "budget": ("default",),
+}
 _LEARNING = (
     *("target", "positive", "model", "models", "baselines", "groups", "harmonize", "select"),
     *("selectors", "select_clinical", "balance", "search", "calibration", "threshold", "links"),
@@ -52,11 +57,10 @@ def refuse_unused(command: str, jobs: Sequence[Mapping[str, Any]]) -> None:
     reasons: dict[str, str] = {}
     obeyed: set[str] = set()
     for values in jobs:
-        found = dict(_unused(command, values))
+        found = _unused(command, values)
         reasons = found | reasons
-        obeyed |= {key for key, text in values["typed"].items() if not _is_off(key, text)} - set(
-            found
-        )
+        given = {key for key, text in values["typed"].items() if not _is_off(key, text)}
+        obeyed |= given - found.keys()
     if said := [reason for key, reason in reasons.items() if key not in obeyed]:
         raise InputError("\n".join(said))
 
@@ -70,13 +74,13 @@ def is_typed(typed: Mapping[str, str], key: str) -> bool:
     return any(_is_under(_DEFAULT_OF.get(given, given), key) for given in typed)
 
 
-def _unused(command: str, values: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
-    typed, said = values["typed"], set()
+def _unused(command: str, values: Mapping[str, Any]) -> dict[str, str]:
+    """By key, the message of the first rule that it breaks."""
+    said: dict[str, str] = {}
     for keys, reason in _rules(command, values):
-        for key, message in _typed_among(typed, keys, reason):
-            if key not in said:
-                said.add(key)
-                yield key, message
+        for key, message in _typed_among(values["typed"], keys, reason):
+            said.setdefault(key, message)
+    return said
 
 
 def _typed_among(

@@ -1,7 +1,5 @@
 """RTSTRUCT and SEG files as slabs: one-slice label maps, each at its own position."""
 
-from collections import Counter
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +20,7 @@ from radnet.imaging.dicom.rtstruct import StructureSet
 from radnet.imaging.dicom.slabs import MAX_SLICE_STEP, distinct, slab, step_along
 from radnet.imaging.grid import Grid
 from radnet.imaging.limits import limit_voxels_read
-from radnet.imaging.tissues import chosen_structures
+from radnet.imaging.tissues import chosen_structures, told_apart
 from radnet.imaging.volume import Provenance, Volume
 
 
@@ -45,7 +43,7 @@ class Structures:
             named = [(s.ROINumber, s.get("ROIName")) for s in drawn]
         self.numbers = [int(number) for number, _ in named]
         names = [without_identifiers(str(name or ""), header) for _, name in named]
-        self.names = _told_apart(names, self.numbers)
+        self.names = told_apart(names, self.numbers)
 
     @property
     def provenance(self) -> Provenance:
@@ -108,15 +106,6 @@ class Structures:
             step = steps[steps <= MAX_SLICE_STEP].max(initial=step)
         step = abs(stated or step)
         return [(inside, slab(f.affine(), inside.shape, places, step)) for f, inside in planes]
-
-
-def _told_apart(names: Sequence[str], numbers: Sequence[int]) -> list[str]:
-    """A name that is shared or empty gets its structure's number, as in `Tumour@2`."""
-    counts = Counter(name.casefold() for name in names)
-    return [
-        name if name and counts[name.casefold()] == 1 else f"{name or 'unnamed'}@{number}"
-        for name, number in zip(names, numbers, strict=True)
-    ]
 
 
 def _segment_of(frame: Frame) -> int:
