@@ -113,4 +113,5 @@ def _are_dates(values: FloatArray) -> bool:
     days = values // 1e6 if low > 1e13 else values
     if days.min() < 19000101 or days.max() > 21001231:
         return False
-    return bool(pd.to_datetime(days.astype(int), format="%Y%m%d", errors="coerce").notna().all())
+    dates = pd.to_datetime(days.astype(int).astype(str), format="%Y%m%d", errors="coerce")
+    return bool(dates.notna().all())
