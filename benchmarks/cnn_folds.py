@@ -16,16 +16,16 @@ from scipy.special import softmax
 from sklearn.metrics import brier_score_loss, roc_auc_score
 
 from radnet.cli.jobs import compose
-from radnet.console import console
-from radnet.models.classifier import Classifier
-from radnet.models.cnn import CrossFittedCnn
-from radnet.models.member import Head
-from radnet.models.samples import Samples
-from radnet.models.scoring import Platt
-from radnet.models.settings import Layout
-from radnet.models.training_set import TrainingSet
-from radnet.workflows.plans import recipe
-from radnet.workflows.settings import Link, TrainSettings, parse
+from radnet.estimators.classifier import Classifier
+from radnet.estimators.cnn import CrossFittedCnn
+from radnet.estimators.member import Head
+from radnet.estimators.scoring import Platt
+from radnet.estimators.settings import InputLayout
+from radnet.estimators.training_set import TrainingSet
+from radnet.execution.console import console
+from radnet.features.table import FeatureTable
+from radnet.settings.commands import Link, TrainSettings, parse
+from radnet.study.plans import recipe
 
 TRAINING, NEW = 60, 300
 EFFECTS = {"noise": 0.0, "weak signal": 0.7}
@@ -38,7 +38,7 @@ def cohort(cases, effect, random):
     brightness = random.normal(effect * classes)[:, None, None, None]
     crops[:, 0] = 0.3 * brightness + random.normal(size=(cases, 16, 16, 16))
     table = pd.DataFrame(random.normal(size=(cases, 3))).add_prefix("f")
-    return Samples(table, table.index.to_series(), table["f0"] * np.nan, crops), classes
+    return FeatureTable(table, table.index.to_series(), table["f0"] * np.nan, crops), classes
 
 
 class Linear:
@@ -60,7 +60,7 @@ class Linear:
 def trial(settings, effect, seed, sigmoids):
     random = np.random.default_rng(seed)
     (samples, classes), (new, truth) = cohort(TRAINING, effect, random), cohort(NEW, effect, random)
-    layout, shared, found = Layout((), ("ct",), ("lesion",)), {}, {}
+    layout, shared, found = InputLayout((), ("ct",), ("lesion",)), {}, {}
 
     def fitted(name):
         plan = replace(recipe(settings, ("a", "b"), layout, Link(model=name)), seed=seed)

@@ -19,8 +19,8 @@ import SimpleITK as sitk
 
 from radnet.cohort.case import Case, Source
 from radnet.imaging import inspect_case, prepare_scan, read_image, read_labels
+from radnet.imaging.checks.quality import image_checks
 from radnet.imaging.grid import Grid
-from radnet.imaging.quality import image_checks
 from radnet.imaging.volume import Volume
 from tests.imaging import studies
 from tests.imaging.degraded import BRAIN_FAULTS, shaken_and_stripped

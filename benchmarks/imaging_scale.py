@@ -20,7 +20,7 @@ import SimpleITK as sitk
 from radnet.cohort.case import Source
 from radnet.cohort.predictors import choose_predictors
 from radnet.cohort.protocol import Protocol
-from radnet.cohort.sheet import read_sheet
+from radnet.cohort.reading.sheet import read_sheet
 from radnet.cohort.table import read_cohort
 from radnet.features.radiomics import extract_regions, load_params
 from radnet.imaging import Scan, prepare_scan, read_labels

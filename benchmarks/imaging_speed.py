@@ -18,8 +18,9 @@ from unittest import mock
 import numpy as np
 import SimpleITK as sitk
 
-from radnet.imaging import prepare, prepare_scan, quality
+from radnet.imaging import prepare, prepare_scan
 from radnet.imaging.brain import stripping, study
+from radnet.imaging.checks import quality
 from tests.imaging import studies
 
 STEPS = ("read", "strip skull", "register", "N4", "resample, z-score", "quality checks")

@@ -12,18 +12,18 @@ import pandas as pd
 from sklearn.model_selection import StratifiedKFold, cross_validate
 
 from radnet.cli.jobs import compose
-from radnet.console import console
-from radnet.models.classifier import Classifier
-from radnet.models.settings import Layout
-from radnet.workflows.plans import recipe
-from radnet.workflows.settings import Link, TrainSettings, parse
+from radnet.estimators.classifier import Classifier
+from radnet.estimators.settings import InputLayout
+from radnet.execution.console import console
+from radnet.settings.commands import Link, TrainSettings, parse
+from radnet.study.plans import recipe
 
 METRICS = ["roc_auc", "neg_brier_score"]
 
 
 def classifier(overrides):
     settings = parse(TrainSettings, compose("train", ["data=table", *overrides]))
-    return Classifier(recipe(settings, ("0", "1"), Layout(), Link()))
+    return Classifier(recipe(settings, ("0", "1"), InputLayout(), Link()))
 
 
 def main():

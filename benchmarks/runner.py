@@ -11,15 +11,15 @@ import time
 from pathlib import Path
 from unittest import mock
 
-from radnet import cache
 from radnet.cli.jobs import compose
-from radnet.cohort.sheet import read_sheet
+from radnet.cohort.reading.sheet import read_sheet
 from radnet.cohort.table import read_cohort
-from radnet.workflows import cohorts
-from radnet.workflows.masks import given_masks
-from radnet.workflows.measurement import Measurements
-from radnet.workflows.runner import open_runner
-from radnet.workflows.settings import TrainSettings, parse
+from radnet.execution import cache
+from radnet.execution.runner import open_runner
+from radnet.pipeline import cohorts
+from radnet.pipeline.masks import given_masks
+from radnet.pipeline.measurement import Measurements
+from radnet.settings.commands import TrainSettings, parse
 
 FEATURES, PATIENTS = 1200, 2
 
@@ -62,5 +62,5 @@ def hits(table: str) -> None:
 
 if __name__ == "__main__":
     # The work stays in this process, whose CPU time is what is measured.
-    with mock.patch("radnet.workflows.runner.can_start_worker", lambda: False):
+    with mock.patch("radnet.execution.runner.can_start_worker", lambda: False):
         {"cases": cases, "hits": hits}[sys.argv[1]](sys.argv[2])

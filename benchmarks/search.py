@@ -18,8 +18,8 @@ from sklearn.preprocessing import FunctionTransformer, RobustScaler
 from sklearn.svm import SVC
 from threadpoolctl import threadpool_limits
 
-from radnet.console import console
-from radnet.models.rows import patient_splits
+from radnet.estimators.rows import patient_splits
+from radnet.execution.console import console
 
 
 def plain_pipeline(classifier):

@@ -32,9 +32,9 @@ from radnet.cli.jobs import compose
 from radnet.cohort.case import Source
 from radnet.features.extractors import Heterogeneity, Radiomics, extractors
 from radnet.imaging import prepare_scan, read_labels
-from radnet.segmentation.shipped import shipped_segmenter
-from radnet.workflows.measurement import region_masks
-from radnet.workflows.settings import TrainSettings, parse
+from radnet.pipeline.measurement import region_masks
+from radnet.segmentation.unet.shipped import shipped_segmenter
+from radnet.settings.commands import TrainSettings, parse
 
 STUDY = "TCGA-02-0003"
 

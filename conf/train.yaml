@@ -75,7 +75,7 @@ data:
   clinical: [] # columns that the model may use; "name?" skips one that is absent
   features: [] # with data=table, the predictors, such as [original_*]; empty is every measurement
   ignore: [] # columns to leave out; * stands for any text
-  yardsticks: []
+  reference_predictors: []
   target: null
   positive: []
   channels: {} # name: mr, ct or pet

@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from radnet.features.ith import ith_score
     from radnet.features.radiomics import extract_features
-    from radnet.workflows.predict import load_model
+    from radnet.model.prediction import load_model
 
 __all__ = ["extract_features", "ith_score", "load_model"]
 
 _MODULES = {
     "extract_features": "radnet.features.radiomics",
     "ith_score": "radnet.features.ith",
-    "load_model": "radnet.workflows.predict",
+    "load_model": "radnet.model.prediction",
 }
 
 

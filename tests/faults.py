@@ -53,13 +53,13 @@ def spied(folder, *arguments, fatal="^$"):
 
 def in_this_process():
     """Keep the work of `workers=1` where a test's patches and hooks can see it."""
-    return mock.patch("radnet.workflows.runner.can_start_worker", lambda: False)
+    return mock.patch("radnet.execution.runner.can_start_worker", lambda: False)
 
 
 def in_child(function, *arguments):
     """The exit code of a function of this module. Children fork from one that has the imports."""
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["radnet.cli.commands", "radnet.workflows.train", __name__])
+    context.set_forkserver_preload(["radnet.cli.commands", "radnet.study.train", __name__])
     child = context.Process(target=function, args=arguments)
     child.start()
     child.join()
@@ -96,7 +96,7 @@ def train(arguments, log, fatal=None, largest_file=None):
 
 
 def write_results(out, text, names, overwrite=True, fatal="", fatal_step=None):
-    from radnet.workflows import outputs
+    from radnet.execution import outputs
 
     if fatal_step:
         die_at({"os.rename", "os.remove", "os.rmdir"}, fatal, fatal_step)
@@ -107,7 +107,7 @@ def write_results(out, text, names, overwrite=True, fatal="", fatal_step=None):
 
 
 def recover(out, fatal_step):
-    from radnet.workflows import outputs
+    from radnet.execution import outputs
 
     die_at({"os.rename", "os.remove", "os.rmdir"}, "", fatal_step)
     outputs.check_out(out, True, writes_model=True)

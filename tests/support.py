@@ -29,16 +29,16 @@ def radnet(command, *overrides, **paths):
 @cache
 def settings(*overrides):
     from radnet.cli.jobs import compose
-    from radnet.workflows.settings import TrainSettings, parse
+    from radnet.settings.commands import TrainSettings, parse
 
     return parse(TrainSettings, compose("train", ["data=table", *overrides]))
 
 
 def classifier(*overrides, classes=2, clinical=(), channels=(), regions=()):
-    from radnet.models.classifier import Classifier
-    from radnet.models.settings import Layout
-    from radnet.workflows.plans import recipe
-    from radnet.workflows.settings import Link
+    from radnet.estimators.classifier import Classifier
+    from radnet.estimators.settings import InputLayout
+    from radnet.settings.commands import Link
+    from radnet.study.plans import recipe
 
     # Composing is slow, so a model alone is taken from the catalogue of one composition.
     named = [text[6:] for text in overrides if text.startswith("model=")]
@@ -47,7 +47,9 @@ def classifier(*overrides, classes=2, clinical=(), channels=(), regions=()):
     else:
         rest, link = overrides, Link()
     names = tuple("abcde"[:classes])
-    return Classifier(recipe(settings(*rest), names, Layout(clinical, channels, regions), link))
+    return Classifier(
+        recipe(settings(*rest), names, InputLayout(clinical, channels, regions), link)
+    )
 
 
 def planted(rows=120, columns=20, classes=2, effect=1.5, seed=0):

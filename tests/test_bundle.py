@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 import radnet as package
-from radnet.bundle.migration import migrated_study
 from radnet.errors import InputError
+from radnet.model.migration import migrated_study
 from tests.support import radnet, read
 
 FORMAT_1 = Path(__file__).parent / "bundles" / "format_1"

@@ -4,9 +4,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from radnet.cache import Cache
 from radnet.cohort.case import Source
-from radnet.workflows.stages import fingerprint
+from radnet.execution.cache import Cache
+from radnet.pipeline.stages import fingerprint
 
 
 def test_a_damaged_entry_is_computed_again(tmp_path):

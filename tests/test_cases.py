@@ -11,9 +11,9 @@ import pytest
 import SimpleITK as sitk
 
 import radnet as package
+from radnet.estimators.preprocessing.encoder import Encoder
 from radnet.evaluation.novelty import FeatureRanges
 from radnet.imaging.signature import same_images, signature
-from radnet.models.encoder import Encoder
 from tests import faults
 from tests.imaging import dicom_files as dicom
 from tests.imaging.studies import voxels
@@ -151,7 +151,7 @@ def broken(*_):
 def test_a_mask_that_cannot_be_scored_lowers_the_mean(
     heads, tmp_path, monkeypatch, in_this_process
 ):
-    monkeypatch.setattr("radnet.workflows.masks._scores", broken)
+    monkeypatch.setattr("radnet.pipeline.masks._scores", broken)
     assert train_heads(heads, tmp_path) == 0
     assert read(tmp_path / "run", "cases")["dice_wt"].tolist() == [0] * 16
     assert "In 16 of the cases the mask could not be scored" in text_of(
@@ -237,8 +237,8 @@ def test_a_small_cohort_with_many_features_marks_few_ordinary_patients(shared_da
     for seed in range(5):
         table = table.sample(frac=1, random_state=seed)
         encoder = Encoder.fit(table[:cases])
-        doubts = FeatureRanges.fit(table[:cases], encoder).doubts(table[cases:], encoder)
-        shares.append(sum("range" in text for _, text in doubts) / len(table[cases:]))
+        warnings = FeatureRanges.fit(table[:cases], encoder).warnings(table[cases:], encoder)
+        shares.append(sum("range" in text for _, text in warnings) / len(table[cases:]))
     print(cases, np.mean(shares))
     assert np.mean(shares) < 0.05
 

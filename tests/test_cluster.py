@@ -7,7 +7,7 @@ import time
 import pytest
 
 from radnet.errors import CaseError, InputError
-from radnet.workflows.runner import open_runner
+from radnet.execution.runner import open_runner
 from tests.faults import TINY_DEMO
 from tests.support import planted, radnet, read, train_table, write_table
 

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from radnet.models.cnn import CrossFittedCnn
-from radnet.models.prepared import PreparedRows
-from radnet.models.samples import Samples
+from radnet.estimators.cnn import CrossFittedCnn
+from radnet.estimators.prepared import PreparedRows
+from radnet.features.table import FeatureTable
 from tests.support import classifier, planted
 
 IMAGES = {"channels": ("ct",), "regions": ("lesion",)}
@@ -18,7 +18,7 @@ def study(patients=15):
     crops = np.ones((len(table), 2, 16, 16, 16), np.float16)
     crops[:, 0] = table.index.to_numpy()[:, None, None, None]
     ids, table = table.index, table.reset_index(drop=True)
-    samples = Samples(table, ids.to_series(table.index), table["f0"] * np.nan, crops)
+    samples = FeatureTable(table, ids.to_series(table.index), table["f0"] * np.nan, crops)
     return samples, outcome.repeat(2)
 
 

@@ -5,13 +5,13 @@ import pandas as pd
 import pytest
 
 import radnet as package
-from radnet.cohort.identifiers import case_ids, read_patients
 from radnet.cohort.outcome import order_classes, read_outcome
 from radnet.cohort.predictors import choose_predictors
-from radnet.cohort.sheet import read_sheet, sheet_from_frame
+from radnet.cohort.reading.identifiers import case_ids, read_patients
+from radnet.cohort.reading.sheet import read_sheet, sheet_from_frame
 from radnet.cohort.table import read_cohort
 from radnet.errors import InputError
-from radnet.workflows.design import read_design
+from radnet.study.design import read_design
 from tests.support import planted, radnet, read, settings, train_table, write_table
 
 RANDOM = np.random.default_rng(0)

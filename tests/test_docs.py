@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from radnet.cli import COMMANDS, jobs, main
-from radnet.workflows.settings import KINDS, parse
+from radnet.settings.commands import KINDS, parse
 from tests.support import LEAN, SMALL_DEMO, located, read
 
 ROOT = Path(__file__).parents[1]

@@ -11,13 +11,13 @@ import yaml
 
 import radnet as package
 from radnet.cli.jobs import CONF, compose
+from radnet.estimators.prepared import PreparedRows
+from radnet.estimators.preprocessing.groups import describe, kept_columns
+from radnet.estimators.search import SearchGrid
+from radnet.estimators.settings import InputLayout
 from radnet.features.extractors import column_names
-from radnet.models.groups import describe, kept_columns
-from radnet.models.prepared import PreparedRows
-from radnet.models.search import Grid
-from radnet.models.settings import Layout
-from radnet.workflows.plans import recipe
-from radnet.workflows.settings import Link, TrainSettings, parse
+from radnet.settings.commands import Link, TrainSettings, parse
+from radnet.study.plans import recipe
 from tests.support import planted, radnet, read, train_table, write_table
 
 EXPERIMENTS = ("glioma_grade", "glioma_subtype", "lung_ith", "pneumonitis")
@@ -34,7 +34,7 @@ def paper(experiment, *overrides):
 
 
 def recipe_of(settings, target=None):
-    return recipe(settings, ("a", "b"), Layout(), settings.links.get(target, Link()))
+    return recipe(settings, ("a", "b"), InputLayout(), settings.links.get(target, Link()))
 
 
 def columns(settings):
@@ -79,9 +79,9 @@ def test_subtype_has_the_papers_1146_features_and_two_flags():
 def test_each_link_of_the_final_chain_sees_1146_features_of_its_own_filter():
     settings = paper("glioma_subtype", FILTERED)
     for target, name in {"grade": "original", "idh": "squareroot", "codel": "log"}.items():
-        kept = kept_columns(columns(settings), recipe_of(settings, target).groups, Layout())
+        kept = kept_columns(columns(settings), recipe_of(settings, target).groups, InputLayout())
         assert len(kept) == 1146 + 2
-        assert {describe(column, Layout()).filter for column in kept} == {name, None}
+        assert {describe(column, InputLayout()).filter for column in kept} == {name, None}
 
 
 def test_subtype_has_the_papers_chain_search_and_splits():
@@ -89,7 +89,7 @@ def test_subtype_has_the_papers_chain_search_and_splits():
     for target, model in {"grade": "svm", "idh": "logistic", "codel": "logistic"}.items():
         found = recipe_of(settings, target)
         assert found.select[0].space == {"k": [20, 40, 60, 80, 100]}
-        assert Grid(found.select, found.model.members[model]).trials(found.search) == 50
+        assert SearchGrid(found.select, found.model.members[model]).trials(found.search) == 50
         assert (found.search.name, found.inner_folds, found.threshold) == ("random", 5, "f1")
     how = settings.validation
     assert (how.name, how.repeats, how.test_share) == ("repeated", 51, 0.3)
@@ -124,7 +124,7 @@ def test_pneumonitis_has_the_papers_split_and_starts_from_its_booster_settings()
         "catboost": "depth=6 learning_rate=0.1 iterations=150 subsample=0.9 l2_leaf_reg=3",
     }
     for name, text in listed.items():
-        grid = Grid((), found.model.members[name])
+        grid = SearchGrid((), found.model.members[name])
         first = grid.candidate(grid.start).describe().replace("model.", "")
         assert set(text.split()) <= set(first.split())
 

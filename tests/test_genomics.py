@@ -21,7 +21,7 @@ from radnet.genomics.patients import Paired
 from radnet.genomics.remarks import Remarks
 from radnet.genomics.sets import members, read_gmt
 from radnet.genomics.symbols import restore
-from radnet.workflows import genomics
+from radnet.study import genomics
 from tests.support import read
 
 GSEA = GseaSettings(permutations=200, min_size=15, max_size=500)

@@ -14,9 +14,9 @@ import SimpleITK as sitk
 from pydicom.misc import is_dicom
 
 import radnet as package
-from radnet.bundle import Bundle
 from radnet.cohort.protocol import BrainSteps
 from radnet.imaging import read_image
+from radnet.model import Bundle
 from radnet.segmentation.labels import label_map, nested_regions
 from radnet.segmentation.perturb import perturb
 from tests.support import SMALL_DEMO, located, radnet, read
@@ -108,7 +108,7 @@ def test_a_mask_of_one_tissue_that_radnet_drew_reads_back(
     def only_oedema(*arguments, **options):
         return 2 * (label_map(*arguments, **options) > 0).astype(np.uint8)
 
-    monkeypatch.setattr("radnet.segmentation.drawing.label_map", only_oedema)
+    monkeypatch.setattr("radnet.segmentation.postprocessing.label_map", only_oedema)
     table = located(demo_table, 1)
     status, out = predict(demo_run, table, tmp_path, "use_masks=false", "cache=none")
     table["mask"] = str(out / "masks" / "synthetic-001.nii.gz")

@@ -10,9 +10,9 @@ import pytest
 import SimpleITK as sitk
 
 from radnet.errors import CaseError, DiskError, InputError
+from radnet.execution import outputs
+from radnet.execution.runner import open_runner
 from radnet.files import folder_digests
-from radnet.workflows import outputs
-from radnet.workflows.runner import open_runner
 from tests import faults
 from tests.faults import TINY_DEMO, in_child
 from tests.support import radnet, read
@@ -41,7 +41,7 @@ def test_a_run_that_is_killed_or_fills_the_disk_at_any_stage_resumes(tmp_path):
 
     fill_the_disk(20_000)
     assert not list(cache.rglob("*.nii.gz"))
-    for stage in ("/scans/", "/given_masks/", "/features/", "/model$", "/out/run.json"):
+    for stage in ("/prepared_scans/", "/given_masks/", "/features/", "/model$", "/out/run.json"):
         assert in_child(faults.train, arguments, log, stage) == KILLED
         assert not (out / "run.json").exists()
     fill_the_disk(20_000)

@@ -5,11 +5,11 @@ import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from radnet.bundle import Bundle
+from radnet.estimators import rows
 from radnet.features.crop import lesion_crop
+from radnet.features.table import FeatureTable
 from radnet.files import folder_digests
-from radnet.models import rows
-from radnet.models.samples import Samples
+from radnet.model import Bundle
 from tests.support import SMALL_DEMO, classifier, planted, radnet, read, train_table, write_table
 
 SAME_COHORT = [text for text in SMALL_DEMO if not text.startswith("segmenter.")]
@@ -34,7 +34,7 @@ def test_changing_held_out_rows_and_labels_leaves_the_model_the_same(tmp_path, o
         path = write_table(tmp_path / f"{name}.csv", values, labels, second=second, **columns)
         assert train_table(path, tmp_path / name, "validation.folds=2", *overrides) == 0
         chain = Bundle.load(tmp_path / name / "model").chain
-        found = chain.predict(Samples.of(table.assign(site="0")))[0]
+        found = chain.predict(FeatureTable.of(table.assign(site="0")))[0]
         digests.append(pd.concat([one.probabilities for one in found.values()], axis=1))
     pd.testing.assert_frame_equal(*digests, check_exact=True)
     first, second = (read(tmp_path / name, "predictions").query("split == 'cv'") for name in "ab")
@@ -87,7 +87,7 @@ def test_the_cnns_score_of_noise_is_chance_even_for_its_training_cases():
     )
     crops[:, 8] = 1
     table = pd.DataFrame({"x": random.normal(size=80)})
-    samples = Samples(
+    samples = FeatureTable(
         table, pd.Series(np.arange(80) // 2), table["x"] * np.nan, crops.astype(np.float16)
     )
     model = classifier(
@@ -106,7 +106,7 @@ def test_a_network_does_not_depend_on_the_number_of_threads(model):
 
     table, outcome = planted(24, 3)
     crops = np.random.default_rng(0).normal(size=(24, 2, 16, 16, 16)).astype(np.float16)
-    samples = Samples(table, table.index.to_series(), table["f0"] * np.nan, np.abs(crops))
+    samples = FeatureTable(table, table.index.to_series(), table["f0"] * np.nan, np.abs(crops))
     small = (
         "deep=cnn",
         "deep.epochs=1",
@@ -153,7 +153,9 @@ def test_a_loaded_segmenter_that_saw_these_scans_is_reported(demo_run, tmp_path,
 def test_masks_from_a_network_that_saw_the_patient_are_reported(
     demo_run, tmp_path, capsys, monkeypatch
 ):
-    monkeypatch.setattr("radnet.segmentation.ensemble.Ensemble.blind_to", lambda self, marks: self)
+    monkeypatch.setattr(
+        "radnet.segmentation.ensemble.Ensemble.holding_out", lambda self, marks: self
+    )
     loaded = f"segmenter.path={demo_run / 'model'}"
     assert radnet("train", *SAME_COHORT, "model=logistic", "deep=none", loaded, out=tmp_path) == 0
     assert "segmenter was trained on 18 of the patients" in capsys.readouterr().err

@@ -12,8 +12,8 @@ import pytest
 
 from radnet.cli import main
 from radnet.errors import InputError
+from radnet.execution import outputs
 from radnet.files import folder_digests
-from radnet.workflows import outputs
 from tests.faults import write_results
 from tests.support import planted, train_table, write_table
 

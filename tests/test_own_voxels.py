@@ -9,7 +9,7 @@ import SimpleITK as sitk
 import yaml
 
 import radnet as package
-from radnet.bundle import Bundle
+from radnet.model import Bundle
 from tests.radiomics.comparison import differences, pyradiomics_features
 from tests.support import located, radnet, read
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
 from radnet.cohort.predictors import choose_predictors
-from radnet.cohort.sheet import read_sheet
+from radnet.cohort.reading.sheet import read_sheet
 from radnet.cohort.table import read_cohort
 from radnet.errors import InputError
 from radnet.imaging import prepare_scan, read_image

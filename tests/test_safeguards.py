@@ -7,11 +7,11 @@ import SimpleITK as sitk
 from sklearn.model_selection import KFold
 
 import radnet as package
+from radnet.estimators.chain import Prediction
+from radnet.estimators.preprocessing.encoder import Encoder
 from radnet.evaluation.conformal import Conformal
 from radnet.evaluation.novelty import FeatureRanges
 from radnet.evaluation.scored import Scored
-from radnet.models.chain import Prediction
-from radnet.models.encoder import Encoder
 from tests.support import SMALL_DEMO, located, planted, radnet, read, train_table, write_table
 
 
@@ -67,7 +67,7 @@ def test_few_real_patients_are_unlike_the_rest_of_their_cohort(shared_data, name
     for fitted, held in KFold(5, shuffle=True, random_state=0).split(table):
         encoder = Encoder.fit(table.iloc[fitted])
         ranges = FeatureRanges.fit(table.iloc[fitted], encoder)
-        marked |= {case for case, _ in ranges.doubts(table.iloc[held], encoder)}
+        marked |= {case for case, _ in ranges.warnings(table.iloc[held], encoder)}
     print(name, len(marked), len(table))
     assert len(marked) / len(table) < 0.05
 

@@ -16,21 +16,22 @@ import pytest
 import yaml
 from omegaconf import OmegaConf
 
-from radnet.bundle import Bundle
 from radnet.cli import COMMANDS, jobs, main
-from radnet.cli.overrides import as_hydra_arguments
-from radnet.cohort.sheet import sheet_from_frame
+from radnet.cohort.reading.sheet import sheet_from_frame
 from radnet.errors import InputError
-from radnet.models.search import Grid
+from radnet.estimators.search import SearchGrid
+from radnet.model import Bundle
+from radnet.model import prediction as predict
+from radnet.model.segmenters import segmenter_source
 from radnet.segmentation.settings import Trainable
-from radnet.workflows import extract, predict
-from radnet.workflows.design import read_design
-from radnet.workflows.genomics import GenomicsSettings
-from radnet.workflows.plans import model_plans
-from radnet.workflows.segmenters import segmenter_source
-from radnet.workflows.settings import KINDS, parse
-from radnet.workflows.summarize import SummarizeSettings
-from radnet.workflows.unused import refuse_unused
+from radnet.settings.commands import KINDS, parse
+from radnet.settings.overrides import as_hydra_arguments
+from radnet.settings.unused import refuse_unused
+from radnet.study import extract
+from radnet.study.design import read_design
+from radnet.study.genomics import GenomicsSettings
+from radnet.study.plans import model_plans
+from radnet.study.summarize import SummarizeSettings
 from tests.support import SMALL_DEMO, planted, radnet, read, train_table, write_table
 
 MODELS = Path(__file__).parent / "bundles" / "format_1"
@@ -49,7 +50,7 @@ COHORT = planted(60, 3)[0].assign(
 OTHER = {
     **{key: ["f0"] for key in ("data.clinical", "data.features", "data.ignore", "subgroups")},
     **{key: ["f0"] for key in ("groups.only", "groups.without", "covariates", "categorical")},
-    **{key: ["f0"] for key in ("data.yardsticks", "incremental.columns", "missing")},
+    **{key: ["f0"] for key in ("data.reference_predictors", "incremental.columns", "missing")},
     **dict.fromkeys(("target", "data.target"), "second"),
     **dict.fromkeys(("positive", "data.positive"), "0"),
     **{"data.id": "visit", "data.patient": "pair", "data.choose.mask": "GTV"},
@@ -93,13 +94,16 @@ def training(settings):
     )
     protocol = design.protocol
     run = [design.classes, design.subtypes, design.predictors, design.warnings, protocol]
-    run += [table.to_csv() for table in (design.subgroups, design.yardsticks, design.split.parts)]
+    run += [
+        table.to_csv()
+        for table in (design.subgroups, design.reference_predictors, design.split.parts)
+    ]
     run += [[list(one.predicted) for one in design.split.rounds], settings.data.table]
     for plan in model_plans(design, settings):
         for recipe in plan.recipes.values():
             # As the classifier is fitted: with a search, the space stands in for the given values.
             for model in recipe.model.members.values():
-                grid = Grid(recipe.select, model)
+                grid = SearchGrid(recipe.select, model)
                 steps = [step.with_params({}) for step in grid.steps]
                 if recipe.search.name != "none":
                     steps = [grid.candidate((0,) * len(grid.sizes)), grid.sizes]

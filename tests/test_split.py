@@ -4,7 +4,7 @@ import pytest
 
 from radnet.cohort.leaks import find_leaks
 from radnet.cohort.outcome import order_classes
-from radnet.cohort.sheet import sheet_from_frame
+from radnet.cohort.reading.sheet import sheet_from_frame
 from radnet.cohort.split import Validation, make_split
 from radnet.cohort.table import read_cohort
 from radnet.errors import InputError

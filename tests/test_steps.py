@@ -13,15 +13,15 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.svm import SVC
 
 from radnet.errors import InputError
-from radnet.models import selection
-from radnet.models.background import summarise
-from radnet.models.combat import Combat
-from radnet.models.encoder import Encoder
-from radnet.models.groups import check_groups, kept_columns, kept_crop_channels
-from radnet.models.learners import new_learner
-from radnet.models.rows import Rows, patient_splits
-from radnet.models.scoring import best_threshold
-from radnet.models.settings import Balance, CombatSettings, Groups, Layout, Step
+from radnet.estimators.background import summarise
+from radnet.estimators.learners import new_learner
+from radnet.estimators.preprocessing import selection
+from radnet.estimators.preprocessing.combat import Combat
+from radnet.estimators.preprocessing.encoder import Encoder
+from radnet.estimators.preprocessing.groups import check_groups, kept_columns, kept_crop_channels
+from radnet.estimators.rows import Rows, patient_splits
+from radnet.estimators.scoring import best_threshold
+from radnet.estimators.settings import Balance, CombatSettings, Groups, InputLayout, Step
 from tests.support import classifier, planted
 
 
@@ -204,7 +204,7 @@ COLUMNS = [
     "t1c.tc.wavelet-LLH_glcm_Id",
     "flair.wt.original_firstorder_Mean",
 ]
-LAYOUT = Layout(("age",), ("t1c", "flair"), ("wt", "tc"))
+LAYOUT = InputLayout(("age",), ("t1c", "flair"), ("wt", "tc"))
 
 
 @pytest.mark.parametrize(

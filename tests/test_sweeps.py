@@ -174,7 +174,8 @@ def test_twelve_jobs_side_by_side_segment_and_extract_each_case_once(tmp_path):
     stages = Counter(stage for stage, _ in computed)
     assert set(computed.values()) == {1}
     assert (
-        stages["scans"] == stages["masks"] == 8 and stages["features"] % 8 == 0 < stages["features"]
+        stages["prepared_scans"] == stages["automatic_masks"] == 8
+        and stages["features"] % 8 == 0 < stages["features"]
     )
     assert len({process for process, *_ in writes}) == 4
     assert {threads for _, threads, _ in writes} == {"1"}

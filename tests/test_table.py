@@ -6,11 +6,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from radnet.cohort import sheet as sheet_module
 from radnet.cohort.outcome import read_outcome
 from radnet.cohort.predictors import choose_predictors
 from radnet.cohort.protocol import Protocol
-from radnet.cohort.sheet import read_sheet
+from radnet.cohort.reading import sheet as sheet_module
+from radnet.cohort.reading.sheet import read_sheet
 from radnet.cohort.table import read_cohort
 from radnet.errors import InputError
 from radnet.files import file_stem, write_csv

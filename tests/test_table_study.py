@@ -15,9 +15,9 @@ import radnet as package
 from radnet.cli import main
 from radnet.cli.jobs import CONF, compose
 from radnet.errors import InputError
+from radnet.estimators.chain import Prediction, decode, true_subtypes
 from radnet.files import folder_digests
-from radnet.models.chain import Prediction, decode, true_subtypes
-from radnet.workflows.settings import TrainSettings, parse
+from radnet.settings.commands import TrainSettings, parse
 from tests.support import planted, radnet, read, train_table, write_table
 
 ROOT = Path(__file__).parents[1]
@@ -236,7 +236,7 @@ def test_a_damaged_or_newer_model_is_refused(run, tmp_path, name, change, messag
 
 
 def test_a_library_that_reads_the_model_differently_is_caught(run, monkeypatch):
-    monkeypatch.setattr("radnet.models.encoder._LINEAR_RANGE", 1.0)
+    monkeypatch.setattr("radnet.estimators.preprocessing.encoder._LINEAR_RANGE", 1.0)
     with pytest.raises(InputError, match="no longer gives the probabilities"):
         package.load_model(run)
 

@@ -13,8 +13,8 @@ import psutil
 import pytest
 from sklearn.exceptions import ConvergenceWarning
 
-from radnet.models.learners import base
-from radnet.workflows.runner import open_runner
+from radnet.estimators.learners import base
+from radnet.execution.runner import open_runner
 from tests.faults import TINY_DEMO, spied
 from tests.support import LEAN, classifier, planted, read, write_table
 
@@ -90,8 +90,8 @@ def test_the_command_writes_the_other_cases_when_one_crashes(tmp_path):
     study = [*TINY_DEMO, "segmenter=manual", "cache=cache"]
     done, writes = spied(tmp_path, *study, "out=whole")
     assert done.returncode == 0, done.stderr
-    key = next(Path(path).name.split(".")[1] for *_, path in writes if "/scans/" in path)
-    (tmp_path / "cache" / "scans" / key[:2] / key / "index.json").unlink()
+    key = next(Path(path).name.split(".")[1] for *_, path in writes if "/prepared_scans/" in path)
+    (tmp_path / "cache" / "prepared_scans" / key[:2] / key / "index.json").unlink()
     done, _ = spied(tmp_path, *study, "out=out", fatal=key)
     assert done.returncode == 1, done.stderr
     assert (read(tmp_path / "out", "cases")["status"] == "failed").sum() == 1
@@ -101,7 +101,7 @@ def test_the_command_writes_the_other_cases_when_one_crashes(tmp_path):
 BUSY = """
 import time
 from pathlib import Path
-from radnet.workflows.runner import open_runner
+from radnet.execution.runner import open_runner
 
 def stage(*_):
     Path("busy").touch()
@@ -157,7 +157,7 @@ def test_no_worker_outlives_a_killed_run(tmp_path, arguments, sign):
 def test_a_script_needs_no_main_guard_and_its_own_processes_can_exit(tmp_path):
     script = (
         "import multiprocessing\n"
-        "from radnet.workflows.runner import open_runner\n"
+        "from radnet.execution.runner import open_runner\n"
         "def run():\n"
         "    with open_runner('none', 1, 'cpu') as runner:\n"
         "        print(runner.each('Doubling', lambda n, _: 2 * n, dict(a=1, b=2)), flush=True)\n"

@@ -1,6 +1,6 @@
 # CT crops that each hold one nodule, or whole CTs with a point in each nodule.
 target: malignancy
-yardsticks: [diameter_mm]
+reference_predictors: [diameter_mm]
 channels: { ct: ct }
 segmenter: lung_nodule
 labels: { nodule: 1 }

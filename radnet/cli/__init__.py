@@ -5,8 +5,8 @@ import sys
 import traceback
 from collections.abc import Sequence
 
-from radnet.console import console
 from radnet.errors import RadnetError
+from radnet.execution.console import console
 
 COMMANDS = {
     "train": "Train, validate and explain a model on a cohort",

@@ -15,9 +15,9 @@ from omegaconf import DictConfig, OmegaConf, open_dict
 
 from radnet.cli import COMMANDS
 from radnet.cli.jobs import CONF, plain_errors, resolve, run_job, validated
-from radnet.cli.overrides import as_hydra_arguments
 from radnet.errors import InputError
-from radnet.workflows.unused import refuse_unused
+from radnet.settings.overrides import as_hydra_arguments
+from radnet.settings.unused import refuse_unused
 
 # Copies of every option of a group, which would bury the other settings.
 _CATALOGUES = ("models", "selectors")

@@ -15,8 +15,8 @@ from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from radnet.cli.overrides import as_hydra_arguments, typed_settings
 from radnet.errors import InputError, MissingExtraError
+from radnet.settings.overrides import as_hydra_arguments, typed_settings
 
 _PACKAGE = Path(__file__).parents[1]
 # A wheel has conf/ inside the package, and a checkout beside it.
@@ -50,14 +50,18 @@ def compose(command: str, overrides: Sequence[str]) -> dict[str, Any]:
 
 def validated(command: str, settings: dict[str, Any]) -> dict[str, Any]:
     """Refuses a wrong value before the command's heavy libraries are imported."""
-    typed = _imported("radnet.workflows.settings")
+    typed = _imported("radnet.settings.commands")
     if command in typed.KINDS:
         typed.parse(typed.KINDS[command], settings)
     return settings
 
 
 def run_job(command: str, settings: dict[str, Any]) -> int:
-    return int(_imported(f"radnet.workflows.{command}").run(settings))
+    return int(
+        _imported(
+            "radnet.model.prediction" if command == "predict" else f"radnet.study.{command}"
+        ).run(settings)
+    )
 
 
 def _imported(name: str) -> ModuleType:
@@ -82,7 +86,7 @@ def resolve(config: DictConfig, overrides: Sequence[str] = ()) -> dict[str, Any]
         # These reach the groups that use them by interpolation.
         del settings["budget"], settings["data"]["networks"]
         settings["segmenter"] = _segmenter(config, settings["segmenter"])
-        for key in ("target", "positive", "yardsticks", "segmenter"):
+        for key in ("target", "positive", "reference_predictors", "segmenter"):
             del settings["data"][key]
     return dict(settings, typed=typed)
 

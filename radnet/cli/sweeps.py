@@ -24,14 +24,14 @@ from omegaconf import DictConfig, OmegaConf, open_dict
 
 from radnet.cli import UNUSABLE_INPUT, describe, print_error
 from radnet.cli.jobs import resolve, run_job, validated
-from radnet.console import console
+from radnet.cli.listed_files import listed_digests
 from radnet.errors import InputError
+from radnet.execution.console import console
+from radnet.execution.lifetime import end_with
+from radnet.execution.processes import worker_options
+from radnet.execution.sweep import Job, Record, Sweep
 from radnet.files import file_digest
-from radnet.lifetime import end_with
-from radnet.workflows.listed_files import listed_digests
-from radnet.workflows.processes import worker_options
-from radnet.workflows.sweep import Job, Record, Sweep
-from radnet.workflows.unused import refuse_unused
+from radnet.settings.unused import refuse_unused
 
 # These say where and how a job runs, not what it finds.
 _CIRCUMSTANCES = ("hydra", "out", "overwrite", "workers", "cache", "device")

@@ -9,7 +9,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.special import chdtrc
 
-from radnet.cohort.headers import compact, words
+from radnet.cohort.reading.headers import compact, words
 from radnet.cohort.table import Cohort
 from radnet.errors import InputError
 

@@ -6,11 +6,11 @@ from decimal import Decimal
 
 import pandas as pd
 
-from radnet.cohort.headers import fold
-from radnet.cohort.identifiers import case_ids
 from radnet.cohort.positive import natural_order, positive_class
-from radnet.cohort.sheet import Sheet
-from radnet.cohort.values import as_categories
+from radnet.cohort.reading.headers import fold
+from radnet.cohort.reading.identifiers import case_ids
+from radnet.cohort.reading.sheet import Sheet
+from radnet.cohort.reading.values import as_categories
 from radnet.errors import InputError
 
 MAX_CLASSES = 20

@@ -12,11 +12,11 @@ from collections.abc import Collection, Iterator
 import pandas as pd
 from scipy.special import bdtrc
 
-from radnet.cohort import bookkeeping
-from radnet.cohort.headers import ID_HEADERS, compact, fold, names_patients, words
-from radnet.cohort.identifiers import case_column, patient_column
-from radnet.cohort.sheet import Sheet
-from radnet.cohort.values import as_categories, is_fraction
+from radnet.cohort.reading import bookkeeping
+from radnet.cohort.reading.headers import ID_HEADERS, compact, fold, names_patients, words
+from radnet.cohort.reading.identifiers import case_column, patient_column
+from radnet.cohort.reading.sheet import Sheet
+from radnet.cohort.reading.values import as_categories, is_fraction
 from radnet.errors import InputError
 
 _ID_ENDINGS = {"id", "uid", "uuid", "mrn", "pseudonym", "initials", "barcode", "accession"}

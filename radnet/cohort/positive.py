@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from itertools import takewhile
 
-from radnet.cohort.headers import compact, fold, words
+from radnet.cohort.reading.headers import compact, fold, words
 
 _POSITIVE = {
     *("yes", "y", "true", "positive", "pos", "present", "case", "patient", "event", "abnormal"),

@@ -4,13 +4,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
-from radnet.cohort import bookkeeping
-from radnet.cohort.headers import column_key, names_patients
-from radnet.cohort.identifiers import case_column, patient_column
 from radnet.cohort.protocol import Protocol
-from radnet.cohort.sheet import Sheet
+from radnet.cohort.reading import bookkeeping
+from radnet.cohort.reading.headers import column_key, names_patients
+from radnet.cohort.reading.identifiers import case_column, patient_column
+from radnet.cohort.reading.sheet import Sheet
+from radnet.cohort.reading.values import NumberReader, is_fraction
 from radnet.cohort.table import RESERVED, other_mask_columns
-from radnet.cohort.values import NumberReader, is_fraction
 from radnet.errors import InputError
 
 

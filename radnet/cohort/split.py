@@ -28,7 +28,7 @@ class Validation:
 
 
 @dataclass(frozen=True)
-class Round:
+class Fold:
     """One fit on some training cases, and the other training cases that it predicts."""
 
     fitted_on: pd.Index
@@ -41,7 +41,7 @@ class Split:
     """Each case's part ("train", "test" or another cohort), and the rounds within "train"."""
 
     parts: pd.Series
-    rounds: tuple[Round, ...]
+    rounds: tuple[Fold, ...]
 
     @property
     def training(self) -> pd.Index:
@@ -53,7 +53,7 @@ class Split:
 
     def subset(self, ids: pd.Index) -> "Split":
         rounds = [
-            Round(
+            Fold(
                 one.fitted_on[one.fitted_on.isin(ids)],
                 one.predicted[one.predicted.isin(ids)],
                 one.repeat,
@@ -78,9 +78,7 @@ def make_split(cohort: Cohort, outcomes: pd.DataFrame, validation: Validation, s
     return Split(parts, tuple(_rounds(training, strata[training.ids], validation, seed)))
 
 
-def _rounds(
-    cohort: Cohort, strata: pd.Series, validation: Validation, seed: int
-) -> Iterator[Round]:
+def _rounds(cohort: Cohort, strata: pd.Series, validation: Validation, seed: int) -> Iterator[Fold]:
     ids = cohort.ids
     if validation.name == "repeated":
         for repeat in range(validation.repeats):
@@ -88,14 +86,14 @@ def _rounds(
                 _place_in_class(cohort.patients, strata, [seed, repeat], jitter=True)
                 < validation.test_share
             )
-            yield Round(ids[~held], ids[held], repeat)
+            yield Fold(ids[~held], ids[held], repeat)
     elif validation.name == "sites" or validation.folds:
         if validation.name == "sites":
             folds = _checked_sites(cohort).to_numpy()
         else:
             folds = patient_folds(cohort.patients, strata, validation.folds or 2, seed)
         for fold in np.unique(folds):
-            yield Round(ids[folds != fold], ids[folds == fold])
+            yield Fold(ids[folds != fold], ids[folds == fold])
 
 
 def require_patients(training_patients: pd.Series, outcomes: pd.DataFrame, needed: int) -> None:

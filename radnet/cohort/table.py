@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 
 from radnet.cohort.case import Case, Point, Source
-from radnet.cohort.headers import fold
-from radnet.cohort.identifiers import case_ids, read_patients
 from radnet.cohort.protocol import Protocol
-from radnet.cohort.sheet import Sheet
-from radnet.cohort.values import NumberReader, as_categories
+from radnet.cohort.reading.headers import fold
+from radnet.cohort.reading.identifiers import case_ids, read_patients
+from radnet.cohort.reading.sheet import Sheet
+from radnet.cohort.reading.values import NumberReader, as_categories
 
 POINT = ("point_x", "point_y", "point_z")
 RESERVED = (

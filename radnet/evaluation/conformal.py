@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from radnet.estimators.chain import Prediction
 from radnet.evaluation.scored import Scored
-from radnet.models.chain import Prediction
 
 _BETWEEN_CLASSES = " | "
 

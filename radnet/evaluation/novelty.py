@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from radnet.arrays import FloatArray
-from radnet.models.encoder import Encoder
+from radnet.estimators.preprocessing.encoder import Encoder
 
 Range = tuple[float, float]
 # Channel to the edges of its image's voxels, in mm.
@@ -44,7 +44,7 @@ class FeatureRanges:
             len(table),
         )
 
-    def doubts(self, table: pd.DataFrame, encoder: Encoder) -> Iterator[tuple[str, str]]:
+    def warnings(self, table: pd.DataFrame, encoder: Encoder) -> Iterator[tuple[str, str]]:
         """Case id and reason, for one feature that is far out or for many that are somewhat so."""
         scaled, names = _scaled(table, encoder), np.array(list(encoder.numbers))
         low, high = np.reshape([self.ranges[name] for name in names], (-1, 2)).T
@@ -95,7 +95,7 @@ class VoxelRanges:
             ranges[channel] = (min(fine), max(fine)), (min(coarse), max(coarse))
         return cls(ranges)
 
-    def doubts(self, case: Voxels) -> Iterator[str]:
+    def warnings(self, case: Voxels) -> Iterator[str]:
         for channel, voxel in case.items():
             edges = {"pixels": min(voxel), "slices": max(voxel)}
             for (what, edge), (low, high) in zip(edges.items(), self.ranges[channel], strict=True):

@@ -10,12 +10,12 @@ import pandas as pd
 from joblib.externals.loky.process_executor import TerminatedWorkerError
 from threadpoolctl import threadpool_limits
 
-from radnet.cohort.split import TRAIN, Round, Split
-from radnet.console import console, progress
+from radnet.cohort.split import TRAIN, Fold, Split
 from radnet.errors import InputError
+from radnet.estimators.chain import Chain, Plan, Prediction
 from radnet.evaluation.scored import Scored
-from radnet.models.chain import Chain, Plan, Prediction
-from radnet.models.samples import Samples
+from radnet.execution.console import console, progress
+from radnet.features.table import FeatureTable
 
 CROSS_VALIDATED = "cv"
 _KEPT_REFITS = 10
@@ -24,7 +24,7 @@ _WORTH_WORKERS_SECONDS = 8
 
 
 @dataclass(frozen=True)
-class Validated:
+class ValidatedModel:
     """A model fitted on all training cases, and its predictions from every round."""
 
     chain: Chain
@@ -35,7 +35,7 @@ class Validated:
     # predicted in a round, "train" for one that was fitted on, or the name of a held-out part.
     rows: pd.DataFrame
     # The final fit, and then the others.
-    rounds: Sequence[Round]
+    rounds: Sequence[Fold]
 
     @property
     def name(self) -> str:
@@ -71,13 +71,13 @@ Fitted = list[tuple[Chain | None, dict[str, Prediction]]]
 def validate(
     title: str,
     plans: Sequence[Plan],
-    samples: Samples,
+    samples: FeatureTable,
     outcomes: pd.DataFrame,
     split: Split,
     device: str,
     workers: int,
-) -> list[Validated]:
-    last = Round(split.training, split.held_out if split.rounds else samples.table.index)
+) -> list[ValidatedModel]:
+    last = Fold(split.training, split.held_out if split.rounds else samples.table.index)
     rounds = [last, *split.rounds]
     with progress(title, len(rounds)) as advance:
         results = []
@@ -94,15 +94,15 @@ def validate(
     for fits in zip(*results, strict=True):
         final, *refits = (chain for chain, _ in fits if chain is not None)
         predictions = _joined([found for _, found in fits], order)
-        validated.append(Validated(final, refits, predictions, rows.iloc[order], rounds))
+        validated.append(ValidatedModel(final, refits, predictions, rows.iloc[order], rounds))
     return validated
 
 
 def _each_round(
     plans: Sequence[Plan],
-    samples: Samples,
+    samples: FeatureTable,
     outcomes: pd.DataFrame,
-    rounds: Sequence[Round],
+    rounds: Sequence[Fold],
     device: str,
     workers: int,
 ) -> Iterator[Fitted]:
@@ -141,9 +141,9 @@ def _on_gpu(device: str) -> bool:
 
 def _fit_round(
     plans: Sequence[Plan],
-    samples: Samples,
+    samples: FeatureTable,
     outcomes: pd.DataFrame,
-    one: Round,
+    one: Fold,
     device: str,
     keep: bool,
 ) -> Fitted:

@@ -8,12 +8,12 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from radnet.arrays import FloatArray
-from radnet.explain.question import Question
+from radnet.estimators.classifier import Classifier
+from radnet.explain.score import ExplainedScore
 from radnet.explain.settings import ExplainSettings
 from radnet.explain.shapley import shapley_values
 from radnet.explain.surrogate import lime_values
-from radnet.models.classifier import Classifier
-from radnet.models.samples import Samples
+from radnet.features.table import FeatureTable
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Attributions:
 
 def explain(
     classifier: Classifier,
-    samples: Samples,
+    samples: FeatureTable,
     settings: ExplainSettings,
     seed: int,
     classes: pd.Series | None = None,
@@ -61,7 +61,7 @@ def explain(
     values: dict[str, FloatArray] = {}
     facts = np.empty((len(ids), 3))
     for position in np.unique(explained):
-        question, rows = Question(classifier, int(position)), explained == position
+        question, rows = ExplainedScore(classifier, int(position)), explained == position
         # numpy's idle threads would spin against torch's.
         with threadpool_limits(1 if question.kind == "dnn" else None, "blas"):
             found, fits = _ask(question, inputs[rows], settings, seed, advance)
@@ -79,7 +79,7 @@ def explain(
 
 
 def _ask(
-    question: Question,
+    question: ExplainedScore,
     cases: FloatArray,
     settings: ExplainSettings,
     seed: int,

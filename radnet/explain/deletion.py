@@ -3,17 +3,17 @@
 import numpy as np
 import pandas as pd
 
+from radnet.estimators.classifier import Classifier
 from radnet.explain.agreement import top_count
 from radnet.explain.attributions import Attributions
-from radnet.explain.question import Question
-from radnet.models.classifier import Classifier
-from radnet.models.samples import Samples
+from radnet.explain.score import ExplainedScore
+from radnet.features.table import FeatureTable
 
 _RANDOM_DELETIONS = 20
 
 
 def deletion(
-    classifier: Classifier, samples: Samples, attributions: Attributions, top: int, seed: int
+    classifier: Classifier, samples: FeatureTable, attributions: Attributions, top: int, seed: int
 ) -> pd.DataFrame:
     """How far a case's score moves back towards the base when features take background values.
 
@@ -25,7 +25,7 @@ def deletion(
     count = top_count(top, len(features))
     for case_id, case in zip(samples.table.index, classifier.inputs(samples), strict=True):
         facts = attributions.cases.loc[case_id]
-        question = Question(classifier, classifier.recipe.classes.index(facts["class"]))
+        question = ExplainedScore(classifier, classifier.recipe.classes.index(facts["class"]))
         away = np.sign(facts["score"] - facts["base"])
         orders = [
             np.argsort(-away * t.loc[case_id].to_numpy()) for t in attributions.by_method.values()

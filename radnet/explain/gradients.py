@@ -8,16 +8,16 @@ from captum.attr import DeepLiftShap, GradientShap, IntegratedGradients
 from torch import Tensor, nn
 
 from radnet.arrays import FloatArray
-from radnet.explain.question import Question
-from radnet.models.dnn import Dnn
-from radnet.models.learners import MlpLearner
+from radnet.estimators.dnn import Dnn
+from radnet.estimators.learners import MlpLearner
+from radnet.explain.score import ExplainedScore
 from radnet.networks.runtime import seeded
 
 _ACTIVATIONS = {"relu": nn.ReLU, "tanh": nn.Tanh, "logistic": nn.Sigmoid, "identity": nn.Identity}
 
 
 def gradient_values(
-    question: Question, cases: FloatArray, steps: int, seed: int
+    question: ExplainedScore, cases: FloatArray, steps: int, seed: int
 ) -> dict[str, FloatArray]:
     member = question.member
     assert member is not None
@@ -58,7 +58,7 @@ class _Score(nn.Module):
         return outputs @ self.weights[-outputs.shape[1] :]
 
 
-def _network(question: Question) -> nn.Module:
+def _network(question: ExplainedScore) -> nn.Module:
     """The learner as a torch module that gives its raw outputs."""
     assert question.member is not None
     learner = question.member.learner

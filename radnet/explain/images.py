@@ -9,7 +9,7 @@ from captum.attr import IntegratedGradients, LayerGradCam
 from torch import Tensor
 
 from radnet.arrays import FloatArray
-from radnet.explain.question import contrast
+from radnet.explain.score import contrast
 from radnet.networks.cnn import LesionCnn
 
 _STEPS = 12

@@ -6,9 +6,9 @@ from collections.abc import Iterable
 import numpy as np
 
 from radnet.arrays import FloatArray
-from radnet.explain.question import Question
+from radnet.estimators.learners import LinearLearner, SklearnLearner
+from radnet.explain.score import ExplainedScore
 from radnet.explain.walk import scores_along
-from radnet.models.learners import LinearLearner, SklearnLearner
 
 # With more than two classes, shap refuses the first of these and gives wrong values for the second.
 # It cannot read CatBoost, whose own values against a background differ from enumeration.
@@ -16,7 +16,7 @@ _BINARY_TREES = ("gradient_boosting", "lightgbm")
 
 
 def shapley_values(
-    question: Question, cases: FloatArray, rounds: int, seed: int
+    question: ExplainedScore, cases: FloatArray, rounds: int, seed: int
 ) -> Iterable[FloatArray]:
     """Each case's values: exact for a linear model and for trees, else an unbiased estimate."""
     binary = len(question.contrast) == 2
@@ -28,7 +28,7 @@ def shapley_values(
     return (_sampled(question, case, rounds, seed) for case in cases)
 
 
-def _slopes(question: Question) -> FloatArray:
+def _slopes(question: ExplainedScore) -> FloatArray:
     assert question.member and isinstance(question.member.learner, LinearLearner)
     weights = question.member.learner.model["weights"].T
     # A binary model has the second class's weights only.
@@ -36,7 +36,7 @@ def _slopes(question: Question) -> FloatArray:
     return question.spread(slopes[None])[0]
 
 
-def _from_trees(question: Question, cases: FloatArray) -> FloatArray:
+def _from_trees(question: ExplainedScore, cases: FloatArray) -> FloatArray:
     with warnings.catch_warnings(action="ignore"):
         import shap
 
@@ -50,7 +50,7 @@ def _from_trees(question: Question, cases: FloatArray) -> FloatArray:
     return question.spread(values * weights[1] if values.ndim == 2 else values @ weights)
 
 
-def _sampled(question: Question, case: FloatArray, rounds: int, seed: int) -> FloatArray:
+def _sampled(question: ExplainedScore, case: FloatArray, rounds: int, seed: int) -> FloatArray:
     """Walk from a background row to the case, changing one input at a time in a random order.
 
     Each order is also walked in reverse, which makes the estimate exact for interactions of two

@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
+from radnet.estimators.preprocessing.groups import describe
+from radnet.estimators.settings import InputLayout
 from radnet.explain.attributions import Attributions
-from radnet.models.groups import describe
-from radnet.models.settings import Layout
 
 CORRELATED = 0.8
 # Beyond these, the least important features stay alone, so that memory stays bounded.
@@ -48,7 +48,9 @@ def feature_summary(attributions: Attributions) -> pd.DataFrame:
     return pd.concat(tables, names=["method", "feature"]).reset_index()
 
 
-def group_summary(attributions: Attributions, clusters: pd.Series, layout: Layout) -> pd.DataFrame:
+def group_summary(
+    attributions: Attributions, clusters: pd.Series, layout: InputLayout
+) -> pd.DataFrame:
     """Each case's attributions are summed within a group, and then their sizes are averaged."""
     described = pd.DataFrame([vars(describe(name, layout)) for name in clusters.index])
     kinds = described.set_index("name").assign(cluster=clusters).dropna(axis=1, how="all")

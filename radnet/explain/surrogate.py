@@ -7,7 +7,7 @@ from scipy.linalg import blas, cho_factor, cho_solve
 from sklearn.preprocessing import StandardScaler
 
 from radnet.arrays import FloatArray
-from radnet.explain.question import Question
+from radnet.explain.score import ExplainedScore
 
 # A regression's cost is the cube of its width.
 _MOST_INPUTS = 2000
@@ -15,7 +15,7 @@ _ROWS_AT_ONCE = 500
 
 
 def lime_values(
-    question: Question, cases: FloatArray, samples: int, seed: int
+    question: ExplainedScore, cases: FloatArray, samples: int, seed: int
 ) -> Iterator[tuple[FloatArray, float]]:
     """For each case, the surrogate's slopes times its distance from the mean, and their R2.
 

@@ -5,15 +5,15 @@ from collections.abc import Callable
 import numpy as np
 
 from radnet.arrays import FloatArray, IntArray
-from radnet.explain.question import Question
-from radnet.models.learners import LinearLearner, SklearnLearner, SvmLearner
-from radnet.models.member import Member
+from radnet.estimators.learners import LinearLearner, SklearnLearner, SvmLearner
+from radnet.estimators.member import Member
+from radnet.explain.score import ExplainedScore
 
 _CELLS_AT_ONCE = 2_000_000
 
 
 def scores_along(
-    question: Question, start: FloatArray, end: FloatArray, turn: IntArray
+    question: ExplainedScore, start: FloatArray, end: FloatArray, turn: IntArray
 ) -> FloatArray:
     """Before the first step and after each. Input i changes in step `turn[i]`."""
     if question.scale != "log-odds":

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from radnet.cohort.headers import column_key, fold
-from radnet.cohort.identifiers import case_ids, patient_column
-from radnet.cohort.sheet import Sheet, read_sheet
-from radnet.cohort.values import NumberReader, as_categories
+from radnet.cohort.reading.headers import column_key, fold
+from radnet.cohort.reading.identifiers import case_ids, patient_column
+from radnet.cohort.reading.sheet import Sheet, read_sheet
+from radnet.cohort.reading.values import NumberReader, as_categories
 from radnet.errors import InputError
 from radnet.genomics.ids import link
 from radnet.genomics.remarks import some

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 import pandas as pd
 
-from radnet.cohort.headers import fold
+from radnet.cohort.reading.headers import fold
 from radnet.errors import InputError
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from radnet.arrays import FloatArray
-from radnet.cohort.headers import column_key, fold
+from radnet.cohort.reading.headers import column_key, fold
 from radnet.errors import InputError
 from radnet.genomics.grid import Grid
 from radnet.genomics.ids import match

@@ -12,9 +12,9 @@ import numpy as np
 import pandas as pd
 
 from radnet.arrays import FloatArray
-from radnet.cohort.cells import Row
-from radnet.cohort.sheet import Sheet, clean_cell
-from radnet.cohort.values import NumberReader
+from radnet.cohort.reading.cells import Row
+from radnet.cohort.reading.sheet import Sheet, clean_cell
+from radnet.cohort.reading.values import NumberReader
 from radnet.errors import InputError
 from radnet.genomics.rows import NUMBER
 

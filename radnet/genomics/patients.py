@@ -7,8 +7,8 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from radnet.cohort.headers import column_key, fold
-from radnet.cohort.values import as_categories
+from radnet.cohort.reading.headers import column_key, fold
+from radnet.cohort.reading.values import as_categories
 from radnet.errors import InputError
 from radnet.genomics.cases import Cases
 from radnet.genomics.ids import link, match

@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
-from radnet.cohort.cells import Row
-from radnet.cohort.sheet import MAX_BYTES, as_utf8, check_size, workbook_rows
+from radnet.cohort.reading.cells import Row
+from radnet.cohort.reading.sheet import MAX_BYTES, as_utf8, check_size, workbook_rows
 from radnet.errors import InputError
 
 NUMBER = re.compile(r"\s*[-+\u2212]?[\d.,]*\d\.?([eE][-+]?\d+)?\s*")

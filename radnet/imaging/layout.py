@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from radnet.arrays import BoolArray, FloatArray
-from radnet.imaging.check import Check
+from radnet.imaging.checks.check import Check
 from radnet.imaging.grid import Grid
 from radnet.imaging.intensity import Scale
 

@@ -11,11 +11,11 @@ from radnet.arrays import FloatArray
 from radnet.cohort.case import Source
 from radnet.cohort.protocol import Protocol
 from radnet.imaging.brain.bias import bias_corrected
+from radnet.imaging.formats.reading import Reader, read_file, reading
+from radnet.imaging.formats.source_files import is_image_file, is_nifti
 from radnet.imaging.grid import Grid, resample
 from radnet.imaging.intensity import Scale, background_value, filled
-from radnet.imaging.reading import Reader, read_file, reading
 from radnet.imaging.scan import Scan, move_labels
-from radnet.imaging.source_files import is_image_file, is_nifti
 
 
 @dataclass(frozen=True)

@@ -9,15 +9,16 @@ from radnet.arrays import BoolArray, FloatArray
 from radnet.cohort.case import Point, Source
 from radnet.cohort.protocol import BrainSteps, Protocol
 from radnet.errors import CaseError
-from radnet.imaging import intensity, quality
+from radnet.imaging import intensity
 from radnet.imaging.brain.bias import bias_corrected
 from radnet.imaging.brain.quality import sequence_checks
 from radnet.imaging.brain.study import brain_layout
 from radnet.imaging.channels import overlap_check, read_channel, refuse_copies, study_checks
+from radnet.imaging.checks import quality
+from radnet.imaging.formats.reading import Reader
 from radnet.imaging.grid import Grid, resample
 from radnet.imaging.layout import Layout
 from radnet.imaging.point import BOX_MM, box_around, refuse_point_outside, voxel_of
-from radnet.imaging.reading import Reader
 from radnet.imaging.scan import Placement, Scan
 from radnet.imaging.signature import signature
 from radnet.imaging.volume import Volume

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from radnet.arrays import FloatArray
 from radnet.cohort.case import Point
-from radnet.imaging.check import Check
+from radnet.imaging.checks.check import Check
 from radnet.imaging.grid import Grid, apply, bounding_box, resample_part
 from radnet.imaging.intensity import Scale
 from radnet.imaging.volume import OWN_LABELS, Provenance

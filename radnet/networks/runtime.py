@@ -10,8 +10,8 @@ import torch
 from safetensors.torch import load_file, save_file
 from torch import nn
 
-from radnet.console import console
 from radnet.errors import InputError
+from radnet.execution.console import console
 
 T = TypeVar("T")
 

@@ -14,8 +14,8 @@ import torch
 from lightning_fabric.plugins.environments import LightningEnvironment
 from torch import Tensor, nn
 
-from radnet.console import progress
 from radnet.errors import InputError
+from radnet.execution.console import progress
 
 Batch = tuple[Tensor, ...]
 # As a share of all steps.

@@ -15,7 +15,8 @@ from radnet.report import plots
 from radnet.report.blocks import Block, Note, Plot, Section, Table
 from radnet.report.pages import render
 from radnet.report.plots import genomics as draw
-from radnet.report.text import listed, number, with_interval
+from radnet.report.text import number, with_interval
+from radnet.text import listed
 
 _ROWS, _HEAT_MAP_GENES, _CURVES = 20, 50, 6
 

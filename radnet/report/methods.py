@@ -7,18 +7,17 @@ from typing import Any
 
 from radnet.cohort.protocol import Protocol
 from radnet.cohort.split import Validation
+from radnet.estimators.classifier import Classifier
+from radnet.estimators.preprocessing.groups import kept_columns
+from radnet.estimators.search import SearchGrid
+from radnet.estimators.settings import CombatSettings, ModelSettings, Search, Step
 from radnet.evaluation.bootstrap import RESAMPLES
 from radnet.features.extractors import FeatureSettings
 from radnet.features.pretrained import PretrainedSettings
-from radnet.models.classifier import Classifier
-from radnet.models.groups import kept_columns
-from radnet.models.search import Grid
-from radnet.models.settings import CombatSettings, Recipe, Search, Step
 from radnet.report.names import word
-from radnet.report.text import listed, readable
+from radnet.report.text import readable
 from radnet.segmentation import Segmenter
 from radnet.segmentation.lungs import LungsSegmenter
-from radnet.segmentation.monai import MonaiSegmenter
 from radnet.segmentation.nnunet import NnunetSegmenter
 from radnet.segmentation.settings import (
     NnunetSettings,
@@ -26,6 +25,8 @@ from radnet.segmentation.settings import (
     ShippedSettings,
     Trainable,
 )
+from radnet.segmentation.unet.segmenter import MonaiSegmenter
+from radnet.text import listed
 
 _UNITS = {"mr": "MRI z-scored", "ct": "CT in HU", "pet": "PET in SUV"}
 _CRITERIA = {"youden": "Youden index", "f1": "F1"}
@@ -258,9 +259,9 @@ def modelling(target: str, link: Classifier, columns: Sequence[str]) -> Iterator
         yield f"Its threshold, {link.threshold_:.2f}, was {how}."
 
 
-def _most_candidates(recipe: Recipe) -> int:
+def _most_candidates(recipe: ModelSettings) -> int:
     """The size of the largest grid, or 0 if there was nothing to choose."""
-    most = max(Grid(recipe.select, model).size for model in recipe.model.members.values())
+    most = max(SearchGrid(recipe.select, model).size for model in recipe.model.members.values())
     return most if recipe.search.name != "none" and most > 1 else 0
 
 

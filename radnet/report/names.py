@@ -2,8 +2,8 @@
 
 import re
 
-from radnet.models.groups import describe
-from radnet.models.settings import Layout
+from radnet.estimators.preprocessing.groups import describe
+from radnet.estimators.settings import InputLayout
 
 _WORDS = {
     "t1": "T1",
@@ -36,7 +36,7 @@ def word(text: str) -> str:
 
 def feature_name(name: str) -> str:
     """`t1c.tc.original_glszm_ZoneVariance` is "T1c, tumour core: zone size variance"."""
-    feature = describe(name, Layout())
+    feature = describe(name, InputLayout())
     rest = name.split(".", 2)[2] if feature.region else name
     if radiomic := re.fullmatch(r"([^_]+)_(shape2D|shape|firstorder|gl\w+|ngtdm)_(\w+)", rest):
         image, family, measure = radiomic.groups()

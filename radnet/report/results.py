@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from radnet.estimators.chain import Chain
 from radnet.evaluation.scored import Scored
 from radnet.explain.attributions import Attributions
-from radnet.models.chain import Chain
-from radnet.models.samples import Samples
+from radnet.features.table import FeatureTable
 from radnet.report.methods import Methods
 
 # Some of the reference models.
@@ -30,7 +30,7 @@ class Results:
     dice: pd.DataFrame
     # Model to target to attributions.
     explained: Mapping[str, Mapping[str, Attributions]]
-    samples: Samples
+    samples: FeatureTable
     # The cases that have a page of their own.
     pages: Sequence[str]
     methods: Methods

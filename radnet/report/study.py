@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from radnet.console import progress
+from radnet.execution.console import progress
 from radnet.report import plots, summary
 from radnet.report.blocks import Block, Plot, Section
 from radnet.report.checklists import CHECKLISTS
@@ -13,7 +13,7 @@ from radnet.report.methods import modelling
 from radnet.report.pages import render
 from radnet.report.results import Results
 from radnet.report.sections import cohort, explanations, performance
-from radnet.report.text import listed
+from radnet.text import listed
 
 
 def _imaging(results: Results) -> Iterator[Block]:

@@ -7,7 +7,8 @@ import pandas as pd
 from radnet.evaluation.validation import CROSS_VALIDATED
 from radnet.report.names import feature_name, word
 from radnet.report.results import ALL_FEATURES, SITE_ALONE, Results
-from radnet.report.text import NAMES, listed, number, positive_classes, readable, with_interval
+from radnet.report.text import NAMES, number, positive_classes, readable, with_interval
+from radnet.text import listed
 
 # Below this many cases of a class, one case moves the AUC by several hundredths.
 _FEW_CASES = 10

@@ -13,7 +13,8 @@ from radnet.report import plots
 from radnet.report.blocks import Block, Note, Plot, Section, Table
 from radnet.report.pages import render
 from radnet.report.plots import sweep as draw
-from radnet.report.text import listed, number, positive_classes, with_interval
+from radnet.report.text import number, positive_classes, with_interval
+from radnet.text import listed
 
 _OPTIMISTIC = (
     "The best setting's figure is optimistic, because the same predictions chose it. Report its "

@@ -1,7 +1,7 @@
 """Words and numbers as a reader sees them."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 SYNTHETIC = "Synthetic data: these figures show that radnet runs, and say nothing about patients."
 NAMES = {
@@ -56,15 +56,6 @@ def with_interval(value: float, low: float, high: float, digits: int = 3) -> str
 
 def p_value(p: float) -> str:
     return "" if math.isnan(p) else "<0.001" if p < 0.001 else f"{p:.3f}"
-
-
-def listed(items: Iterable[str], conjunction: str = "and") -> str:
-    *first, last = [*items] or [""]
-    return f"{', '.join(first)} {conjunction} {last}" if first else last
-
-
-def first_names(names: Sequence[str], most: int) -> str:
-    return ", ".join(names[:most]) + f" and {len(names) - most} more" * (len(names) > most)
 
 
 def positive_classes(classes: Mapping[str, Sequence[str]]) -> Iterator[str]:

@@ -11,13 +11,13 @@ from radnet.imaging import Scan
 
 
 @dataclass(frozen=True)
-class Drawing:
+class Segmentation:
     # The preset's labels, on the grid of the user's reference image.
     mask: sitk.Image
     # One less the Dice that the segmenter expects of its own mask. NaN where it has no such idea.
     uncertainty: float
     # Each marks the case `review`.
-    doubts: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,6 @@ class Segmenter(Protocol):
     def has_seen(self, scan_fingerprint: str) -> bool:
         """Whether it was trained on this scan."""
 
-    def segment(self, scan: Scan, device: str) -> Drawing: ...
+    def segment(self, scan: Scan, device: str) -> Segmentation: ...
 
     def save(self, folder: Path) -> None: ...

@@ -15,8 +15,8 @@ from radnet.errors import CaseError, InputError
 from radnet.files import read_json, write_json
 from radnet.imaging import Scan
 from radnet.imaging.grid import Grid
-from radnet.segmentation import Drawing
-from radnet.segmentation.drawing import chosen_lesions, draw
+from radnet.segmentation import Segmentation
+from radnet.segmentation.postprocessing import chosen_lesions, draw
 from radnet.segmentation.settings import Orientation, Share
 
 T = TypeVar("T")
@@ -65,16 +65,18 @@ class Adapter:
         return np.stack(chances)
 
     def drawing(
-        self, nested: FloatArray, grid: Grid, scan: Scan, protocol: Protocol, doubts: list[str]
-    ) -> Drawing:
+        self, nested: FloatArray, grid: Grid, scan: Scan, protocol: Protocol, warnings: list[str]
+    ) -> Segmentation:
         """The mask on the user's grid, from chances on the grid of `volume`."""
         lesions = chosen_lesions(nested[0] > 0.5, grid, scan, self.smallest_share)
         if self.orientation is None and (code := _stored_as(scan))[1:] not in _AXIAL:
-            doubts.append(
+            warnings.append(
                 f"the scan is stored as {code}, not in axial slices, and the segmenter does not "
                 "say how its training files were. Give that, such as segmenter.orientation=LPS."
             )
-        return draw(nested, lesions, grid, scan, protocol.written_labels, self.review_above, doubts)
+        return draw(
+            nested, lesions, grid, scan, protocol.written_labels, self.review_above, warnings
+        )
 
 
 def model_images(scan: Scan, channels: Sequence[str], orientation: str) -> list[sitk.Image]:

@@ -19,7 +19,7 @@ class Ensemble(Segmenter, ABC):
     def alone(self) -> list[Segmenter]:
         return self._split()
 
-    def blind_to(self, marks: Collection[str]) -> Segmenter:
+    def holding_out(self, marks: Collection[str]) -> Segmenter:
         """Itself or, for a patient whom it was trained on, the network that was not."""
         unseen = [one for one in self.alone if not any(map(one.has_seen, marks))]
         return unseen[0] if 0 < len(unseen) < len(self.alone) else self

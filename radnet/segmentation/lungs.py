@@ -7,13 +7,13 @@ import SimpleITK as sitk
 from scipy import ndimage
 
 from radnet.arrays import BoolArray, FloatArray, IntArray
-from radnet.cache import make_key
 from radnet.cohort.protocol import Protocol
 from radnet.errors import CaseError, InputError
+from radnet.execution.cache import make_key
 from radnet.files import write_json
 from radnet.imaging import Scan
 from radnet.imaging.grid import Grid, bounding_box, resample
-from radnet.segmentation import Drawing
+from radnet.segmentation import Segmentation
 
 VERSION = 1
 
@@ -57,7 +57,7 @@ class LungsSegmenter:
     def has_seen(self, scan_fingerprint: str) -> bool:
         return False
 
-    def segment(self, scan: Scan, device: str) -> Drawing:
+    def segment(self, scan: Scan, device: str) -> Segmentation:
         if self.channel not in scan.channels:
             raise CaseError(f"segmenter=lungs needs the {self.channel} image. Add it.")
         hu, grid = _coarse(scan.channels[self.channel])
@@ -71,7 +71,7 @@ class LungsSegmenter:
         box = bounding_box(lungs, margin=2)
         share = grid.cropped(box).image(lungs[box].astype(np.float32))
         mask = (scan.to_user_grid(share, labels=False) >= 0.5) * self.label
-        return Drawing(mask, float("nan"), _doubts(lungs, shown))
+        return Segmentation(mask, float("nan"), _doubts(lungs, shown))
 
 
 def _coarse(ct: sitk.Image) -> tuple[FloatArray, Grid]:
@@ -157,13 +157,13 @@ def _with_vessels(lungs: BoolArray) -> BoolArray:
 
 
 def _doubts(lungs: BoolArray, shown: BoolArray) -> tuple[str, ...]:
-    doubts = []
+    warnings = []
     edge = ~ndimage.binary_erosion(shown)
     if np.count_nonzero(lungs & edge) * _VOXEL_MM**2 > _CUT_MM2:
-        doubts.append("the lungs are cut by the edge of the scan. Check that this is intended.")
+        warnings.append("the lungs are cut by the edge of the scan. Check that this is intended.")
     if (volume := lungs.sum() * _VOXEL_ML) < _USUAL_LUNGS_ML:
-        doubts.append(
+        warnings.append(
             f"only {volume:.0f} ml of aerated lung were found, and dense lung is left out. "
             "Look at the mask."
         )
-    return tuple(doubts)
+    return tuple(warnings)

@@ -6,9 +6,9 @@ from radnet.cohort.protocol import Protocol
 from radnet.files import read_json, write_json
 from radnet.segmentation import Segmenter
 from radnet.segmentation.lungs import LungsSegmenter
-from radnet.segmentation.monai import MonaiSegmenter
 from radnet.segmentation.monai_bundle import MonaiBundleSegmenter
 from radnet.segmentation.nnunet import NnunetSegmenter
+from radnet.segmentation.unet.segmenter import MonaiSegmenter
 
 _KIND = "kind.json"
 _KINDS: dict[

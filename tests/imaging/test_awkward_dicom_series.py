@@ -11,7 +11,7 @@ from pydicom.encaps import encapsulate
 from radnet.cohort.case import Source
 from radnet.errors import CaseError
 from radnet.imaging import find_cases, read_image
-from radnet.imaging.export import write_dicom_seg
+from radnet.imaging.formats.export import write_dicom_seg
 from tests.imaging.dicom_files import instance, item, pixel_tags, pixels, series, write
 from tests.imaging.studies import protocol, voxels
 

@@ -9,7 +9,8 @@ import pytest
 
 from radnet.cohort.case import Source
 from radnet.errors import CaseError, MissingExtraError
-from radnet.imaging import export, prepare_scan, read_image, read_labels, write_dicom_seg
+from radnet.imaging import prepare_scan, read_image, read_labels, write_dicom_seg
+from radnet.imaging.formats import export
 from tests.imaging.dicom_files import ORIGIN, PATIENT, multi_frame, pixels, series, write
 from tests.imaging.studies import TISSUES, protocol, saved, voxels
 

@@ -40,7 +40,7 @@ def test_real_lungs_match_their_contours_however_the_file_is_turned(chest, tmp_p
     drawing = draw(tmp_path, sitk.DICOMOrient(as_image(hu, (2, 2, 3)), "PIR"))
     turned = sitk.DICOMOrient(as_image(truth, (2, 2, 3)), "PIR")
     assert dice(drawing, sitk.GetArrayFromImage(turned) == 1) > 0.95
-    assert drawing.doubts == ()
+    assert drawing.warnings == ()
 
 
 def test_real_lungs_cut_by_a_padded_circle_are_found_and_marked(chest, tmp_path):
@@ -49,7 +49,7 @@ def test_real_lungs_cut_by_a_padded_circle_are_found_and_marked(chest, tmp_path)
     circle = np.hypot(y, x) < 64
     drawing = draw(tmp_path, as_image(np.where(circle, hu, -3024), (2, 2, 3)))
     assert dice(drawing, truth & circle) > 0.95
-    assert "cut by the edge" in drawing.doubts[0]
+    assert "cut by the edge" in drawing.warnings[0]
 
 
 def test_a_real_abdomen_with_bowel_gas_is_refused(chest, tmp_path):

@@ -175,7 +175,7 @@ def test_a_ct_bundle_is_followed_through_orientation_spacing_and_cropping(tmp_pa
     scan = scan_of({"ct": tmp_path / "ct.nii"}, ORGAN)
     drawing = MonaiBundleSegmenter.open(folder, ORGAN).segment(scan, "cpu")
     assert np.array_equal(sitk.GetArrayFromImage(drawing.mask), expected)
-    assert drawing.doubts == ()
+    assert drawing.warnings == ()
 
 
 def test_a_bundle_sees_the_spacing_that_its_metadata_states_or_the_case_is_marked(tmp_path):
@@ -187,18 +187,19 @@ def test_a_bundle_sees_the_spacing_that_its_metadata_states_or_the_case_is_marke
     stated = MonaiBundleSegmenter.open(write_bundle(tmp_path / "a", config, described), coarse)
     seen = []
     stated._pipeline.network.register_forward_pre_hook(lambda _, x: seen.append(x[0].shape[2:]))
-    assert stated.segment(scan, "cpu").doubts == ()
+    assert stated.segment(scan, "cpu").warnings == ()
     assert seen == [(20, 22, 18)]
     silent = write_bundle(tmp_path / "b", config, described | {"image_classes": ""})
     assert (
-        "no voxel size" in MonaiBundleSegmenter.open(silent, coarse).segment(scan, "cpu").doubts[0]
+        "no voxel size"
+        in MonaiBundleSegmenter.open(silent, coarse).segment(scan, "cpu").warnings[0]
     )
 
 
 def test_a_network_that_guesses_is_marked_for_review(tmp_path):
     folder = write_bundle(tmp_path / "bundle", *brats())
     segmenter = MonaiBundleSegmenter.open(folder, GLIOMA, review_above=0.25)
-    assert "unsure" in segmenter.segment(study(tmp_path, 0)[1], "cpu").doubts[0]
+    assert "unsure" in segmenter.segment(study(tmp_path, 0)[1], "cpu").warnings[0]
 
 
 def test_a_missing_sequence_is_named(tmp_path):

@@ -110,8 +110,8 @@ def test_each_fold_trains_on_our_split_without_the_case_that_lacks_a_channel(tra
         log = next(trained.results.glob(f"fold_{fold}/training_log*")).read_text()
         assert "existing split file" in log
         assert counts in log
-    assert trained.segmenter.blind_to(["scan1"]) is trained.segmenter.alone[1]
-    assert trained.segmenter.blind_to(["scan9"]) is trained.segmenter
+    assert trained.segmenter.holding_out(["scan1"]) is trained.segmenter.alone[1]
+    assert trained.segmenter.holding_out(["scan9"]) is trained.segmenter
     with pytest.raises(CaseError, match="no flair image"):
         trained.segmenter.segment(trained.examples[-1].load()[0], "cpu")
 
@@ -199,11 +199,11 @@ def test_a_scan_unlike_the_training_files_is_marked(theirs, settings, tmp_path):
     edit(theirs / "plans.json", lambda plans: plans["configurations"]["3d_fullres"].update(masked))
     segmenter = NnunetSegmenter.open(theirs, GLIOMA, replace(settings, mirroring=False))
     scan = study(tmp_path / "axial", 9)[1]
-    assert segmenter.segment(scan, "cpu").doubts == ()
+    assert segmenter.segment(scan, "cpu").warnings == ()
     scan.channels["t1"] += 1
-    assert "zero around the anatomy" in segmenter.segment(scan, "cpu").doubts[0]
+    assert "zero around the anatomy" in segmenter.segment(scan, "cpu").warnings[0]
     sagittal = study(tmp_path / "sagittal", 9, "PIR")[1]
-    assert "stored as PIR" in segmenter.segment(sagittal, "cpu").doubts[0]
+    assert "stored as PIR" in segmenter.segment(sagittal, "cpu").warnings[0]
 
 
 def test_a_model_of_crops_does_not_search_a_whole_scan(theirs, settings, tmp_path):

@@ -10,9 +10,9 @@ import SimpleITK as sitk
 from benchmarks.shipped_weights import off_centre
 from radnet.cli.jobs import compose
 from radnet.errors import InputError
-from radnet.segmentation.marks import public_marks
-from radnet.segmentation.shipped import CHECKPOINTS, shipped_segmenter
-from radnet.workflows.settings import TrainSettings, parse
+from radnet.segmentation.fingerprints import public_fingerprints
+from radnet.segmentation.unet.shipped import CHECKPOINTS, shipped_segmenter
+from radnet.settings.commands import TrainSettings, parse
 from tests.support import located, radnet, read
 
 
@@ -61,10 +61,10 @@ def test_each_training_patient_has_just_one_network_that_never_saw_it(shared_dat
         protocol = parse(TrainSettings, compose("train", [f"data={name}"])).data.protocol()
         whole = shipped_segmenter(name, protocol)
         for case_id in pd.read_csv(shared_data / name / "cohort.csv")["case_id"]:
-            (mark,) = public_marks([case_id.lower().replace("-", "_")])
-            blind = whole.blind_to([mark])
+            (mark,) = public_fingerprints([case_id.lower().replace("-", "_")])
+            blind = whole.holding_out([mark])
             assert whole.has_seen(mark) and not blind.has_seen(mark) and len(blind.members) == 1
-        assert whole.blind_to(public_marks(["TCGA-99-9999", "P017"])) is whole
+        assert whole.holding_out(public_fingerprints(["TCGA-99-9999", "P017"])) is whole
 
 
 def test_a_stranger_is_segmented_by_all_networks_whatever_its_orientation(shared_data, tmp_path):

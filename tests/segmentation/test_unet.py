@@ -15,12 +15,13 @@ from radnet.imaging import prepare_scan
 from radnet.networks import training
 from radnet.networks.muon import Muon
 from radnet.networks.unet import NestedUNet
-from radnet.segmentation import Example, fitting
-from radnet.segmentation.examples import write_example
-from radnet.segmentation.patches import PatchSampler
-from radnet.segmentation.scanners import OtherScanners
+from radnet.segmentation import Example
 from radnet.segmentation.settings import Training
-from radnet.segmentation.volumes import coarsen
+from radnet.segmentation.unet import fitting
+from radnet.segmentation.unet.examples import write_example
+from radnet.segmentation.unet.patches import PatchSampler
+from radnet.segmentation.unet.scanners import OtherScanners
+from radnet.segmentation.unet.volumes import coarsen
 
 CT = Protocol({"ct": "ct"}, "ct", 1.0, {"ball": (1,)}, {"ball": ("ball",)})
 TINY = Training(

@@ -8,7 +8,7 @@ import numpy as np
 from radnet.arrays import FloatArray
 from radnet.errors import CaseError
 from radnet.imaging import names
-from radnet.imaging.check import Check
+from radnet.imaging.checks.check import Check
 from radnet.imaging.dicom.catalogue import Catalogue, Series, listing, pick_series, selector
 from radnet.imaging.dicom.headers import Frame, digest, without_identifiers
 from radnet.imaging.dicom.hounsfield import confirm_hounsfield

@@ -20,7 +20,7 @@ from radnet.imaging.dicom.rtstruct import StructureSet
 from radnet.imaging.dicom.slabs import MAX_SLICE_STEP, distinct, slab, step_along
 from radnet.imaging.grid import Grid
 from radnet.imaging.limits import limit_voxels_read
-from radnet.imaging.tissues import chosen_structures, told_apart
+from radnet.imaging.masks.tissues import chosen_structures, told_apart
 from radnet.imaging.volume import Provenance, Volume
 
 

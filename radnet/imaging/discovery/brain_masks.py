@@ -8,8 +8,8 @@ from radnet.cohort.case import Case
 from radnet.cohort.protocol import Protocol
 from radnet.errors import CaseError
 from radnet.imaging.brain.quality import MIN_BRAIN_ML
+from radnet.imaging.formats.reading import Reader, read_file, reading
 from radnet.imaging.intensity import tissue_threshold
-from radnet.imaging.reading import Reader, read_file, reading
 
 # A brain fills about 8% of a cube of 256 mm. Smaller masks are judged without reading an image.
 _MIN_SHARE_OF_GRID = 0.03

@@ -20,7 +20,7 @@ from radnet.imaging.discovery.by_products import (
 )
 from radnet.imaging.discovery.dataset import Dataset
 from radnet.imaging.discovery.mask_files import MaskFiles
-from radnet.imaging.source_files import is_data_of_pair, stem_of
+from radnet.imaging.formats.source_files import is_data_of_pair, stem_of
 
 # The case, what else the name says, and the image.
 _BIDS = re.compile(r"(sub-[^\W_]+(?:_ses-[^\W_]+)?)((?:_[a-z]+-[^\W_]+)*)_([^\W_]+)")

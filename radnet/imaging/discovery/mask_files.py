@@ -12,7 +12,7 @@ from radnet.imaging import names
 from radnet.imaging.discovery import by_products
 from radnet.imaging.discovery.brain_masks import is_brain_mask
 from radnet.imaging.discovery.dataset import Dataset
-from radnet.imaging.source_files import stem_of
+from radnet.imaging.formats.source_files import stem_of
 
 
 class MaskFiles:

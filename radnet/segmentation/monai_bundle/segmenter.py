@@ -6,11 +6,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from radnet.cache import make_key
 from radnet.cohort.protocol import Protocol
+from radnet.execution.cache import make_key
 from radnet.files import file_digest
 from radnet.imaging import Scan
-from radnet.segmentation import Drawing
+from radnet.segmentation import Segmentation
 from radnet.segmentation.adapter import read_recipe, write_recipe
 from radnet.segmentation.monai_bundle.locating import bundle_folder
 from radnet.segmentation.monai_bundle.reading import read_bundle
@@ -67,7 +67,7 @@ class MonaiBundleSegmenter:
         """A bundle does not record its training scans."""
         return False
 
-    def segment(self, scan: Scan, device: str) -> Drawing:
+    def segment(self, scan: Scan, device: str) -> Segmentation:
         from radnet.networks.runtime import find_device
 
         volume, grid = self.recipe.adapter.volume(scan)

@@ -14,10 +14,10 @@ from pathlib import Path
 
 import SimpleITK as sitk
 
-from radnet.cache import make_key
 from radnet.cohort.protocol import Protocol
-from radnet.console import console, progress
 from radnet.errors import CaseError, InputError
+from radnet.execution.cache import make_key
+from radnet.execution.console import console, progress
 from radnet.files import folder_digests, write_json
 from radnet.segmentation import Example
 from radnet.segmentation.adapter import model_images

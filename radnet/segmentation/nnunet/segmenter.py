@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from radnet.arrays import BoolArray
-from radnet.cache import make_key
 from radnet.cohort.protocol import Protocol
 from radnet.errors import CaseError
+from radnet.execution.cache import make_key
 from radnet.files import file_digest, read_json, write_json
 from radnet.imaging import Scan
 from radnet.imaging.grid import bounding_box
-from radnet.segmentation import Drawing, Segmenter
+from radnet.segmentation import Segmentation, Segmenter
 from radnet.segmentation.adapter import read_recipe, write_recipe
 from radnet.segmentation.ensemble import LARGEST_RATIO, Ensemble
 from radnet.segmentation.nnunet.extra import require_nnunet
@@ -78,7 +78,7 @@ class NnunetSegmenter(Ensemble):
     def has_seen(self, scan_fingerprint: str) -> bool:
         return any(scan_fingerprint in member.trained_on for member in self.members)
 
-    def segment(self, scan: Scan, device: str) -> Drawing:
+    def segment(self, scan: Scan, device: str) -> Segmentation:
         from radnet.networks.runtime import find_device
         from radnet.segmentation.nnunet.prediction import probabilities
 
@@ -102,27 +102,27 @@ class NnunetSegmenter(Ensemble):
 
     def _doubts(self, scan: Scan, shown: BoolArray) -> list[str]:
         """Ways in which a scan, as radnet prepared it, is unlike those of the model's training."""
-        doubts = []
+        warnings = []
         trained = self.recipe.plans.configuration
         masked = any(trained.use_mask_for_norm)
         cropped_share = shown[bounding_box(shown)].size / shown.size
         if scan.scales and not masked and cropped_share < _MASKED_BOX_SHARE:
-            doubts.append(
+            warnings.append(
                 "this scan is zero around the anatomy, and those that the nnU-Net was trained on "
                 "were not. Prepare it as those were, such as with data.brain.strip_skull=false."
             )
         if masked and shown.mean() > _UNMASKED_SHARE:
-            doubts.append(
+            warnings.append(
                 "the nnU-Net was trained on scans that are zero around the anatomy, and this one "
                 "is not. Prepare it as those were, such as with data.brain.strip_skull=true."
             )
         finest = max(min(trained.spacing), min(scan.user_grid.spacing))
         if scan.grid.spacing[0] > _COARSEST_RATIO * finest:
-            doubts.append(
+            warnings.append(
                 f"the nnU-Net was trained on voxels of {min(trained.spacing):.3g} mm, and saw the "
                 f"scan at {scan.grid.spacing[0]:g} mm. Lower data.spacing."
             )
-        return doubts
+        return warnings
 
     def _split(self) -> list[Segmenter]:
         return [NnunetSegmenter(self.recipe, [member], self.protocol) for member in self.members]

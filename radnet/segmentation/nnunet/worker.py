@@ -9,8 +9,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from radnet.execution.lifetime import end_with
 from radnet.files import read_json
-from radnet.lifetime import end_with
 from radnet.segmentation.nnunet.fitting import DATASET, EPOCH_DONE
 from radnet.segmentation.nnunet.results import FINAL
 

@@ -1,0 +1,1 @@
+"""Reading a table's cells, headers and ids, however it was saved."""

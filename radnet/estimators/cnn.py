@@ -1,0 +1,174 @@
+"""The CNN as a cross-fitted score, which any classifier can take as a column."""
+
+import math
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
+
+from radnet.arrays import FloatArray, IntArray
+from radnet.cohort.split import patient_folds
+from radnet.estimators.preprocessing.groups import kept_crop_channels
+from radnet.estimators.rows import patient_splits
+from radnet.estimators.settings import ModelSettings
+from radnet.networks.cnn import LesionCnn, augment
+from radnet.networks.runtime import find_device, load_weights, save_weights, seeded
+
+_BATCH = 32
+# So that a small cohort still gets enough steps.
+_FEWEST_BATCHES_PER_EPOCH = 4
+# torch's generator and its number of threads belong to the process.
+_IN_USE = threading.RLock()
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """The order of a sum, and so a trained network, depends on the number of threads."""
+    with _IN_USE:
+        threads = torch.get_num_threads()
+        torch.set_num_threads(1)
+        try:
+            yield
+        finally:
+            torch.set_num_threads(threads)
+
+
+class CrossFittedCnn:
+    """One CNN for each fold, whose log-odds become a column for another classifier.
+
+    A training case is scored by the network that did not see its patient, and a new case by the
+    mean of all. Scores can be mixed across networks; embeddings cannot, since their axes differ.
+    """
+
+    def __init__(self, recipe: ModelSettings) -> None:
+        assert recipe.cnn is not None
+        self.recipe, self.settings = recipe, recipe.cnn
+        self.networks: list[LesionCnn] = []
+
+    def fit(
+        self, crops: FloatArray, classes: IntArray, patients: np.ndarray, device: str
+    ) -> FloatArray:
+        """Returns the out-of-fold columns of the training cases."""
+        splits = patient_splits(patients, classes, self.settings.folds, self.recipe.seed)
+        return self.fit_splits(crops, classes, splits, device)
+
+    @one_thread()
+    def fit_splits(
+        self,
+        crops: FloatArray,
+        classes: IntArray,
+        splits: Sequence[tuple[IntArray, IntArray]],
+        device: str,
+    ) -> FloatArray:
+        logits = np.empty((len(classes), len(self.recipe.classes)))
+        with seeded(self.recipe.seed):
+            for fit_on, held in splits:
+                self.networks.append(self._fit_one(crops[fit_on], classes[fit_on], device))
+                logits[held] = self.networks[-1].logits(crops[held])
+        return _log_odds(logits)
+
+    def _fit_one(self, crops: FloatArray, classes: IntArray, device: str) -> LesionCnn:
+        from radnet.networks.training import Schedule, fit_network
+
+        cnn = new_cnn(self.recipe)
+        cnn.fit_window(crops)
+        steps = self.settings.epochs * batches_per_epoch(len(classes))
+        fit_network(
+            cnn,
+            batches(classes, None, crops),
+            lambda outcome, crop: cross_entropy(cnn(crop), outcome),
+            Schedule(steps, self.settings.learning_rate, weight_decay=0.1),
+            find_device(device),
+            "Training the CNN",
+        )
+        return cnn
+
+    @one_thread()
+    def columns(self, crops: FloatArray) -> FloatArray:
+        return _log_odds(np.mean([network.logits(crops) for network in self.networks], axis=0))
+
+    def save(self, folder: Path) -> None:
+        for fold, network in enumerate(self.networks):
+            save_weights(network, folder / f"cnn{fold}.safetensors")
+
+    def load(self, folder: Path) -> None:
+        self.networks = load_each(folder, "cnn", lambda: new_cnn(self.recipe))
+
+
+class NestedScores:
+    """The CNN's columns for an inner fold, from networks that saw none of its held-out patients.
+
+    The whole training set's out-of-fold columns will not do. Those of the rows to fit on come from
+    networks that learned the held-out rows' outcomes, which makes the inner AUC optimistic.
+    """
+
+    def __init__(
+        self,
+        crops: FloatArray,
+        classes: IntArray,
+        patients: np.ndarray,
+        recipe: ModelSettings,
+        device: str,
+    ) -> None:
+        self.crops, self.classes, self.patients = crops, classes, patients
+        self.recipe, self.device = recipe, device
+        self._found: dict[bytes, tuple[FloatArray, FloatArray]] = {}
+
+    def __call__(self, fit_on: IntArray, held: IntArray) -> tuple[FloatArray, FloatArray]:
+        if (key := held.tobytes()) not in self._found:
+            cnn, classes = CrossFittedCnn(self.recipe), self.classes[fit_on]
+            # Unlike `patient_splits`, this allows for a class with one patient left.
+            folds = patient_folds(
+                self.patients[fit_on], classes, cnn.settings.folds, self.recipe.seed
+            )
+            splits = [
+                (np.flatnonzero(folds != k), np.flatnonzero(folds == k)) for k in np.unique(folds)
+            ]
+            scores = cnn.fit_splits(self.crops[fit_on], classes, splits, self.device)
+            self._found[key] = scores, cnn.columns(self.crops[held])
+        return self._found[key]
+
+
+def load_each(folder: Path, stem: str, build: Callable[[], nn.Module]) -> list:
+    networks: list[nn.Module] = []
+    while (path := folder / f"{stem}{len(networks)}.safetensors").exists():
+        networks.append(build())
+        load_weights(networks[-1], path)
+    return networks
+
+
+def new_cnn(recipe: ModelSettings) -> LesionCnn:
+    assert recipe.cnn is not None
+    images, masks = kept_crop_channels(recipe.groups, recipe.layout)
+    return LesionCnn(images, masks, len(recipe.classes), recipe.cnn.width)
+
+
+def _log_odds(logits: FloatArray) -> FloatArray:
+    """Each class's score against the first class's."""
+    return logits[:, 1:] - logits[:, :1]
+
+
+def batches_per_epoch(cases: int) -> int:
+    return max(math.ceil(cases / _BATCH), _FEWEST_BATCHES_PER_EPOCH)
+
+
+def batches(
+    classes: IntArray, table: FloatArray | None, crops: FloatArray | None
+) -> Callable[[], tuple[Tensor, ...]]:
+    """A function that draws the outcome, the columns and the augmented crops of random cases."""
+
+    def draw() -> tuple[Tensor, ...]:
+        rows = torch.randperm(len(classes))[:_BATCH].numpy()
+        batch = [torch.from_numpy(classes[rows]).long()]
+        if table is not None:
+            batch.append(torch.from_numpy(table[rows]).float())
+        if crops is not None:
+            batch.append(augment(torch.from_numpy(crops[rows])))
+        return tuple(batch)
+
+    return draw

@@ -1,0 +1,136 @@
+"""`model=dnn`: a few small networks on the table, each with its own CNN if there are images."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+import torch
+from annotated_types import Ge, Interval
+from pydantic import TypeAdapter, ValidationError
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+from radnet.arrays import FloatArray, IntArray
+from radnet.errors import InputError
+from radnet.estimators.cnn import batches, batches_per_epoch, load_each, new_cnn, one_thread
+from radnet.estimators.preprocessing.balance import class_weights, resample
+from radnet.estimators.preprocessing.selection import emphasise
+from radnet.estimators.rows import Rows
+from radnet.estimators.settings import Balance, Count, Folds, ModelSettings, Positive, Step
+from radnet.files import read_json, write_json
+from radnet.networks.cnn import LesionCnn
+from radnet.networks.joint import Committee, JointNetwork
+from radnet.networks.runtime import find_device, save_weights, seeded
+
+
+@dataclass(frozen=True)
+class DnnSettings:
+    seeds: Folds
+    hidden: Count
+    dropout: Annotated[float, Interval(ge=0, lt=1)]
+    penalty: Annotated[float, Ge(0)]
+    emphasis: float
+    epochs: Count
+    learning_rate: Positive
+
+
+class Dnn:
+    """Each network leaves out another fold of the training patients, and keeps the weights that
+    did best on them. Its inputs are the table's columns, then each network's embedding.
+    """
+
+    def __init__(self, step: Step, recipe: ModelSettings, device: str) -> None:
+        try:
+            self.settings = TypeAdapter(DnnSettings).validate_python(step.params, extra="forbid")
+        except ValidationError as error:
+            problem = error.errors()[0]
+            raise InputError(f"model.{problem['loc'][0]}: {problem['msg']}.") from error
+        self.recipe, self.device = recipe, device
+        self.networks: list[JointNetwork] = []
+
+    @one_thread()
+    def fit(self, rows: Rows, balance: Balance) -> None:
+        if rows.crops is not None and balance.name not in ("none", "weights"):
+            raise InputError(
+                f"balance={balance.name} works on table rows, and model=dnn also trains on "
+                "images. Use balance=weights, or deep=none."
+            )
+        with seeded(rows.seed):
+            for fit_on, held in rows.splits(self.settings.seeds):
+                self.networks.append(self._fit_one(rows, fit_on, held, balance))
+
+    def _fit_one(
+        self, rows: Rows, fit_on: IntArray, held: IntArray, balance: Balance
+    ) -> JointNetwork:
+        from radnet.networks.training import Schedule, fit_network
+
+        settings, device = self.settings, find_device(self.device)
+        table, classes = resample(balance, rows.inputs[fit_on], rows.classes[fit_on], rows.seed)
+        network = self._new(table.shape[1], rows.crops is not None)
+        # Were the held rows to help weigh the columns, they could no longer show overfitting.
+        factors = emphasise(rows.inputs[fit_on], rows.classes[fit_on], settings.emphasis)
+        network.start_from(table, classes, factors)
+        crops, held_out = None, [rows.classes[held], rows.inputs[held].astype(np.float32)]
+        if rows.crops is not None and network.cnn is not None:
+            crops = rows.crops[fit_on]
+            network.cnn.fit_window(crops)
+            held_out.append(rows.crops[held].astype(np.float32))
+        weights = None
+        if balance.name == "weights":
+            weights = torch.tensor(class_weights(classes), dtype=torch.float32, device=device)
+
+        def loss(outcome: Tensor, columns: Tensor, *crop: Tensor) -> Tensor:
+            embedding = network.embed(columns, *crop)
+            total = cross_entropy(network(columns, embedding), outcome, weights)
+            if not network.training:
+                return total
+            if network.cnn is not None:
+                # The table is fitted long before the CNN, which would then get no gradient
+                # without a loss of its own.
+                total = total + cross_entropy(network.cnn.classify(embedding), outcome, weights)
+            return total + settings.penalty / len(classes) * network.squared_weights()
+
+        per_epoch = batches_per_epoch(len(classes))
+        fit_network(
+            network,
+            batches(classes, table, crops),
+            loss,
+            Schedule(settings.epochs * per_epoch, settings.learning_rate, weight_decay=0.1),
+            device,
+            "Training the network",
+            held_out=(tuple(map(torch.from_numpy, held_out)), per_epoch),
+        )
+        return network
+
+    def _new(self, columns: int, with_cnn: bool) -> JointNetwork:
+        cnn = new_cnn(self.recipe) if with_cnn else None
+        classes = len(self.recipe.classes)
+        return JointNetwork(columns, cnn, classes, self.settings.hidden, self.settings.dropout)
+
+    @property
+    def cnns(self) -> list[LesionCnn]:
+        return [network.cnn for network in self.networks if network.cnn]
+
+    @one_thread()
+    def columns(self, crops: FloatArray) -> FloatArray:
+        return torch.cat([cnn.embeddings(crops) for cnn in self.cnns], dim=1).double().numpy()
+
+    @property
+    def committee(self) -> Committee:
+        return Committee(self.networks)
+
+    @one_thread()
+    @torch.inference_mode()
+    def logits(self, inputs: FloatArray) -> FloatArray:
+        return self.committee(torch.tensor(inputs, dtype=torch.float32)).double().numpy()
+
+    def save(self, folder: Path) -> None:
+        first = self.networks[0]
+        write_json(folder / "dnn.json", {"columns": first.columns, "with_cnn": bool(first.cnn)})
+        for index, network in enumerate(self.networks):
+            save_weights(network, folder / f"dnn{index}.safetensors")
+
+    def load(self, folder: Path) -> None:
+        shape = read_json(folder / "dnn.json")
+        self.networks = load_each(folder, "dnn", lambda: self._new(**shape))

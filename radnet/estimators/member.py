@@ -1,0 +1,154 @@
+"""One classifier with its own columns, and several of them blended into one."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from pydantic import TypeAdapter
+from scipy.special import log_softmax, logsumexp
+
+from radnet.arrays import FloatArray, IntArray
+from radnet.estimators.learners import Learner, new_learner
+from radnet.estimators.scoring import Platt
+from radnet.estimators.settings import ModelSettings, Step, Value
+from radnet.files import read_json, write_json
+
+if TYPE_CHECKING:
+    from radnet.estimators.dnn import Dnn
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A selection and a classifier, with every setting fixed."""
+
+    select: tuple[Step, ...]
+    model: Step
+
+    @property
+    def emphasis(self) -> Value:
+        """What is applied before the learner. A network applies its own."""
+        return None if self.model.name == "dnn" else self.model.params.get("emphasis")
+
+    def unrepeated(self) -> "Candidate":
+        """For inner folds, which are repeated themselves: no selection step repeats its own."""
+        steps = [s.with_params({"repeats": 1}) if "repeats" in s.params else s for s in self.select]
+        return Candidate(tuple(steps), self.model)
+
+    def describe(self) -> str:
+        """As overrides that would fix these settings."""
+        steps = {f"select.{step.name}": step for step in self.select} | {"model": self.model}
+        return " ".join(
+            f"{key}.{name}={json.dumps(value, separators=(',', ':')).strip(chr(34))}"
+            for key, step in steps.items()
+            for name, value in step.params.items()
+        )
+
+
+@dataclass(frozen=True)
+class Member:
+    candidate: Candidate
+    # The inputs that it takes, and the factor on each.
+    columns: IntArray
+    factors: FloatArray
+    learner: Learner
+    sigmoid: Platt
+
+    def view(self, inputs: FloatArray) -> FloatArray:
+        """What its learner sees of the head's inputs."""
+        taken = inputs if len(self.columns) == inputs.shape[1] else inputs[:, self.columns]
+        return taken if (self.factors == 1).all() else taken * self.factors.astype(inputs.dtype)
+
+    def logits(self, inputs: FloatArray) -> FloatArray:
+        return self.sigmoid(self.learner.logits(self.view(inputs)))
+
+    @property
+    def dnn(self) -> "Dnn":
+        from radnet.estimators.dnn import Dnn
+
+        assert isinstance(self.learner, Dnn)
+        return self.learner
+
+    def save(self, folder: Path) -> None:
+        folder.mkdir()
+        content = {"candidate": asdict(self.candidate), "sigmoid": asdict(self.sigmoid)}
+        arrays = {"columns": self.columns.tolist(), "factors": self.factors.tolist()}
+        write_json(folder / "member.json", content | arrays)
+        self.learner.save(folder)
+
+    @classmethod
+    def load(cls, folder: Path, recipe: ModelSettings) -> "Member":
+        content = read_json(folder / "member.json")
+        candidate = TypeAdapter(Candidate).validate_python(content["candidate"])
+        learner = new_learner(candidate.model, recipe, "cpu")
+        learner.load(folder)
+        columns, factors = np.array(content["columns"], int), np.array(content["factors"])
+        return cls(candidate, columns, factors, learner, Platt(**content["sigmoid"]))
+
+
+@dataclass(frozen=True)
+class Blend:
+    """From members' logits to the model's: voting, or with `weights` stacking, then calibration."""
+
+    # A row for each class of each member, then the intercepts; a column for each class.
+    weights: list[list[float]] | None = None
+    calibration: Platt = field(default_factory=Platt)
+
+    @classmethod
+    def stacking(cls, each: list[FloatArray], classes: IntArray) -> "Blend":
+        """A logistic regression on the members' out-of-fold log-probabilities."""
+        from sklearn.linear_model import LogisticRegression
+
+        meta = LogisticRegression(C=0.1, max_iter=1000).fit(_side_by_side(each), classes)
+        weights = np.vstack([meta.coef_.T, meta.intercept_])
+        return cls(
+            (np.hstack([0 * weights, weights]) if meta.coef_.shape[0] == 1 else weights).tolist()
+        )
+
+    def __call__(self, each: list[FloatArray]) -> FloatArray:
+        if self.weights is not None:
+            weights = np.array(self.weights)
+            logits = _side_by_side(each) @ weights[:-1] + weights[-1]
+        elif len(each) == 1:
+            logits = each[0]
+        else:
+            logits = logsumexp(log_softmax(each, axis=2), axis=0)
+        return self.calibration(logits)
+
+
+def _side_by_side(each: list[FloatArray]) -> FloatArray:
+    return np.hstack([logits - logits.mean(axis=1, keepdims=True) for logits in each])
+
+
+@dataclass(frozen=True)
+class Head:
+    """The last part of a model: from the prepared matrix to logits."""
+
+    members: dict[str, Member]
+    blend: Blend
+
+    @property
+    def only(self) -> Member | None:
+        """The member, if the head's logits are its learner's up to a slope and an intercept."""
+        single = len(self.members) == 1 and self.blend.weights is None
+        return next(iter(self.members.values())) if single else None
+
+    def logits(self, inputs: FloatArray) -> FloatArray:
+        return self.blend([member.logits(inputs) for member in self.members.values()])
+
+    def save(self, folder: Path) -> None:
+        write_json(
+            folder / "head.json", {"members": list(self.members), "blend": asdict(self.blend)}
+        )
+        for index, member in enumerate(self.members.values()):
+            member.save(folder / f"member{index}")
+
+    @classmethod
+    def load(cls, folder: Path, recipe: ModelSettings) -> "Head":
+        content: Any = read_json(folder / "head.json")
+        members = {
+            name: Member.load(folder / f"member{index}", recipe)
+            for index, name in enumerate(content["members"])
+        }
+        return cls(members, TypeAdapter(Blend).validate_python(content["blend"]))

@@ -1,0 +1,73 @@
+"""One fit's rows as a matrix, on which any number of candidates can be fitted."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from radnet.arrays import FloatArray, IntArray
+from radnet.errors import InputError
+from radnet.estimators.learners import new_learner
+from radnet.estimators.member import Candidate, Member
+from radnet.estimators.preprocessing.preprocessor import Preprocessor
+from radnet.estimators.preprocessing.selection import emphasise, select
+from radnet.estimators.rows import Rows
+from radnet.estimators.scoring import Platt
+from radnet.estimators.settings import ModelSettings, Step
+from radnet.features.table import FeatureTable
+
+
+class PreparedRows:
+    """`scores` are the CNN's out-of-fold columns. Crops are for a learner that trains one."""
+
+    def __init__(
+        self,
+        samples: FeatureTable,
+        classes: IntArray,
+        scores: FloatArray,
+        recipe: ModelSettings,
+        device: str,
+    ) -> None:
+        self.classes, self.recipe, self.device = classes, recipe, device
+        self.patients, self.crops = samples.patients.to_numpy(), samples.crops
+        self.preprocessor = Preprocessor.fit(samples, recipe)
+        self.inputs = self.transform(samples, scores)
+        if not self.inputs.shape[1] and self.crops is None:
+            raise InputError("No predictor varies among the training cases.")
+        # Selection leaves these alone: flags, the CNN's columns and, by default, clinical ones.
+        clinical = set(() if recipe.select_clinical else recipe.layout.clinical)
+        sources = self.preprocessor.encoder.sources
+        table = [name in clinical or name.endswith(".present") for name in sources]
+        self._protected = np.array(table + [True] * scores.shape[1], dtype=bool)
+        self._selections: dict[str, IntArray] = {}
+
+    def transform(self, samples: FeatureTable, scores: FloatArray) -> FloatArray:
+        table = self.preprocessor.transform(samples)
+        return np.hstack([table, scores]) if scores.shape[1] else table
+
+    def fit(self, candidate: Candidate) -> Member:
+        columns = np.union1d(self.selected(candidate.select), np.flatnonzero(self._protected))
+        inputs = self.inputs.take(columns, axis=1)
+        factors = emphasise(inputs, self.classes, candidate.emphasis)
+        inputs *= factors
+        learner = new_learner(candidate.model, self.recipe, self.device)
+        learner.fit(replace(self._rows(inputs), crops=self.crops), self.recipe.balance)
+        member = Member(candidate, columns, factors, learner, Platt())
+        if self.crops is None:
+            return member
+        added = np.arange(member.dnn.columns(self.crops[:1]).shape[1])
+        columns = np.append(columns, self.inputs.shape[1] + added)
+        return replace(member, columns=columns, factors=np.append(factors, np.ones(len(added))))
+
+    def selected(self, steps: tuple[Step, ...]) -> IntArray:
+        """Candidates whose first steps are the same share those steps' result."""
+        if not steps:
+            return np.flatnonzero(~self._protected)
+        if (key := repr(steps)) not in self._selections:
+            columns = self.selected(steps[:-1])
+            if len(columns):
+                columns = columns[select(steps[-1], self._rows(self.inputs[:, columns]))]
+            self._selections[key] = columns
+        return self._selections[key]
+
+    def _rows(self, inputs: FloatArray) -> Rows:
+        return Rows(inputs, self.classes, self.patients, self.recipe.seed)

@@ -1,0 +1,1 @@
+"""The steps before the classifier: groups, encoding, harmonisation, selection and balancing."""

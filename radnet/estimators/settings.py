@@ -1,0 +1,133 @@
+"""The settings of everything that is learned across patients."""
+
+from dataclasses import dataclass, field, replace
+from typing import Annotated, Any, Literal, Self
+
+from annotated_types import Ge, Gt, Interval, MinLen
+from pydantic import BeforeValidator, Field
+
+Count = Annotated[int, Ge(1)]
+Folds = Annotated[int, Ge(2)]
+Positive = Annotated[float, Gt(0)]
+Value = bool | int | float | str | list[int] | None
+# What a link is told of the links before it.
+Upstream = Literal["predicted", "labels", "none"]
+
+
+@dataclass(frozen=True)
+class Off:
+    name: Literal["none"]
+
+
+@dataclass(frozen=True)
+class Step:
+    """A classifier or a selection step, with the values that a search may try instead."""
+
+    name: str
+    params: dict[str, Value]
+    space: dict[str, Annotated[list[Value], MinLen(1)]] = field(default_factory=dict)
+
+    def with_params(self, params: dict[str, Value]) -> Self:
+        return replace(self, params=self.params | params, space={})
+
+
+def _gather_params(value: Any) -> Any:
+    """Users write `model.max_depth=3`, so a step's parameters stand beside its name."""
+    if not isinstance(value, dict) or "params" in value:
+        return value
+    params = {key: item for key, item in value.items() if key not in ("name", "space")}
+    space = {key: tried for key, tried in (value.get("space") or {}).items() if tried is not None}
+    return {"name": value.get("name"), "params": params, "space": space}
+
+
+FlatStep = Annotated[Step, BeforeValidator(_gather_params)]
+
+
+@dataclass(frozen=True)
+class EnsembleSettings:
+    """One classifier, or several and how they become one."""
+
+    name: str
+    method: Literal["voting", "stacking", "best"]
+    members: Annotated[dict[str, FlatStep], MinLen(1)]
+
+
+@dataclass(frozen=True)
+class CnnSettings:
+    name: Literal["cnn"]
+    crop_mm: Positive
+    crop_voxels: Annotated[int, Interval(ge=16, le=128)]
+    width: Count
+    epochs: Count
+    learning_rate: Positive
+    folds: Folds
+    joint: bool
+
+
+@dataclass(frozen=True)
+class CombatSettings:
+    name: Literal["combat", "combat_nonparametric", "combat_no_eb"]
+    covariates: tuple[str, ...]
+    smallest_site: Folds
+
+
+@dataclass(frozen=True)
+class Balance:
+    name: Literal[
+        "none", "weights", "undersample", "oversample", "smote", "svm_smote", "borderline_smote"
+    ]
+
+
+@dataclass(frozen=True)
+class Search:
+    name: Literal["none", "grid", "random", "bayesian"]
+    # None is the whole grid.
+    trials: Count | None = None
+
+
+@dataclass(frozen=True)
+class Groups:
+    only: tuple[str, ...] = ()
+    without: tuple[str, ...] = ()
+    # Where there are features of this filter, those of other filters are left out.
+    filter: str | None = None
+
+
+@dataclass(frozen=True)
+class InputLayout:
+    """What the columns and the crop's channels are."""
+
+    # Predictors that are neither harmonised nor selected: clinical ones and a chain's.
+    clinical: tuple[str, ...] = ()
+    channels: tuple[str, ...] = ()
+    regions: tuple[str, ...] = ()
+
+
+Harmonize = Annotated[CombatSettings | Off, Field(discriminator="name")]
+Threshold = Literal["youden", "f1"] | Annotated[float, Interval(gt=0, lt=1)]
+
+
+@dataclass(frozen=True)
+class ModelSettings:
+    """Everything that decides a fit, apart from the data."""
+
+    model: EnsembleSettings
+    cnn: CnnSettings | None
+    groups: Groups
+    harmonize: Harmonize
+    select: tuple[FlatStep, ...]
+    select_clinical: bool
+    balance: Balance
+    search: Search
+    calibration: Literal["none", "sigmoid"]
+    threshold: Threshold
+    inner_folds: Folds
+    inner_repeats: Count
+    layout: InputLayout
+    classes: tuple[str, ...]
+    seed: int
+
+    @property
+    def joint(self) -> bool:
+        """Whether the classifier trains the CNN itself, or is handed its cross-fitted score."""
+        return self.cnn is not None and self.cnn.joint and self.model.name == "dnn"

@@ -1,0 +1,102 @@
+"""Training rows and their inner folds, each prepared once for all candidates and classifiers."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import softmax
+
+from radnet.arrays import FloatArray, IntArray
+from radnet.estimators.learners import needs_sigmoid
+from radnet.estimators.member import Candidate, Member
+from radnet.estimators.prepared import PreparedRows
+from radnet.estimators.rows import patient_splits
+from radnet.estimators.scoring import Platt, macro_auc
+from radnet.estimators.settings import ModelSettings
+from radnet.features.table import FeatureTable
+
+# The rows to fit on, and the positions and prepared inputs of the others.
+InnerFold = tuple[PreparedRows, IntArray, FloatArray]
+# From an inner fold's rows to fit on and its held-out rows, to the CNN's columns for each.
+InnerScores = Callable[[IntArray, IntArray], tuple[FloatArray, FloatArray]]
+
+
+class TrainingSet:
+    """It takes no notice of the recipe's model, search, calibration or threshold."""
+
+    def __init__(
+        self,
+        samples: FeatureTable,
+        classes: IntArray,
+        scores: FloatArray,
+        inner_scores: InnerScores | None,
+        recipe: ModelSettings,
+        device: str,
+    ) -> None:
+        self.samples, self.classes, self.scores = samples, classes, scores
+        self.inner_scores, self.recipe, self.device = inner_scores, recipe, device
+        self.whole = PreparedRows(samples, classes, scores, recipe, device)
+        self._folds: dict[tuple[int, bool], list[InnerFold]] = {}
+        # Whether inner folds train CNNs of their own.
+        self._nested = inner_scores is not None
+        self._members: dict[str, Member] = {}
+        self._out_of_fold: dict[tuple[str, int, bool], FloatArray] = {}
+
+    def fit(self, candidate: Candidate) -> Member:
+        """A member whose logits are log-odds, whatever its learner's scores are."""
+        if (key := repr(candidate)) not in self._members:
+            member = self.whole.fit(candidate)
+            self._members[key] = replace(member, sigmoid=self._sigmoid(candidate))
+        return self._members[key]
+
+    def out_of_fold(self, candidate: Candidate) -> FloatArray:
+        """Each row's logits from a fit, preprocessing included, that did not see its patient."""
+        return self._sigmoid(candidate)(self._raw_out_of_fold(candidate, 0, self._nested))
+
+    def score(self, candidate: Candidate) -> float:
+        """The mean AUC of the inner folds, over every repeat."""
+        aucs = []
+        for repeat in range(self.recipe.inner_repeats):
+            logits = self._raw_out_of_fold(candidate, repeat, self._nested)
+            # The difference ranks as the probability does, without rounding to 0 or 1.
+            ranked = logits - logits[:, :1] if logits.shape[1] == 2 else softmax(logits, axis=1)
+            folds = self._inner(repeat, self._nested)
+            aucs += [macro_auc(self.classes[held], ranked[held]) for _, held, _ in folds]
+        return float(np.nanmean(aucs))
+
+    def with_embeddings(self, member: Member, inputs: FloatArray, rows: IntArray) -> FloatArray:
+        if self.samples.crops is None:
+            return inputs
+        return np.hstack([inputs, member.dnn.columns(self.samples.crops[rows])])
+
+    def _inner(self, repeat: int, nested: bool) -> list[InnerFold]:
+        if (key := (repeat, nested)) not in self._folds:
+            count, seed = self.recipe.inner_folds, self.recipe.seed + repeat
+            splits = patient_splits(self.whole.patients, self.classes, count, seed)
+            self._folds[key] = [self._fold(*split, nested) for split in splits]
+        return self._folds[key]
+
+    def _fold(self, fit_on: IntArray, held: IntArray, nested: bool) -> InnerFold:
+        if nested and self.inner_scores:
+            scores, held_scores = self.inner_scores(fit_on, held)
+        else:
+            scores, held_scores = self.scores[fit_on], self.scores[held]
+        samples, classes = self.samples, self.classes
+        rows = PreparedRows(samples.take(fit_on), classes[fit_on], scores, self.recipe, self.device)
+        return rows, held, rows.transform(samples.take(held), held_scores)
+
+    def _raw_out_of_fold(self, candidate: Candidate, repeat: int, nested: bool) -> FloatArray:
+        if (key := (repr(candidate), repeat, nested)) not in self._out_of_fold:
+            logits = np.empty((len(self.classes), len(self.recipe.classes)))
+            for rows, held, inputs in self._inner(repeat, nested):
+                member = rows.fit(candidate.unrepeated())
+                logits[held] = member.logits(self.with_embeddings(member, inputs, held))
+            self._out_of_fold[key] = logits
+        return self._out_of_fold[key]
+
+    def _sigmoid(self, candidate: Candidate) -> Platt:
+        if not needs_sigmoid(candidate.model):
+            return Platt()
+        # The default model needs a sigmoid. Nesting it takes six times the CNNs, and gains nothing
+        # in benchmarks/cnn_folds.py.
+        return Platt.fit(self._raw_out_of_fold(candidate, 0, nested=False), self.classes)

@@ -1,0 +1,214 @@
+"""Running a stage over many cases, so that one bad case never stops the others."""
+
+import os
+import sys
+import tempfile
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+import joblib
+import pandas as pd
+import platformdirs
+import SimpleITK as sitk
+
+from radnet.errors import CaseError, InputError
+from radnet.execution.cache import Cache
+from radnet.execution.cluster import open_cluster
+from radnet.execution.console import console, progress
+from radnet.execution.lone_worker import can_start_worker, each_in_lone_worker
+from radnet.execution.processes import Died, each_in_workers, worker_options
+from radnet.pipeline.stages import StageResult
+
+Item = TypeVar("Item")
+Output = TypeVar("Output")
+
+_SHOWN_FAILURES = 10
+_NO_MEMORY = "Use fewer workers, more memory, or a coarser data.spacing."
+_DIED = (
+    "its process died, as when memory runs out or a damaged file crashes a library. See that its "
+    f"images open. {_NO_MEMORY}"
+)
+
+
+class Runner:
+    """Remembers which cases failed, and what the stages said about the others."""
+
+    def __init__(self, cache: Path, workers: int, device: str, remote: bool = False) -> None:
+        self.cache, self.workers, self.device = Cache(cache), workers, device
+        # Whether the workers are a cluster's.
+        self.remote = remote
+        self.silent = False
+        self.failed: dict[str, str] = {}
+        self.notes: defaultdict[str, list[str]] = defaultdict(list)
+        self.warnings: defaultdict[str, list[str]] = defaultdict(list)
+        # Stage to how many of its cases were wholly in the cache, and how many it had.
+        self.reused: dict[str, tuple[int, int]] = {}
+        # Whether a crash must fail only its own case. A run of one case has no others to protect,
+        # and a table's stages read no images, so neither waits for a worker to start.
+        self._isolated = False
+
+    def each(
+        self,
+        title: str,
+        stage: Callable[[Item, Cache], Output],
+        items: Mapping[str, Item],
+        parallel: bool = True,
+    ) -> dict[str, Output]:
+        """The results of the cases that succeed, in the order of `items`.
+
+        A stage that uses torch is not `parallel`, since it fills this machine by itself. It still
+        goes to a cluster, unless `device` names a GPU here.
+        """
+        self._isolated |= parallel and len(items) > 1
+        items = {case_id: item for case_id, item in items.items() if case_id not in self.failed}
+        if not items:
+            return {}
+        parallel = parallel or (self.remote and not self.device.startswith("cuda"))
+        workers = min(self.workers, len(items)) if parallel else 1
+        threads = 1 if self.remote and workers > 1 else _threads(workers)
+        attempt = partial(_attempt, stage, self.cache.root, threads)
+        results, reused = {}, 0
+        with progress(title, len(items)) as advance:
+            for case_id, found in self._outcomes(attempt, items, workers):
+                if isinstance(found, Died):
+                    self.fail(case_id, _DIED)
+                elif isinstance(found, CaseError):
+                    if self.remote:
+                        _require_shared(found)
+                    self.fail(case_id, str(found))
+                else:
+                    results[case_id] = result = found[0]
+                    reused += not found[1]
+                    if isinstance(result, StageResult):
+                        self.notes[case_id] += result.notes
+                        self.warnings[case_id] += result.warnings
+                        _share_names(result)
+                advance()
+        self.reused[title] = reused, len(items)
+        # The order in which workers finish must not show in any result.
+        self.failed |= {k: self.failed.pop(k) for k in items if k in self.failed}
+        return {case_id: results[case_id] for case_id in items if case_id in results}
+
+    def _outcomes(
+        self, work: Callable[[Item], Output], items: Mapping[str, Item], workers: int
+    ) -> Iterator[tuple[str, Output | Died]]:
+        if workers > 1:
+            return each_in_workers(work, items, workers)
+        if self._isolated and can_start_worker():
+            return each_in_lone_worker(work, items)
+        return ((case_id, work(item)) for case_id, item in items.items())
+
+    def aside(self) -> "Runner":
+        """For extra work whose failures are no failures of the run's cases."""
+        runner = Runner(self.cache.root, self.workers, self.device, self.remote)
+        runner.silent, runner._isolated = True, self._isolated
+        return runner
+
+    def review_failures(self, aside: "Runner", finding: str) -> list[str]:
+        """Mark the cases that failed in some extra work. Returns a warning if there are any."""
+        for case_id, reason in aside.failed.items():
+            self.warnings[case_id].append(f"{finding}: {reason}")
+        if not aside.failed:
+            return []
+        case_id, reason = next(iter(aside.failed.items()))
+        return [f"In {len(aside.failed)} of the cases {finding}. The first is {case_id}: {reason}"]
+
+    def fail(self, case_id: str, reason: str) -> None:
+        if case_id in self.failed:
+            return
+        self.failed[case_id] = reason
+        if len(self.failed) <= _SHOWN_FAILURES and not self.silent:
+            console.print(f"case {case_id}: {reason}", style="red")
+
+    def statuses(self, ids: Iterable[str]) -> pd.DataFrame:
+        """`status`, `message` (why it is not ok) and `notes` (what was done), by case id."""
+        rows = {}
+        for case_id in ids:
+            warnings, notes = (
+                "; ".join(dict.fromkeys(text.rstrip(".") for text in said[case_id]))
+                for said in (self.warnings, self.notes)
+            )
+            status = "failed" if case_id in self.failed else "review" if warnings else "ok"
+            rows[case_id] = status, self.failed.get(case_id, warnings), notes
+        columns = ["status", "message", "notes"]
+        return pd.DataFrame(rows.values(), list(rows), columns).rename_axis("case_id")
+
+    @property
+    def exit_status(self) -> int:
+        return 1 if self.failed else 0
+
+
+@contextmanager
+def open_runner(cache: str | None, workers: int | str, device: str) -> Iterator[Runner]:
+    """`workers` is a count, "auto", or a Dask scheduler, which then serves all use of joblib."""
+    if device.startswith("cuda"):
+        from radnet.networks.runtime import find_device
+
+        find_device(device)
+    with ExitStack() as stack:
+        if cache in (None, "none"):
+            root = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="radnet-")))
+        else:
+            root = platformdirs.user_cache_path("radnet") if cache == "auto" else Path(str(cache))
+        root = root.expanduser().absolute()
+        Cache(root).tidy()
+        if isinstance(workers, str) and workers != "auto":
+            yield Runner(root, stack.enter_context(open_cluster(workers, root)), device, True)
+        else:
+            count = workers if isinstance(workers, int) else joblib.cpu_count()
+            # In a launcher's worker, joblib would otherwise use threads, and pass its limit on.
+            stack.enter_context(
+                joblib.parallel_config(
+                    backend="loky", inner_max_num_threads=_threads(count), **worker_options()
+                )
+            )
+            yield Runner(root, count, device)
+
+
+def _threads(workers: int) -> int:
+    """Each worker's share of the cores, and no more than the user allows."""
+    share, allowed = joblib.cpu_count() // workers, os.environ.get("OMP_NUM_THREADS", "")
+    return max(1, min(share, int(allowed)) if allowed.isdecimal() else share)
+
+
+def _attempt(
+    stage: Callable[[Item, Cache], Output], root: Path, threads: int, item: Item
+) -> tuple[Output, int] | CaseError:
+    """The outcome, and how many cache entries were computed for it."""
+    sitk.ProcessObject.SetGlobalDefaultNumberOfThreads(threads)
+    cache = Cache(root)
+    try:
+        return stage(item, cache), cache.computed
+    except CaseError as error:
+        error.unopened = getattr(error.__cause__, "filename", None)
+        return error
+    except (InputError, OSError):
+        # Bad settings or a full disk are not this case's fault.
+        raise
+    except MemoryError:
+        return CaseError(f"memory ran out. {_NO_MEMORY}")
+    except Exception as error:
+        if isinstance(error, RuntimeError) and "ImageFileWriter" in str(error):
+            raise OSError(f"an image could not be written: {error}") from error
+        return CaseError(f"unexpected {type(error).__name__}: {error}")
+
+
+def _require_shared(error: CaseError) -> None:
+    if error.unopened and os.access(error.unopened, os.R_OK):
+        raise InputError(
+            f"The cluster's workers cannot open {error.unopened}, which this machine can. Put the "
+            "images where every worker sees them under the same path."
+        )
+
+
+def _share_names(result: Any) -> None:
+    """Keep one copy of each feature's name. A copy for each case is most of a run's memory."""
+    for values in vars(result).values():
+        if isinstance(values, dict) and all(type(name) is str for name in values):
+            shared = {sys.intern(name): value for name, value in values.items()}
+            values.clear()
+            values.update(shared)

@@ -1,0 +1,138 @@
+"""Checks that need one image alone, or two on one grid. docs/quality.md gives the reasons."""
+
+import numpy as np
+from scipy import ndimage
+
+from radnet.arrays import BoolArray, FloatArray
+from radnet.imaging.brain.stripping import is_stripped
+from radnet.imaging.checks import motion
+from radnet.imaging.checks.check import Check
+from radnet.imaging.grid import Grid
+from radnet.imaging.intensity import PADDING_HU, sample_of
+from radnet.imaging.volume import Volume
+
+MAX_SLICE_MM = {"mr": 7.0, "ct": 5.0, "pet": 7.0}
+MAX_LOWEST_HU = -20.0
+MAX_UPPER_QUARTILE_HU = 700.0
+MAX_SUV = 200.0
+MAX_NEGATIVE_SHARE = 0.02
+MAX_SATURATED_SHARE = 0.02
+MIN_GREY_LEVELS = 16
+MAX_EDGE_AUTOCORRELATION = 0.016
+MIN_COVERAGE = 0.9
+MAX_UPTAKE_IN_AIR = 0.03
+
+
+def image_checks(volume: Volume, channel: str, modality: str) -> list[Check]:
+    checks = [
+        *volume.checks,
+        _slice_thickness(volume, channel, modality),
+        *_intensity_range(volume.array, channel, modality),
+    ]
+    return checks + _motion(volume, channel) if modality == "mr" else checks
+
+
+def slice_thickness(volume: Volume) -> float:
+    """The longest voxel edge, or DICOM's stated thickness where slices overlap."""
+    stated = float(volume.acquisition.get("slice_thickness_mm", 0))
+    return round(max(*volume.grid.spacing, stated), 2)
+
+
+def _slice_thickness(volume: Volume, channel: str, modality: str) -> Check:
+    value, limit = slice_thickness(volume), MAX_SLICE_MM[modality]
+    finding = (
+        f"has {value:g} mm slices, over {limit:g} mm, so its texture and shape are unreliable. "
+        "Use a thinner series if there is one."
+    )
+    return Check.at_most("slice_thickness", channel, value, limit, finding)
+
+
+def _intensity_range(array: FloatArray, channel: str, modality: str) -> list[Check]:
+    values = sample_of(array).ravel()
+    levels, counts = np.unique(values, return_counts=True)
+    saturated = (counts[-1] - 1) / max(len(values) - counts[0], 1)
+    checks = [
+        Check.at_least(
+            "grey_levels",
+            channel,
+            len(levels),
+            MIN_GREY_LEVELS,
+            f"has only {len(levels)} different values. Check that it is an image and not a mask.",
+        ),
+        Check.at_most(
+            "saturation",
+            channel,
+            saturated,
+            MAX_SATURATED_SHARE,
+            f"has {saturated:.0%} of its voxels at its highest value, so it was clipped or "
+            "windowed. Give the original image.",
+        ),
+    ]
+    if modality == "ct":
+        return checks + _hounsfield(values, channel)
+    # Neither MRI nor SUV goes this far below zero, even after a z-score.
+    negative = float(np.mean(values < -50))
+    finding = (
+        f"has {negative:.0%} of its voxels under -50, like CT. Check for swapped channels, or "
+        "for a phase image."
+    )
+    checks.append(Check.at_most("negative_values", channel, negative, MAX_NEGATIVE_SHARE, finding))
+    if modality == "pet":
+        top = float(np.percentile(values, 99.9))
+        finding = f"reaches {top:,.0f}, so it is not in SUV. Give the DICOM series, or convert it."
+        checks.append(Check.at_most("suv_range", channel, top, MAX_SUV, finding))
+    return checks
+
+
+def _hounsfield(values: FloatArray, channel: str) -> list[Check]:
+    scanned = values[values > PADDING_HU]
+    low, quartile = np.percentile(scanned if scanned.size else values, (0.1, 75))
+    remedy = "so it may not be CT in HU. Check for swapped channels, scaling or an offset of 1024."
+    return [
+        Check.at_most(
+            "hu_lowest",
+            channel,
+            low,
+            MAX_LOWEST_HU,
+            f"has no air or fat (lowest {low:.3g}), {remedy}",
+        ),
+        Check.at_most(
+            "hu_upper_quartile",
+            channel,
+            quartile,
+            MAX_UPPER_QUARTILE_HU,
+            f"has a quarter of its voxels over {quartile:.0f}, {remedy}",
+        ),
+    ]
+
+
+def _motion(volume: Volume, channel: str) -> list[Check]:
+    slices = motion.central_slices(volume.array, volume.grid)
+    # Skin, fat and bone are parallel edges too.
+    value = motion.edge_autocorrelation(*slices, rim_mm=3 if is_stripped(volume) else 16)
+    if value is None:
+        return []
+    finding = (
+        f"has edges that repeat along one axis (correlation {value:.3f}). Look at it for motion, "
+        "and use a repeat of the sequence if there is one."
+    )
+    return [Check.at_most("motion", channel, value, MAX_EDGE_AUTOCORRELATION, finding)]
+
+
+def coverage(share: float, channel: str, of_what: str, limit: float = MIN_COVERAGE) -> Check:
+    finding = f"covers {share:.0%} of {of_what}. Check that the lesion is inside it."
+    return Check.at_least("coverage", channel, share, limit, finding)
+
+
+def pet_alignment(pet: FloatArray, ct: FloatArray, grid: Grid, channel: str) -> Check:
+    """The share of the PET's activity in air that is over 10 mm outside the CT's body."""
+    step = max(1, round(4 / grid.spacing[0]))
+    pet, ct = (array[::step, ::step, ::step] for array in (np.maximum(pet, 0), ct))
+    body: BoolArray = np.array([ndimage.binary_fill_holes(plane > -900) for plane in ct])
+    near = ndimage.maximum_filter(body, 2 * round(10 / (step * grid.spacing[0])) + 1)
+    share = pet[~near].sum(dtype=np.float64) / max(pet.sum(dtype=np.float64), 1e-9)
+    finding = (
+        f"has {share:.0%} of its activity in the air around the CT's body. Check that the two "
+        "are of one examination, and kept their positions."
+    )
+    return Check.at_most("pet_alignment", channel, share, MAX_UPTAKE_IN_AIR, finding)

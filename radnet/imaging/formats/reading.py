@@ -1,0 +1,131 @@
+"""Any supported source as a volume."""
+
+import errno
+import logging
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Self
+
+import SimpleITK as sitk
+
+from radnet.cohort.case import Source
+from radnet.errors import CaseError, RadnetError
+from radnet.imaging.dicom.catalogue import Catalogue, catalogue_of
+from radnet.imaging.dicom.series import find_stack, read_stack
+from radnet.imaging.dicom.stack import Stack
+from radnet.imaging.formats import itk_files, nifti
+from radnet.imaging.formats.folders import is_archive, unpacked
+from radnet.imaging.formats.source_files import files_read, is_nifti
+from radnet.imaging.formats.source_files import is_image_file as is_image_file
+from radnet.imaging.grid import resample
+from radnet.imaging.intensity import background_value, finite_intensities
+from radnet.imaging.volume import Volume
+
+
+def read_image(
+    source: Source | Path | str, modality: str | None = None, channel: str | None = None
+) -> sitk.Image:
+    """A file or DICOM series on its own grid, as float32. CT is in HU and PET in SUV.
+
+    `modality` (mr, ct or pet) and `channel` pick the series in a DICOM folder that has several.
+    """
+    source = source if isinstance(source, Source) else Source(Path(source))
+    with Reader() as reader:
+        volume = reader.channel(source, channel or modality or "image", modality)
+    grid = volume.grid.unsheared()
+    return grid.image(resample(volume.array, volume.grid, grid, fill=background_value(modality)))
+
+
+class Reader:
+    """Reads one case's sources. Channels that share a DICOM folder share one pass over it."""
+
+    def __init__(self) -> None:
+        self._catalogues: dict[Path, Catalogue] = {}
+        # Unpacked archives, which are deleted on leaving the `with` block.
+        self._scratch = ExitStack()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._scratch.close()
+
+    def channel(
+        self, source: Source, channel: str, modality: str | None, default_choice: str | None = None
+    ) -> Volume:
+        """One channel with finite float32 intensities that are not all the same."""
+        path = source.path
+        with reading(path):
+            if is_image_file(path):
+                volume = read_file(path, channel, source.choice, default_choice)
+            else:
+                volume = read_stack(self.stack(source, channel, modality, default_choice))
+        return finite_intensities(volume, path.name, channel, modality)
+
+    def stack(
+        self, source: Source, channel: str, modality: str | None, default_choice: str | None
+    ) -> Stack:
+        found, name = self.catalogue(source.path), source.path.name
+        return find_stack(found, name, channel, modality, source.choice, default_choice)
+
+    def catalogue(self, path: Path) -> Catalogue:
+        if path not in self._catalogues:
+            place = path
+            if is_archive(path):
+                folder = self._scratch.enter_context(TemporaryDirectory(prefix="radnet-"))
+                place = unpacked(path, Path(folder))
+            self._catalogues[path] = catalogue_of(files_read(place))
+        return self._catalogues[path]
+
+
+def read_file(path: Path, channel: str, choice: str | None, default: str | None) -> Volume:
+    if is_nifti(path):
+        return nifti.read_nifti(path, channel, choice, default)
+    return itk_files.read_itk_file(path, channel, choice, default)
+
+
+@contextmanager
+def quiet() -> Iterator[None]:
+    """Silence the libraries' warnings and logs, which quote the header values they dislike."""
+    loggers = [logging.getLogger(name) for name in ("pydicom", "nibabel.global")]
+    levels = [logger.level for logger in loggers]
+    shown = sitk.ProcessObject.GetGlobalWarningDisplay()
+    sitk.ProcessObject.SetGlobalWarningDisplay(False)
+    for logger in loggers:
+        logger.setLevel(logging.CRITICAL + 1)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        sitk.ProcessObject.SetGlobalWarningDisplay(shown)
+        for logger, level in zip(loggers, levels, strict=True):
+            logger.setLevel(level)
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turn a library's complaint into one about the file. Theirs can quote a header."""
+    if not path.exists():
+        raise CaseError(f"{path} does not exist. Check the path.")
+    try:
+        with quiet():
+            yield
+    except (RadnetError, MemoryError, ImportError):
+        raise
+    except PermissionError as error:
+        name = Path(error.filename or path).name
+        raise CaseError(f"{name} may not be opened. Check its permissions.") from None
+    except Exception as error:
+        # Libraries raise OSError for a file's content too, but give it no number.
+        if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
+            raise CaseError(
+                f"{path.name} could not be read ({error.strerror}). Check the disk or the "
+                "network share that it is on."
+            ) from None
+        raise CaseError(
+            f"{path.name} is truncated, damaged or not what its name says "
+            f"({type(error).__name__}). Copy or export it again."
+        ) from None

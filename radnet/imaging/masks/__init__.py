@@ -1,0 +1,1 @@
+"""Reading the masks that users bring."""

@@ -1,0 +1,71 @@
+"""A bundle's format version, file hashes and library versions."""
+
+import platform
+from importlib import metadata
+from pathlib import Path
+
+from radnet import imaging
+from radnet.errors import InputError
+from radnet.features import crop, ith, pretrained, radiomics
+from radnet.files import folder_digests, read_json, write_json
+from radnet.segmentation import lungs, monai_bundle, nnunet
+from radnet.segmentation.unet import segmenter as monai
+
+FORMAT = 2
+_NAME = "manifest.json"
+_STAGES = {
+    "preprocessing": imaging.VERSION,
+    "segmentation": monai.VERSION,
+    "lungs": lungs.VERSION,
+    "nnunet": nnunet.segmenter.VERSION,
+    "monai_bundle": monai_bundle.segmenter.VERSION,
+    "radiomics": radiomics.VERSION,
+    "ith": ith.VERSION,
+    "crop": crop.VERSION,
+    "pretrained": pretrained.VERSION,
+}
+_LIBRARIES = (
+    *("radnet", "numpy", "scipy", "pandas", "numba", "scikit-learn", "skops", "statsmodels"),
+    *("simpleitk", "nibabel", "pydicom", "python-gdcm", "deepbet", "scikit-image", "pywavelets"),
+    *("torch", "monai", "pytorch-lightning", "nnunetv2", "transformers", "pyradiomics-bhklab"),
+    *("xgboost", "xgboost-cpu", "lightgbm", "catboost", "imbalanced-learn", "optuna"),
+    *("shap", "lime", "captum", "gseapy"),
+)
+
+
+def library_versions() -> dict[str, str]:
+    installed = {name: next(iter(metadata.distributions(name=name)), None) for name in _LIBRARIES}
+    versions = {name: found.version for name, found in installed.items() if found}
+    return {"python": platform.python_version()} | versions
+
+
+def write(folder: Path) -> None:
+    content = {"format": FORMAT, "stages": _STAGES, "libraries": library_versions()}
+    write_json(folder / _NAME, content | {"files": folder_digests(folder)})
+
+
+def is_in(folder: Path) -> bool:
+    return (folder / _NAME).is_file()
+
+
+def verify(folder: Path) -> tuple[int, list[str]]:
+    """Refuse a damaged or newer bundle. Returns its format, and the stages that have changed."""
+    if not is_in(folder):
+        raise InputError(f"{folder} is not a radnet model. Give a run's model/ folder.")
+    try:
+        content = read_json(folder / _NAME)
+        if content["format"] > FORMAT:
+            raise InputError(
+                f"The model in {folder} has format {content['format']}, and this radnet reads "
+                f"up to {FORMAT}. Upgrade radnet."
+            )
+        expected, stages = dict(content["files"]), dict(content["stages"])
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(f"The model in {folder} is damaged: {_NAME} is unreadable.") from error
+    found = folder_digests(folder)
+    for name, digest in expected.items():
+        if found.get(name) != digest:
+            state = "has changed" if name in found else "is missing"
+            raise InputError(f"The model in {folder} is damaged: {name} {state}. Copy it again.")
+    changed = [stage for stage, version in stages.items() if _STAGES.get(stage) != version]
+    return content["format"], changed

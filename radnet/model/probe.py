@@ -1,0 +1,57 @@
+"""Made-up cases with the probabilities that a model gave them when it was saved.
+
+A library that reads the model's files differently shows up here, and not in a patient's result.
+"""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from radnet.arrays import FloatArray
+from radnet.errors import InputError
+from radnet.estimators.classifier import Classifier
+from radnet.estimators.preprocessing.encoder import Encoder
+from radnet.features.table import FeatureTable
+
+_CASES = 6
+_TOLERANCE = 1e-4
+
+
+def write(path: Path, classifier: Classifier) -> None:
+    medians, spreads = np.reshape(list(_encoder(classifier).numbers.values()), (-1, 2)).T
+    numbers = medians + spreads * np.random.default_rng(0).standard_normal((_CASES, len(medians)))
+    np.savez(path, numbers=numbers, expected=_predict(classifier, numbers))
+
+
+def verify(path: Path, classifier: Classifier) -> None:
+    with np.load(path) as stored:
+        error = np.abs(_predict(classifier, stored["numbers"]) - stored["expected"]).max()
+    if not error <= _TOLERANCE:
+        raise InputError(
+            f"The model in {path.parent} no longer gives the probabilities that it gave when it "
+            f"was saved (off by {error:.2g}). Install the library versions in its manifest.json."
+        )
+
+
+def _encoder(classifier: Classifier) -> Encoder:
+    parts = classifier.preprocessor_.encoder, classifier.preprocessor_.covariates
+    return Encoder(parts[0].numbers | parts[1].numbers, parts[0].categories | parts[1].categories)
+
+
+def _predict(classifier: Classifier, numbers: FloatArray) -> FloatArray:
+    encoder, recipe, combat = (
+        _encoder(classifier),
+        classifier.recipe,
+        classifier.preprocessor_.combat,
+    )
+    table = pd.DataFrame(numbers, columns=list(encoder.numbers))
+    categories = {name: np.resize(list(seen), _CASES) for name, seen in encoder.categories.items()}
+    table = table.join(pd.DataFrame(categories, table.index, dtype=object))
+    sites = pd.Series(np.resize(combat.sites if combat else [""], _CASES))
+    crops = None
+    if recipe.cnn:
+        channels = len(recipe.layout.channels) + len(recipe.layout.regions)
+        shape = (_CASES, channels, *[recipe.cnn.crop_voxels] * 3)
+        crops = np.sin(np.arange(np.prod(shape)) / 7).reshape(shape) ** 2
+    return classifier.predict_proba(FeatureTable(table, table.index.to_series(), sites, crops))

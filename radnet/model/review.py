@@ -1,0 +1,85 @@
+"""What a model learns of its training cohort, and the new cases that it marks `review`."""
+
+from collections.abc import Mapping
+
+import pandas as pd
+
+from radnet.cohort.reading.headers import fold
+from radnet.cohort.table import Cohort
+from radnet.evaluation.conformal import Conformal
+from radnet.evaluation.novelty import FeatureRanges, VoxelRanges
+from radnet.evaluation.units import changed_units
+from radnet.evaluation.validation import CROSS_VALIDATED, ValidatedModel
+from radnet.execution.runner import Runner
+from radnet.features.table import FeatureTable
+from radnet.model import Bundle
+from radnet.model.training_summary import TrainingSummary
+from radnet.pipeline.stages import MaskedScan
+from radnet.study.design import Design
+from radnet.text import first_names
+
+
+def experience(
+    model: ValidatedModel, design: Design, training: FeatureTable, masks: Mapping[str, MaskedScan]
+) -> TrainingSummary:
+    chain = model.chain
+    table = chain.hand_on(training, design.outcomes).table
+    # With true upstream labels, cross-validation saw better inputs than a new patient will have.
+    parts = model.scored(design.truth, design.cohort.patients) if chain.upstream != "labels" else ()
+    return TrainingSummary(
+        {part.target: Conformal.fit(part) for part in parts if part.part == CROSS_VALIDATED},
+        {
+            target: FeatureRanges.fit(table, link.preprocessor_.encoder)
+            for target, link in chain.links.items()
+        },
+        VoxelRanges.fit(masks[k].prepared.voxels for k in table.index if k in masks),
+    )
+
+
+def review_rows(runner: Runner, bundle: Bundle, cohort: Cohort) -> None:
+    """Mark cases with a gap, a category or a site that the training rows did not have."""
+    study = bundle.study
+    steps = [link.preprocessor_ for link in bundle.chain.links.values()]
+    known_sites = {fold(site) for site in study.sites}
+    missing = cohort.predictors.isna()
+    for case_id, row in cohort.predictors.select_dtypes(exclude="number").iterrows():
+        warnings, site = runner.warnings[case_id], cohort.sites[case_id]
+        unseen = [name for step in steps for name in step.encoder.unseen(row)]
+        warnings += [f"no training case had {name} = {row[name]}" for name in unseen]
+        if known_sites and pd.notna(site) and fold(site) not in known_sites:
+            warnings.append(f"no training case came from the site {site}")
+        if any(step.combat and fold(str(site)) not in step.combat.sites for step in steps):
+            warnings.append("not harmonised, because its site is missing or had too few patients")
+        if absent := list(missing.columns[missing.loc[case_id]]):
+            if study.protocol is None and len(absent) == missing.shape[1]:
+                runner.fail(case_id, "every predictor is missing.")
+            listed = first_names(absent, 5)
+            warnings.append(f"missing, and filled in from the training cases: {listed}")
+        if study.synthetic:
+            runner.notes[case_id].append("the model was trained on synthetic data")
+
+
+def review_cases(
+    runner: Runner, bundle: Bundle, samples: FeatureTable, masks: Mapping[str, MaskedScan]
+) -> None:
+    """Mark cases that are far from the training cohort in their features or their scans."""
+    if not len(samples):
+        return
+    known, protocol = bundle.experience, bundle.study.protocol
+    for target, link in bundle.chain.links.items():
+        encoder = link.preprocessor_.encoder
+        for case_id, doubt in known.features[target].warnings(samples.table, encoder):
+            runner.warnings[case_id].append(doubt)
+        # radnet's own features are always in the same units.
+        ranges = known.features[target].in_own_units(encoder)
+        ranges = ranges[ranges.index.isin(list(bundle.study.predictors))]
+        for case_id, doubt in changed_units(samples.table, ranges, known.features[target].cases):
+            runner.warnings[case_id].append(doubt)
+    for case_id, masked in masks.items():
+        assert protocol is not None
+        voxels = masked.prepared.voxels
+        runner.warnings[case_id] += known.voxels.warnings(voxels)
+        if lacking := [name for name in protocol.channels if name not in voxels]:
+            runner.warnings[case_id].append(
+                f"it has no {' or '.join(lacking)}, which training cases had"
+            )

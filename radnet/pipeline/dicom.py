@@ -1,0 +1,34 @@
+"""Masks as DICOM SEG files: the one output that carries its source's identifiers."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from radnet import imaging
+from radnet.cohort.protocol import Protocol
+from radnet.execution.console import console
+from radnet.execution.runner import Runner
+from radnet.files import file_stem
+from radnet.pipeline.stages import MaskedScan
+
+
+def write_segs(
+    folder: Path, runner: Runner, masks: Mapping[str, MaskedScan], protocol: Protocol
+) -> None:
+    """A case that cannot have one, such as one from NIfTI, keeps its other results."""
+    (folder / "dicom").mkdir()
+
+    def write(masked: MaskedScan, _: object) -> None:
+        case = masked.prepared.case
+        own, path = (
+            protocol.keeping(case.images),
+            folder / "dicom" / f"{file_stem(case.case_id)}.dcm",
+        )
+        source = case.images[own.reference]
+        imaging.write_dicom_seg(masked.load()[1], source, own, path, automatic=masked.automatic)
+
+    aside = runner.aside()
+    aside.each("Writing DICOM SEG files", write, masks)
+    for case_id, reason in aside.failed.items():
+        runner.notes[case_id].append(f"no DICOM SEG was written: {reason}")
+    if aside.failed:
+        console.print(f"{len(aside.failed)} cases have no DICOM SEG. Their notes say why.")

@@ -1,0 +1,147 @@
+"""The rest of one case's path: from its scan and mask to its features."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import SimpleITK as sitk
+
+from radnet.arrays import FloatArray
+from radnet.cohort.protocol import Protocol
+from radnet.errors import CaseError
+from radnet.estimators.settings import CnnSettings
+from radnet.execution.cache import Cache, make_key
+from radnet.features import crop
+from radnet.features.extractors import Embedding, Extractor, Measured, Radiomics
+from radnet.files import read_json, write_json
+from radnet.imaging import Scan
+from radnet.imaging.grid import Grid
+from radnet.imaging.own_voxels import OwnVoxels
+from radnet.pipeline.stages import MaskedScan, StageResult
+
+
+@dataclass(frozen=True)
+class Measurements(StageResult):
+    values: dict[str, float]
+    maps: dict[str, Path]
+    crop: FloatArray | None
+
+
+def measure(
+    masked: MaskedScan,
+    protocol: Protocol,
+    extractors: Sequence[Extractor],
+    cnn: CnnSettings | None,
+    cache: Cache,
+) -> Measurements:
+    labels = {region: protocol.region_labels(region) for region in protocol.regions}
+    key = make_key(masked.key, labels, protocol.normalise, protocol.own_grid)
+    case = _OpenCase(masked, protocol)
+
+    def run(extractor: Extractor) -> Path:
+        def write(folder: Path) -> None:
+            found = case.measure(extractor)
+            write_json(folder / "values.json", [found.values, found.notes])
+            for name, image in found.maps.items():
+                sitk.WriteImage(image, folder / f"{name}.nii.gz")
+
+        return cache.folder("features", make_key(key, extractor.identity), write)
+
+    def cut(size_mm: float, voxels: int) -> FloatArray:
+        def write(folder: Path) -> None:
+            masks = np.stack([sitk.GetArrayViewFromImage(one) > 0 for one in case.regions.values()])
+            cube = crop.lesion_crop(case.scan.array(), masks, protocol.spacing, size_mm, voxels)
+            np.save(folder / "crop.npy", cube)
+
+        folder = cache.folder("crops", make_key(key, crop.VERSION, size_mm, voxels), write)
+        return np.load(folder / "crop.npy")
+
+    values: dict[str, float] = {}
+    maps: dict[str, Path] = {}
+    notes: list[str] = []
+    for extractor in extractors:
+        if extractor.channel not in masked.prepared.fingerprints:
+            notes.append(f"there is no {extractor.channel} image, so its features are missing")
+            continue
+        folder = run(extractor)
+        found, said = read_json(folder / "values.json")
+        values |= {f"{extractor.channel}.{name}": value for name, value in found.items()}
+        maps |= {f"{extractor.channel}.{path.name}": path for path in folder.glob("*.nii.gz")}
+        notes += said
+    cube = cut(cnn.crop_mm, cnn.crop_voxels) if cnn else None
+    return Measurements(values, maps, cube, notes=notes)
+
+
+class _OpenCase:
+    """A case's images, each read when the first extractor that is not in the cache needs it."""
+
+    def __init__(self, masked: MaskedScan, protocol: Protocol) -> None:
+        self.masked, self.protocol = masked, protocol
+        self._own: dict[str, OwnVoxels] = {}
+
+    @cached_property
+    def _loaded(self) -> tuple[Scan, sitk.Image]:
+        return self.masked.load()
+
+    @property
+    def scan(self) -> Scan:
+        return self._loaded[0]
+
+    @cached_property
+    def regions(self) -> dict[str, sitk.Image]:
+        return region_masks(*self._loaded, self.protocol)
+
+    def measure(self, extractor: Extractor) -> Measured:
+        """With its maps on the user's grid."""
+        scan, channel = self.scan, extractor.channel
+        is_network = isinstance(extractor, Embedding) and extractor.settings.z_scored
+        if self.protocol.own_grid and not is_network:
+            return self._measure_own_voxels(extractor)
+        scaled = self.protocol.normalise or is_network
+        image = scan.channels[channel] if scaled else scan.unscaled(channel)
+        found = extractor.measure(image, self.regions)
+        found.maps = {
+            name: scan.to_user_grid(_thickened(labels, scan), labels=True)
+            for name, labels in found.maps.items()
+        }
+        return found
+
+    def _measure_own_voxels(self, extractor: Extractor) -> Measured:
+        (scan, mask), channel = self._loaded, extractor.channel
+        if channel not in self._own:
+            source = self.masked.prepared.case.images[channel]
+            self._own[channel] = OwnVoxels.read(source, channel, scan, self.protocol)
+        own = self._own[channel]
+        if self.masked.as_drawn and not own.is_moved:
+            mask = sitk.ReadImage(self.masked.as_drawn)
+        # PyRadiomics resamples a mask straight from its own grid, so never interpolates it twice.
+        if own.is_moved or not (isinstance(extractor, Radiomics) and extractor.resamples):
+            mask = own.onto(mask)
+        elif Grid.of(mask).matches(Grid.of(own.image)):
+            mask = Grid.of(own.image).image(sitk.GetArrayViewFromImage(mask))
+        found = extractor.measure(own.image, _regions(mask, self.protocol))
+        found.maps = {name: own.back(one, scan.user_grid) for name, one in found.maps.items()}
+        return found
+
+
+def region_masks(scan: Scan, mask: sitk.Image, protocol: Protocol) -> dict[str, sitk.Image]:
+    """Each region on the working grid."""
+    return _regions(scan.from_user_grid(mask), protocol)
+
+
+def _regions(mask: sitk.Image, protocol: Protocol) -> dict[str, sitk.Image]:
+    labels, grid = sitk.GetArrayViewFromImage(mask), Grid.of(mask)
+    regions = {name: np.isin(labels, protocol.region_labels(name)) for name in protocol.regions}
+    if not regions[protocol.lesion].any():
+        raise CaseError(f"no tumour: the mask has no {protocol.lesion} inside the scan.")
+    return {name: grid.image(region.view(np.uint8)) for name, region in regions.items()}
+
+
+def _thickened(labels: sitk.Image, scan: Scan) -> sitk.Image:
+    """One thin slice could fall between two of the user's, so make it as thick as theirs."""
+    if labels.GetSize()[2] == 1:
+        thickness = np.abs(scan.user_grid.affine[2, :3]).max()
+        labels.SetSpacing((*labels.GetSpacing()[:2], max(thickness, labels.GetSpacing()[2])))
+    return labels

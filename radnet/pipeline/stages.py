@@ -1,0 +1,204 @@
+"""The path of one case, from files to a scan and a mask. Training and prediction both take it."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+import SimpleITK as sitk
+
+from radnet import imaging
+from radnet.cohort.case import Case, Source
+from radnet.cohort.protocol import Protocol
+from radnet.errors import CaseError
+from radnet.execution.cache import Cache, make_key
+from radnet.files import file_digest, read_json, write_json
+from radnet.imaging import Scan
+from radnet.imaging.volume import OWN_LABELS
+from radnet.segmentation import Example, Segmenter, perturb
+from radnet.segmentation.fingerprints import public_fingerprints
+
+_MASK = "mask.nii.gz"
+_AS_DRAWN = "as_drawn.mha"
+_REMARKS = "remarks.json"
+
+
+@dataclass(frozen=True, kw_only=True)
+class StageResult:
+    """What a stage has to say about a case. A doubt marks the case `review`."""
+
+    notes: Sequence[str] = ()
+    warnings: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class PreparedScan(StageResult):
+    case: Case
+    folder: Path
+    # A digest of each channel's file, the reference first.
+    fingerprints: dict[str, str]
+    # The edges of each channel's own voxels, in mm.
+    voxels: dict[str, list[float]]
+    # By these an image is recognised in another file format.
+    signatures: dict[str, list[float]]
+
+    @property
+    def key(self) -> str:
+        return self.folder.name
+
+    @property
+    def identifiers(self) -> tuple[str, ...]:
+        """Digests by which a segmenter knows that it has met this case."""
+        paths = ["/".join(source.path.parts[-3:]) for source in self.case.images.values()]
+        # These outlast a change of file format.
+        voxels = [make_key([round(x, 6) + 0.0 for x in one]) for one in self.signatures.values()]
+        return (
+            *self.fingerprints.values(),
+            *voxels,
+            *public_fingerprints([self.case.case_id, *paths]),
+        )
+
+    def scan(self) -> Scan:
+        return Scan.load(self.folder)
+
+
+@dataclass(frozen=True)
+class MaskedScan(StageResult):
+    prepared: PreparedScan
+    # The mask, on the user's grid. Features are always measured from this file, so that giving
+    # it back to radnet gives the same features.
+    path: Path
+    source: Literal["automatic", "given", "corrected"]
+    uncertainty: float | None = None
+    # A mask that came on another grid, for features that are measured on each image's own.
+    as_drawn: Path | None = None
+
+    @property
+    def automatic(self) -> bool:
+        return self.source == "automatic"
+
+    @property
+    def key(self) -> str:
+        files = filter(None, (self.path, self.as_drawn))
+        return make_key(self.prepared.key, *map(file_digest, files))
+
+    def load(self) -> tuple[Scan, sitk.Image]:
+        scan = self.prepared.scan()
+        # The scan has the grid in full precision; NIfTI rounds it.
+        return scan, scan.user_grid.image(sitk.GetArrayFromImage(sitk.ReadImage(self.path)))
+
+    def example(self, fold: int) -> Example:
+        fingerprint, *aliases = self.prepared.identifiers
+        return Example(fingerprint, self.load, fold, tuple(aliases))
+
+
+def prepare(case: Case, protocol: Protocol, cache: Cache) -> PreparedScan:
+    if case.problem:
+        raise CaseError(case.problem)
+    protocol = protocol.keeping(case.images)
+    names = sorted(case.images, key=lambda name: name != protocol.reference)
+    fingerprints = {name: fingerprint(name, case.images[name]) for name in names}
+
+    def write(folder: Path) -> None:
+        scan = imaging.prepare_scan(case.images, protocol, case.point)
+        scan.save(folder)
+        warnings = [check.message for check in scan.checks if not check.passed]
+        voxels = {name: place.grid.spacing for name, place in scan.placements.items()}
+        signatures = {name: place.signature for name, place in scan.placements.items()}
+        remarks = {"notes": scan.notes, "warnings": warnings}
+        write_json(folder / _REMARKS, remarks | {"voxels": voxels, "signatures": signatures})
+
+    key = make_key(
+        imaging.VERSION, imaging.READING_VERSION, fingerprints, _for_scans(protocol), case.point
+    )
+    folder = cache.folder("prepared_scans", key, write)
+    return PreparedScan(case, folder, fingerprints, **read_json(folder / _REMARKS))
+
+
+def given_mask(
+    prepared: PreparedScan, protocol: Protocol, cache: Cache, corrected: bool = False
+) -> MaskedScan:
+    """The mask in the table's column `mask`, or `corrected_mask`."""
+    source = prepared.case.corrected_mask if corrected else prepared.case.mask
+    if source is None:
+        raise CaseError(
+            "the table gives no mask, and there is no automatic segmenter. Fill in the mask "
+            "column, or train with segmenter=monai."
+        )
+
+    def write(folder: Path) -> None:
+        scan, own = prepared.scan(), protocol.keeping(prepared.voxels)
+        mask, notes = imaging.read_labels(source, scan, own)
+        _write_mask(mask, folder)
+        if protocol.own_grid and (drawn := imaging.labels_as_drawn(source, scan, own)):
+            sitk.WriteImage(drawn, folder / _AS_DRAWN, useCompression=True)
+        write_json(folder / _REMARKS, {"notes": notes})
+
+    reading = protocol.labels, protocol.choose.get("mask"), protocol.own_grid
+    digest = fingerprint("corrected_mask" if corrected else "mask", source)
+    folder = cache.folder("given_masks", make_key(prepared.key, digest, reading), write)
+    return MaskedScan(
+        prepared,
+        folder / _MASK,
+        "corrected" if corrected else "given",
+        as_drawn=folder / _AS_DRAWN if (folder / _AS_DRAWN).exists() else None,
+        **read_json(folder / _REMARKS),
+    )
+
+
+def automatic_mask(
+    prepared: PreparedScan, segmenter: Segmenter, device: str, cache: Cache
+) -> MaskedScan:
+    def write(folder: Path) -> None:
+        drawing = segmenter.segment(prepared.scan(), device)
+        _write_mask(drawing.mask, folder)
+        uncertainty = None if math.isnan(drawing.uncertainty) else drawing.uncertainty
+        write_json(folder / _REMARKS, {"uncertainty": uncertainty, "warnings": drawing.warnings})
+
+    folder = cache.folder("automatic_masks", make_key(prepared.key, segmenter.key), write)
+    return MaskedScan(prepared, folder / _MASK, "automatic", **read_json(folder / _REMARKS))
+
+
+def perturbed_mask(
+    masked: MaskedScan, protocol: Protocol, shift_mm: float, seed: int, cache: Cache
+) -> MaskedScan:
+    def write(folder: Path) -> None:
+        own_seed = int(masked.key[:8], 16) + seed
+        moved = perturb.perturb(
+            sitk.ReadImage(masked.path), protocol.written_labels, shift_mm, own_seed
+        )
+        _write_mask(moved, folder)
+
+    key = make_key(perturb.VERSION, masked.key, protocol.written_labels, shift_mm, seed)
+    return replace(masked, path=cache.folder("perturbed_masks", key, write) / _MASK, as_drawn=None)
+
+
+def _write_mask(mask: sitk.Image, folder: Path) -> None:
+    if not sitk.GetArrayViewFromImage(mask).any():
+        raise CaseError("no tumour found. Look at the scan, and give a mask if it has one.")
+    # By this stamp a mask with only one tissue is later known not to be a binary one.
+    mask.SetMetaData("ITK_FileNotes", OWN_LABELS)
+    sitk.WriteImage(mask, folder / _MASK)
+
+
+def fingerprint(name: str, source: Source) -> str:
+    """A digest of every file that the reader opens, whatever their names and dates."""
+    try:
+        digests = [file_digest(path) for path in imaging.files_read(source.path)]
+    except OSError as error:
+        raise CaseError(
+            f"{name}: cannot open {error.filename or source.path} ({error.strerror}). Paths in a "
+            "table are relative to the table's folder."
+        ) from error
+    # DICOM files say where their slices lie, so their order does not matter.
+    return make_key(sorted(digests) if source.path.is_dir() else digests, source.choice)
+
+
+def _for_scans(protocol: Protocol) -> tuple[object, ...]:
+    """The settings that decide a scan, so that a change of regions does not prepare it again."""
+    brain = protocol.brain
+    if brain and brain.atlas:
+        brain = replace(brain, atlas=fingerprint("data.brain.atlas", Source(Path(brain.atlas))))
+    choose = {name: protocol.choose.get(name) for name in protocol.channels}
+    return protocol.channels, protocol.reference, float(protocol.spacing), brain, choose

@@ -1,0 +1,180 @@
+"""Patients' pages and image maps, as training and prediction both write them."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+import SimpleITK as sitk
+
+from radnet.arrays import FloatArray
+from radnet.cohort.protocol import Protocol
+from radnet.estimators.chain import Prediction
+from radnet.execution.console import progress
+from radnet.execution.runner import Runner
+from radnet.explain.agreement import between_methods
+from radnet.explain.settings import ExplainSettings
+from radnet.features.crop import crop_as_image
+from radnet.features.table import FeatureTable
+from radnet.files import file_stem
+from radnet.model import Bundle
+from radnet.pipeline.measurement import Measurements, region_masks
+from radnet.pipeline.stages import MaskedScan
+from radnet.report.patient import Explanation, Finding, PatientPage
+from radnet.report.views import Views, three_planes
+from radnet.study.explanations import Explained
+
+# Name to a map on the CNN's crop, and that crop's size in mm.
+CropMaps = dict[str, tuple[FloatArray, float]]
+
+
+@dataclass(frozen=True)
+class PredictedCases:
+    """What there is to show about some predicted cases."""
+
+    # With the columns that a chain hands on.
+    samples: FeatureTable
+    predictions: Mapping[str, Prediction]
+    masks: Mapping[str, MaskedScan]
+    measured: Mapping[str, Measurements]
+    explained: Explained
+    # Of the prediction sets. None leaves them out.
+    coverage: float | None = None
+
+
+def write_pages(
+    folder: Path,
+    runner: Runner,
+    bundle: Bundle,
+    cases: PredictedCases,
+    settings: ExplainSettings | None,
+    mapped: Collection[str],
+    seed: int,
+) -> list[str]:
+    """One page for each case, and the CNN's maps for those that are `mapped`.
+
+    Returns a warning if some pages could not be written. Their cases keep their predictions.
+    """
+    ids, patients = cases.samples.table.index, cases.samples.patients
+    findings = _findings(bundle, cases, settings.top if settings else 0)
+    maps = _crop_maps(bundle, cases, settings, mapped, seed) if settings else {}
+    statuses, of_patient = runner.statuses(ids), patients.groupby(patients).groups
+    jobs = {
+        case_id: (
+            PatientPage(
+                case_id=case_id,
+                model=bundle.chain.name,
+                synthetic=bundle.study.synthetic,
+                warnings=bundle.warnings,
+                performance=bundle.experience.performance,
+                coverage=cases.coverage,
+                status=statuses.loc[case_id],
+                findings={other: findings[other] for other in of_patient[patients[case_id]]},
+            ),
+            cases.masks.get(case_id),
+            cases.measured[case_id].maps if cases.measured else {},
+            maps.get(case_id, {}),
+        )
+        for case_id in ids
+    }
+    protocol = bundle.study.protocol
+    (folder / "reports").mkdir()
+
+    def write(
+        job: tuple[PatientPage, MaskedScan | None, dict[str, Path], CropMaps], _: object
+    ) -> None:
+        page, masked, clusters, own_maps = job
+        name, views = file_stem(page.case_id), None
+        if masked is not None and protocol is not None:
+            views = _views(folder / "maps" / name, masked, protocol, clusters, own_maps)
+        (folder / "reports" / f"{name}.html").write_text(page.render(views), encoding="utf-8")
+
+    writing = runner.aside()
+    writing.each("Writing patients' pages", write, jobs, parallel=bool(cases.masks))
+    return runner.review_failures(writing, "the page could not be written")
+
+
+def _findings(bundle: Bundle, cases: PredictedCases, top: int) -> dict[str, list[Finding]]:
+    findings: dict[str, list[Finding]] = {case_id: [] for case_id in cases.samples.table.index}
+    for target, found in cases.predictions.items():
+        link, explanations = bundle.chain.links.get(target), {}
+        if link is not None and (attributions := cases.explained.get(target)):
+            places = link.places(cases.samples)
+            pairs = between_methods(attributions, top)
+            for case_id, agreement in pairs[pairs["case_id"].isin(places.index)].groupby("case_id"):
+                explanations[case_id] = Explanation(
+                    attributions.cases.loc[case_id],
+                    attributions.scale,
+                    pd.DataFrame(
+                        {m: table.loc[case_id] for m, table in attributions.by_method.items()}
+                    ),
+                    cases.samples.table.loc[case_id],
+                    places.loc[case_id],
+                    agreement,
+                )
+        threshold = link.threshold_ if link and len(link.recipe.classes) == 2 else None
+        conformal = bundle.experience.conformal.get(target)
+        sets = conformal.sets(found, cases.coverage) if conformal and cases.coverage else None
+        for case_id, own in findings.items():
+            probabilities, predicted = found.probabilities.loc[case_id], found.classes[case_id]
+            own.append(
+                Finding(
+                    target,
+                    predicted,
+                    probabilities,
+                    threshold,
+                    explanations.get(case_id),
+                    None if sets is None else sets[case_id],
+                )
+            )
+    return findings
+
+
+def _crop_maps(
+    bundle: Bundle,
+    cases: PredictedCases,
+    settings: ExplainSettings,
+    mapped: Collection[str],
+    seed: int,
+) -> dict[str, CropMaps]:
+    """For the predicted class of each target."""
+    links = {target: link for target, link in bundle.chain.links.items() if link.uses_cnn}
+    if not links or not settings.maps or not len(mapped):
+        return {}
+    from radnet.explain.images import image_maps
+
+    maps: dict[str, CropMaps] = {}
+    with progress("Mapping the CNN's evidence", len(mapped)) as advance:
+        for case_id in mapped:
+            crop = cases.measured[case_id].crop
+            for target, link in links.items():
+                recipe = link.recipe
+                assert recipe.cnn is not None and crop is not None
+                predicted = recipe.classes.index(cases.predictions[target].classes[case_id])
+                found = image_maps(
+                    link.cnns, crop, predicted, recipe.layout.channels, settings.maps, seed
+                )
+                for name, values in found.items():
+                    maps.setdefault(case_id, {})[f"{target}.{name}"] = values, recipe.cnn.crop_mm
+            advance()
+    return maps
+
+
+def _views(
+    folder: Path,
+    masked: MaskedScan,
+    protocol: Protocol,
+    clusters: Mapping[str, Path],
+    maps: CropMaps,
+) -> Views:
+    """Write the maps on the user's grid, and draw them over the scan."""
+    scan, mask = masked.load()
+    lesion = region_masks(scan, mask, protocol)[protocol.lesion]
+    placed = {name: crop_as_image(values, lesion, size) for name, (values, size) in maps.items()}
+    for name, image in placed.items():
+        folder.mkdir(parents=True, exist_ok=True)
+        sitk.WriteImage(
+            scan.to_user_grid(image, labels=False), folder / f"{file_stem(name)}.nii.gz"
+        )
+    cluster_maps = {name.split(".")[0]: sitk.ReadImage(path) for name, path in clusters.items()}
+    return three_planes(scan, mask, protocol, masked.source, placed, cluster_maps)

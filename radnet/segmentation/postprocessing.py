@@ -1,0 +1,82 @@
+"""From probabilities on a part of the working grid to a mask on the user's grid."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import ndimage
+
+from radnet.arrays import BoolArray, FloatArray, IntArray
+from radnet.errors import CaseError
+from radnet.imaging import Scan
+from radnet.imaging.grid import Grid, bounding_box, resample
+from radnet.segmentation import Segmentation
+from radnet.segmentation.labels import label_map, large_parts
+from radnet.segmentation.uncertainty import mask_uncertainty
+
+# A point need not be inside its lesion: a click can miss, and a cavity has no tissue at its middle.
+_POINT_TOLERANCE_MM = 5
+
+
+def chosen_lesions(found: BoolArray, grid: Grid, scan: Scan, smallest_share: float) -> BoolArray:
+    """The connected part at the scan's point or, with no point, the large parts."""
+    if scan.point is None:
+        return large_parts(found, smallest_share)
+    point = scan.grid.affine[:3] @ (*scan.point[::-1], 1)
+    distances = np.linalg.norm(grid.positions(found) - point, axis=1)
+    if distances.min(initial=np.inf) > _POINT_TOLERANCE_MM:
+        raise CaseError(
+            f"no tumour found within {_POINT_TOLERANCE_MM} mm of the point. Check that the point "
+            "is in mm, in DICOM patient coordinates (LPS), or give a mask."
+        )
+    parts = ndimage.label(found, np.ones((3, 3, 3)))[0]
+    return parts == parts[found][distances.argmin()]
+
+
+def draw(
+    chances: FloatArray,
+    lesions: BoolArray,
+    grid: Grid,
+    scan: Scan,
+    values: tuple[int, ...],
+    review_above: float,
+    warnings: Sequence[str] = (),
+) -> Segmentation:
+    """The mask of the chosen lesions, from each nested region's probability on `grid`."""
+    mask = scan.user_grid.image(_user_labels(chances, lesions, grid, scan, values))
+    # With a point, other lesions cast no doubt on this one.
+    judged = chances if scan.point is None else chances * _surroundings(lesions)
+    uncertainty = mask_uncertainty(judged, (chances > 0.5) & lesions)
+    if uncertainty > review_above:
+        warnings = [
+            *warnings,
+            f"the segmenter is unsure of its mask (uncertainty {uncertainty:.2f})",
+        ]
+    return Segmentation(mask, uncertainty, tuple(warnings))
+
+
+def _surroundings(lesions: BoolArray) -> BoolArray:
+    """The lesions and all within two voxels of them."""
+    near = np.zeros_like(lesions)
+    box = bounding_box(lesions, margin=2)
+    near[box] = ndimage.maximum_filter(lesions[box], 5)
+    return near
+
+
+def _user_labels(
+    chances: FloatArray, lesions: BoolArray, grid: Grid, scan: Scan, values: tuple[int, ...]
+) -> IntArray:
+    """The label map of the chosen lesions. Probabilities are interpolated, and then cut at half."""
+    user, labels = scan.user_grid, np.zeros(scan.user_grid.shape, np.uint8)
+    if not lesions.any():
+        return labels
+    near = _surroundings(lesions)
+    box = bounding_box(near)
+    forth = scan.placements[scan.reference].transform
+    part, back = grid.cropped(box), np.linalg.inv(forth)
+    target = user.box_covering(part.moved(forth))
+    regions = [
+        resample(chance[box] * near[box], part, user.cropped(target), back) > 0.5
+        for chance in chances
+    ]
+    labels[target] = label_map(regions, values, smallest_share=0)
+    return labels

@@ -1,0 +1,1 @@
+"""radnet's own U-Net: its training, and its masks."""

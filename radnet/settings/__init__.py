@@ -1,0 +1,1 @@
+"""Each command's settings, for Python and the command line alike."""

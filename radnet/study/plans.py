@@ -1,0 +1,137 @@
+"""From settings to the models that a run fits."""
+
+from dataclasses import replace
+from importlib.util import find_spec
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from radnet.cohort.reading.headers import column_key
+from radnet.errors import InputError, MissingExtraError
+from radnet.estimators.chain import Plan
+from radnet.estimators.learners import check_learners
+from radnet.estimators.settings import (
+    CombatSettings,
+    EnsembleSettings,
+    FlatStep,
+    Groups,
+    Harmonize,
+    InputLayout,
+    ModelSettings,
+)
+from radnet.features.radiomics.catalogue import IMAGE_TYPES
+from radnet.settings.commands import Link, TrainSettings, parse
+from radnet.study.design import Design
+
+
+def model_plans(design: Design, settings: TrainSettings) -> list[Plan]:
+    """The primary model, then the baselines, each of which serves every link of a chain."""
+    if design.protocol is None and settings.deep.name != "none":
+        raise InputError(f"deep={settings.deep.name} needs images, and there are no channels.")
+    # An experiment's links stay in the settings when the user names fewer targets.
+    usual = {target for classes in (settings.chain.subtypes or {}).values() for target in classes}
+    if unknown := settings.links.keys() - design.classes.keys() - usual:
+        raise InputError(f"links names {unknown.pop()!r}, which is not a target.")
+    links = {target: settings.links.get(target, Link()) for target in design.classes}
+    choices = [{target: link.model for target, link in links.items()}]
+    choices += [dict.fromkeys(links, name) for name in settings.baselines]
+    plans: dict[str, Plan] = {}
+    for models in choices:
+        recipes = {
+            target: recipe(
+                settings,
+                design.classes[target],
+                design.layout,
+                replace(link, model=models[target]),
+            )
+            for target, link in links.items()
+        }
+        name = "+".join(dict.fromkeys(one.model.name for one in recipes.values()))
+        # A baseline may be the primary model's classifier with other settings.
+        if name in plans and plans[name].recipes != recipes:
+            name += " (baseline)"
+        plans.setdefault(name, Plan(name, recipes, settings.chain.upstream, design.subtypes))
+    if isinstance(combat := settings.harmonize, CombatSettings):
+        training = design.cohort.subset(design.split.training)
+        if (training.patients.groupby(training.sites).nunique() >= combat.smallest_site).sum() < 2:
+            raise InputError(
+                f"harmonize={combat.name} needs a site column with two sites of at least "
+                f"{combat.smallest_site} training patients (harmonize.smallest_site)."
+            )
+    if settings.search.name == "bayesian" and find_spec("optuna") is None:
+        raise MissingExtraError("search=bayesian", "bayesian")
+    for plan in plans.values():
+        for one in plan.recipes.values():
+            check_learners(one)
+    return list(plans.values())
+
+
+def recipe(
+    settings: TrainSettings, classes: tuple[str, ...], layout: InputLayout, link: Link
+) -> ModelSettings:
+    steps = settings.select
+    if link.select is not None:
+        wanted = [name for name in link.select if name != "none"]
+        steps = {name: _named(settings.selectors, name, "selection step") for name in wanted}
+    model = _named(settings.models, link.model, "classifier") if link.model else settings.model
+    return ModelSettings(
+        model=_model(model, settings),
+        cnn=settings.cnn,
+        groups=Groups(
+            settings.groups["only"] if link.only is None else link.only,
+            (*settings.groups["without"], *link.without),
+            _filter(link),
+        ),
+        harmonize=_harmonize(settings.harmonize, layout),
+        select=tuple(
+            TypeAdapter(FlatStep).validate_python({"name": k, **v}) for k, v in steps.items()
+        ),
+        select_clinical=settings.select_clinical,
+        balance=settings.balance,
+        search=settings.search,
+        calibration=settings.calibration,
+        threshold=settings.threshold,
+        inner_folds=settings.inner_folds,
+        inner_repeats=settings.inner_repeats,
+        layout=layout,
+        classes=classes,
+        seed=settings.seed,
+    )
+
+
+def _harmonize(harmonize: Harmonize, layout: InputLayout) -> Harmonize:
+    """With the covariates in the table's own spelling."""
+    if not isinstance(harmonize, CombatSettings):
+        return harmonize
+    spelling, covariates = {column_key(name): name for name in layout.clinical}, []
+    for name in harmonize.covariates:
+        if column := spelling.get(column_key(name), spelling.get(column_key(name.rstrip("?")))):
+            covariates.append(column)
+        elif not name.endswith("?"):
+            raise InputError(f"harmonize.covariates has {name!r}, which data.clinical lacks.")
+    return replace(harmonize, covariates=tuple(covariates))
+
+
+def _filter(link: Link) -> str | None:
+    """As it stands in the features' names."""
+    if link.filter is None:
+        return None
+    if link.filter not in IMAGE_TYPES:
+        raise InputError(f"There is no filter {link.filter!r}. Use {', '.join(IMAGE_TYPES)}.")
+    return link.filter.lower().removesuffix("2d").removesuffix("3d")
+
+
+def _model(values: dict[str, Any], settings: TrainSettings) -> EnsembleSettings:
+    if "members" not in values:
+        values = {"name": values["name"], "method": "voting", "members": {values["name"]: values}}
+    elif not isinstance(values["members"], dict):
+        simple = {name: one for name, one in settings.models.items() if "members" not in one}
+        names = values["members"] if isinstance(values["members"], list) else [values["members"]]
+        values = values | {"members": {name: _named(simple, name, "member") for name in names}}
+    return parse(EnsembleSettings, values, "model.")
+
+
+def _named(options: dict[str, dict[str, Any]], name: str, what: str) -> dict[str, Any]:
+    if name not in options:
+        raise InputError(f"There is no {what} {name!r}. Choose from {', '.join(options)}.")
+    return options[name]

@@ -1,0 +1,64 @@
+"""Telling the user which columns a model is given, and which it is not."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+import pandas as pd
+
+from radnet.cohort.predictors import Predictors
+from radnet.estimators.chain import Plan
+from radnet.estimators.preprocessing.groups import describe, kept_columns, kept_crop_channels
+from radnet.study.design import Design
+from radnet.text import first_names
+
+_SHOWN = 6
+_OTHER = "measurements"
+_BRANCHES = {"ith": "ITH", "deep": "pretrained"}
+
+
+def predictor_table(design: Design, plan: Plan) -> pd.DataFrame:
+    """Each column of the cohort table, whether the model is given it, and why."""
+    values, reasons = design.cohort.predictors, dict(design.predictors.reasons)
+    offered = _offered(values, plan)
+    varies, missing = values.nunique() > 1, values.isna().sum()
+    for name in values:
+        if name not in offered:
+            reasons[name] = "left out by groups or links"
+        elif not varies[name]:
+            reasons[name] = "the same, or missing, in every case"
+        elif missing[name]:
+            reasons[name] += f"; missing in {missing[name]} of {len(values)} cases"
+    used = [name in offered and bool(varies[name]) for name in reasons]
+    return pd.DataFrame({"column": list(reasons), "used": used, "reason": list(reasons.values())})
+
+
+def used_line(table: pd.DataFrame, plan: Plan) -> str:
+    """The predictors by group."""
+    recipe = next(iter(plan.recipes.values()))
+    groups = defaultdict(list)
+    for name in _offered(table, plan):
+        feature = describe(name, recipe.layout)
+        is_known = feature.family or feature.branch != "radiomics"
+        groups[_BRANCHES.get(feature.branch, feature.branch) if is_known else _OTHER].append(name)
+    parts = [
+        f"{len(names)} {group}"
+        + f" ({first_names(names, _SHOWN)})" * (group in ("clinical", _OTHER))
+        for group, names in groups.items()
+    ]
+    if recipe.cnn and kept_crop_channels(recipe.groups, recipe.layout)[0]:
+        parts.append("a CNN")
+    return "Predictors: " + ", ".join(parts)
+
+
+def left_out_lines(predictors: Predictors) -> Iterator[str]:
+    """The columns that radnet left out by its own rules, by reason."""
+    groups = defaultdict(list)
+    for name in predictors.left_out:
+        groups[predictors.reasons[name]].append(name)
+    for reason, names in groups.items():
+        yield f"Not a predictor: {first_names(names, _SHOWN)} ({reason})."
+
+
+def _offered(columns: Iterable[str], plan: Plan) -> dict[str, None]:
+    kept = (kept_columns(columns, one.groups, one.layout) for one in plan.recipes.values())
+    return dict.fromkeys(name for names in kept for name in names)

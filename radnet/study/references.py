@@ -1,0 +1,127 @@
+"""The models on parts of the data that the primary model is compared with."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import pandas as pd
+
+from radnet.estimators.chain import Plan
+from radnet.estimators.preprocessing.encoder import MAX_CATEGORIES
+from radnet.estimators.preprocessing.groups import describe, kept_columns
+from radnet.estimators.settings import (
+    Balance,
+    EnsembleSettings,
+    Groups,
+    InputLayout,
+    ModelSettings,
+    Off,
+    Search,
+    Step,
+)
+from radnet.features.table import FeatureTable
+from radnet.report.results import ALL_FEATURES, NO_ITH, SITE_ALONE
+from radnet.settings.commands import Incremental, TrainSettings
+from radnet.study.design import Design
+
+_SIZES = {
+    "volume": ("_shape_MeshVolume", "_shape_VoxelVolume"),
+    "diameter": ("_shape_Maximum3DDiameter",),
+}
+
+
+@dataclass(frozen=True)
+class Reference:
+    plan: Plan
+    samples: FeatureTable
+    is_primary: bool = False
+
+
+def references(
+    primary: Plan, design: Design, settings: TrainSettings, samples: FeatureTable
+) -> Iterator[Reference]:
+    """A simple model on the site, a model on each part of the data, and one on each yardstick."""
+    table, layout, how = samples.table, design.layout, settings.incremental
+    step = how.model if isinstance(how, Incremental) else Step("logistic", {"C": 30.0})
+    recipes = {target: _simple(one, step) for target, one in primary.recipes.items()}
+
+    def simple(name: str, columns: pd.DataFrame) -> Reference:
+        plan = Plan(name, recipes, "none", design.subtypes)
+        return Reference(plan, replace(samples, table=columns, crops=None))
+
+    # This is a check for confounding, so it does not depend on `incremental`.
+    if samples.sites.nunique() > 1 and settings.validation.name != "sites":
+        common = samples.sites.value_counts().index[:MAX_CATEGORIES]
+        yield simple(SITE_ALONE, samples.sites.where(samples.sites.isin(common)).to_frame("site"))
+    if not isinstance(how, Incremental):
+        return
+    chosen = parts(how.parts, list(table), layout)
+    if how.refit_primary:
+        yield from (Reference(plan, samples, is_primary=True) for plan in refits(primary, chosen))
+    else:
+        for name, groups in chosen.items():
+            yield simple(name, table[kept_columns(table, groups, layout)])
+    for name in design.reference_predictors:
+        yield simple(f"{name} alone", design.reference_predictors.loc[table.index, [name]])
+    if (chosen or design.reference_predictors.shape[1]) and not how.refit_primary:
+        yield simple(ALL_FEATURES, table)
+
+
+def parts(kinds: Sequence[str], columns: Sequence[str], layout: InputLayout) -> dict[str, Groups]:
+    """Those that these columns have, by the name under which the report shows them."""
+    features = [describe(name, layout) for name in columns]
+    branches = {feature.branch for feature in features}
+    channels = list(dict.fromkeys(f.channel for f in features if f.channel))
+    sizes = {size: [n for n in columns if n.endswith(ends)] for size, ends in _SIZES.items()}
+    known = {
+        "size": {f"mask {size} alone": Groups((n[0],)) for size, n in sizes.items() if n},
+        "channels": {f"{c} alone": Groups((c,)) for c in channels if len(channels) > 1},
+    }
+    if "clinical" in branches:
+        known["clinical"] = {"clinical alone": Groups(("clinical",))}
+        known["imaging"] = {"imaging alone": Groups(without=("clinical",))}
+    if "ith" in branches:
+        known["ith"] = {"ITH alone": Groups(("ith",))}
+        known["no_ith"] = {NO_ITH: Groups(without=("ith",))}
+    return {name: groups for kind in kinds for name, groups in known.get(kind, {}).items()}
+
+
+def with_members(plan: Plan, chosen: Mapping[str, Collection[str]]) -> Plan:
+    """Parts take the classifier that model=best chose, so that they differ in their data alone."""
+    recipes = {}
+    for target, recipe in plan.recipes.items():
+        members = {name: recipe.model.members[name] for name in chosen[target]}
+        recipes[target] = replace(recipe, model=replace(recipe.model, members=members))
+    return replace(plan, recipes=recipes)
+
+
+def refits(primary: Plan, chosen: Mapping[str, Groups]) -> list[Plan]:
+    """With model=best, all features are one more part: its own rounds each chose for themselves."""
+    if chosen and any(recipe.model.method == "best" for recipe in primary.recipes.values()):
+        chosen = {ALL_FEATURES: Groups(), **chosen}
+    return [_on_part(primary, name, groups) for name, groups in chosen.items()]
+
+
+def _on_part(primary: Plan, name: str, part: Groups) -> Plan:
+    """What the primary model leaves out stays out."""
+
+    def narrowed(own: Groups) -> Groups:
+        return replace(own, only=part.only or own.only, without=(*own.without, *part.without))
+
+    recipes = {t: replace(one, groups=narrowed(one.groups)) for t, one in primary.recipes.items()}
+    return replace(primary, name=name, recipes=recipes)
+
+
+def _simple(recipe: ModelSettings, step: Step) -> ModelSettings:
+    return replace(
+        recipe,
+        model=EnsembleSettings(step.name, "voting", {step.name: step}),
+        cnn=None,
+        groups=Groups(),
+        harmonize=Off("none"),
+        select=(),
+        # Otherwise a weak model mostly predicts its fold's class shares, which, pooled over the
+        # folds, gives an AUC below chance that anything would beat.
+        balance=Balance("weights"),
+        search=Search("none"),
+        calibration="none",
+    )

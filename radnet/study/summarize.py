@@ -1,0 +1,81 @@
+"""`radnet summarize`: what each factor of a sweep changes, and which jobs failed."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from radnet.errors import InputError
+from radnet.evaluation.factors import Comparison, comparable
+from radnet.execution import outputs
+from radnet.execution.console import console
+from radnet.execution.sweep import Sweep
+from radnet.files import write_csv
+from radnet.report.sweep import SweepReport
+from radnet.report.text import SYNTHETIC
+from radnet.settings.commands import RunSettings, UserPath, parse
+from radnet.study.job_results import JobResults, read_job
+
+
+@dataclass(frozen=True)
+class SummarizeSettings(RunSettings):
+    sweep: UserPath
+
+
+def run(values: Mapping[str, Any]) -> int:
+    if values["sweep"] is None:
+        raise InputError("Name the `out` of a multirun: radnet summarize sweep=runs/sweep.")
+    settings = parse(SummarizeSettings, values)
+    sweep = Sweep.load(settings.sweep)
+    outputs.check_out(
+        settings.out, settings.overwrite, also_writes=["ranking.csv", "effects.csv", "jobs.csv"]
+    )
+    jobs, results = _read_jobs(sweep)
+    entries = [entry for found in results.values() for entry in found.entries]
+    report = SweepReport(
+        name=sweep.folder.resolve().name,
+        link=Path(os.path.relpath(sweep.folder.resolve(), settings.out.resolve())).as_posix(),
+        jobs=jobs,
+        factors=pd.DataFrame([job.factors for job in sweep.jobs], jobs.index),
+        comparisons=[Comparison(group, settings.seed) for group in comparable(entries)],
+        metrics={number: found.metrics for number, found in results.items()},
+        synthetic=any(found.settings["data"]["demo"] for found in results.values()),
+        told_labels=[
+            number
+            for number, found in results.items()
+            if found.settings["chain"]["upstream"] == "labels" and len(found.entries) > 1
+        ],
+    )
+    with outputs.writing(settings.out, settings.overwrite, values) as folder:
+        for name, table in report.tables().items():
+            marked = table.assign(data="synthetic") if report.synthetic else table
+            write_csv(folder / f"{name}.csv", marked)
+        report.write(folder)
+    for warning in [SYNTHETIC] * report.synthetic + report.warnings():
+        console.print(f"! {warning}", style="yellow")
+    for line in [*report.headlines(), f"Results: {settings.out / 'report.html'}"]:
+        console.print(line)
+    return 0 if (jobs["state"] == "finished").all() else 1
+
+
+def _read_jobs(sweep: Sweep) -> tuple[pd.DataFrame, dict[int, JobResults]]:
+    """Every job's state and message, and the results of those that can be compared."""
+    rows, results = [], {}
+    for number, record in enumerate(sweep.records()):
+        state, message = str(record.state), record.why
+        if record.status == 1:
+            message = "Some of its cases failed. Its cases.csv gives the reasons."
+        if state == "finished" and sweep.command == "train":
+            try:
+                results[number] = read_job(sweep, number)
+            except InputError as error:
+                state, message = "unreadable", str(error)
+            else:
+                if not results[number].entries:
+                    message = "It has no cross-validated predictions, so it is not ranked."
+        rows.append((state, message, " ".join(sweep.jobs[number].overrides)))
+    jobs = pd.DataFrame(rows, columns=["state", "message", "overrides"])
+    return jobs.rename_axis("job"), results

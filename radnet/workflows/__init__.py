@@ -1,1 +1,0 @@
-"""The commands, each a `run` that takes plain settings and returns an exit status."""
