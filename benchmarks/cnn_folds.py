@@ -15,7 +15,7 @@ import pandas as pd
 from scipy.special import softmax
 from sklearn.metrics import brier_score_loss, roc_auc_score
 
-from radnet.cli.jobs import compose
+from radnet.cohort.outcome import Outcome
 from radnet.estimators.classifier import Classifier
 from radnet.estimators.cnn import CrossFittedCnn
 from radnet.estimators.member import Head
@@ -23,9 +23,10 @@ from radnet.estimators.scoring import Platt
 from radnet.estimators.settings import InputLayout
 from radnet.estimators.training_set import TrainingSet
 from radnet.execution.console import console
-from radnet.features.table import FeatureTable
-from radnet.settings.commands import Link, TrainSettings, parse
-from radnet.study.plans import recipe
+from radnet.features.table import FeatureTable, parse_features
+from radnet.settings.commands import Link
+from radnet.settings.compose import compose, parse_settings
+from radnet.study.plans import model_settings
 
 TRAINING, NEW = 60, 300
 EFFECTS = {"noise": 0.0, "weak signal": 0.7}
@@ -38,7 +39,9 @@ def cohort(cases, effect, random):
     brightness = random.normal(effect * classes)[:, None, None, None]
     crops[:, 0] = 0.3 * brightness + random.normal(size=(cases, 16, 16, 16))
     table = pd.DataFrame(random.normal(size=(cases, 3))).add_prefix("f")
-    return FeatureTable(table, table.index.to_series(), table["f0"] * np.nan, crops), classes
+    return FeatureTable(
+        table, parse_features(table, ()), table.index.to_series(), table["f0"] * np.nan, crops
+    ), classes
 
 
 class Linear:
@@ -63,7 +66,9 @@ def trial(settings, effect, seed, sigmoids):
     layout, shared, found = InputLayout((), ("ct",), ("lesion",)), {}, {}
 
     def fitted(name):
-        plan = replace(recipe(settings, ("a", "b"), layout, Link(model=name)), seed=seed)
+        plan = replace(
+            model_settings(settings, Outcome("y", ("a", "b")), layout, Link(model=name)), seed=seed
+        )
         return Classifier(plan).fit(samples, classes, shared)
 
     model = fitted("logistic")
@@ -112,7 +117,7 @@ if __name__ == "__main__":
     seeds, sigmoids = int(sys.argv[1]), ("svm", "auto")
     if "linear" in sys.argv:
         CrossFittedCnn._fit_one, sigmoids = Linear, ()
-    settings = parse(TrainSettings, compose("train", ["data=table", "deep=cnn", "deep.width=4"]))
+    settings = parse_settings("train", compose("train", ["data=table", "deep=cnn", "deep.width=4"]))
     for name, effect in EFFECTS.items():
         table = pd.DataFrame(trial(settings, effect, seed, sigmoids) for seed in range(seeds))
         print(f"\n{name}, {seeds} seeds\n{table.agg(['mean', 'sem']).T.round(4)}", flush=True)

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
+from radnet.cohort.outcome import Outcome
 from radnet.evaluation.comparison import compare
 from radnet.evaluation.metrics import metric_table, resampled_metrics
 from radnet.evaluation.scored import Scored
@@ -19,7 +20,7 @@ truth, models = random.integers(0, 2, 1000), []
 for number in range(10):
     risk = expit(random.normal(size=1000) + truth - 0.5)
     rows = (ids, ids, 0 * ids, truth, (risk > 0.5).astype(int), np.c_[1 - risk, risk])
-    models.append(Scored(str(number), "y", "test", ("no", "yes"), *rows))
+    models.append(Scored(str(number), Outcome("y", ("no", "yes")), "test", *rows))
 
 start = time.perf_counter()
 resampled = [resampled_metrics(model, 0) for model in models]

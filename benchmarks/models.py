@@ -11,19 +11,20 @@ import numpy as np
 import pandas as pd
 from sklearn.model_selection import StratifiedKFold, cross_validate
 
-from radnet.cli.jobs import compose
+from radnet.cohort.outcome import Outcome
 from radnet.estimators.classifier import Classifier
 from radnet.estimators.settings import InputLayout
 from radnet.execution.console import console
-from radnet.settings.commands import Link, TrainSettings, parse
-from radnet.study.plans import recipe
+from radnet.settings.commands import Link
+from radnet.settings.compose import compose, parse_settings
+from radnet.study.plans import model_settings
 
 METRICS = ["roc_auc", "neg_brier_score"]
 
 
 def classifier(overrides):
-    settings = parse(TrainSettings, compose("train", ["data=table", *overrides]))
-    return Classifier(recipe(settings, ("0", "1"), InputLayout(), Link()))
+    settings = parse_settings("train", compose("train", ["data=table", *overrides]))
+    return Classifier(model_settings(settings, Outcome("y", ("0", "1")), InputLayout(), Link()))
 
 
 def main():

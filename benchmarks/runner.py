@@ -11,15 +11,15 @@ import time
 from pathlib import Path
 from unittest import mock
 
-from radnet.cli.jobs import compose
 from radnet.cohort.reading.sheet import read_sheet
 from radnet.cohort.table import read_cohort
 from radnet.execution import cache
 from radnet.execution.runner import open_runner
+from radnet.features.extractors import extractors
 from radnet.pipeline import cohorts
 from radnet.pipeline.masks import given_masks
-from radnet.pipeline.measurement import Measurements
-from radnet.settings.commands import TrainSettings, parse
+from radnet.pipeline.measurement import MeasurementPlan, Measurements
+from radnet.settings.compose import compose, parse_settings
 
 FEATURES, PATIENTS = 1200, 2
 
@@ -44,16 +44,18 @@ def cases(count: str) -> None:
 
 def hits(table: str) -> None:
     """A glioma study with given masks, from its files to its features."""
-    settings = parse(TrainSettings, compose("train", ["data=glioma", f"data.table={table}"]))
+    settings = parse_settings("train", compose("train", ["data=glioma", f"data.table={table}"]))
     protocol = settings.data.protocol()
     cohort = read_cohort(read_sheet(Path(table)), protocol, {})
     cohort = cohort.subset(cohort.ids[:PATIENTS])
-    features = settings.features.resolved(protocol)
+    plan = MeasurementPlan(
+        protocol, extractors(settings.features.resolved(protocol), protocol, None)
+    )
     with tempfile.TemporaryDirectory() as folder, open_runner(folder, 1, "cpu") as runner:
         for name in ("cold", "warm"):
             start = time.process_time()
             masks = given_masks(runner, cohorts.prepare_scans(runner, cohort, protocol), protocol)
-            cohorts.measure_cases(runner, masks, protocol, features, None, None)
+            cohorts.measure_cases(runner, masks, plan)
             print(f"{name}: {(time.process_time() - start) / PATIENTS * 1e3:.0f} ms a case")
         start = time.process_time()
         assert all(cache._is_whole(entry.parent) for entry in Path(folder).rglob("index.json"))

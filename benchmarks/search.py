@@ -46,8 +46,8 @@ def main():
         for kind, estimator in (("logistic", LogisticRegression(max_iter=2000)), ("svm", SVC())):
             ours = classifier([f"model={kind}", "select=anova", "search=grid"])
             step = type(estimator).__name__.lower()
-            space = {f"{step}__{k}": v for k, v in ours.recipe.model.members[kind].space.items()}
-            space["selectkbest__k"] = ours.recipe.select[0].space["k"]
+            space = {f"{step}__{k}": v for k, v in ours.settings.model.members[kind].space.items()}
+            space["selectkbest__k"] = ours.settings.select[0].space["k"]
             folds = patient_splits(np.arange(len(table)), outcome, 5, 0)
             pipeline = plain_pipeline(estimator)
             theirs = GridSearchCV(pipeline, space, scoring="roc_auc", cv=folds)

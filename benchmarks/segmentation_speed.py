@@ -28,13 +28,12 @@ import SimpleITK as sitk
 import torch
 
 from benchmarks.ith import reference_score
-from radnet.cli.jobs import compose
 from radnet.cohort.case import Source
 from radnet.features.extractors import Heterogeneity, Radiomics, extractors
 from radnet.imaging import prepare_scan, read_labels
 from radnet.pipeline.measurement import region_masks
 from radnet.segmentation.unet.shipped import shipped_segmenter
-from radnet.settings.commands import TrainSettings, parse
+from radnet.settings.compose import compose, parse_settings
 
 STUDY = "TCGA-02-0003"
 
@@ -172,7 +171,7 @@ def main():
         sys.path.append(options.reference)
 
     overrides = ["data=glioma", *["features.engine=pyradiomics"] * bool(options.whole_path)]
-    settings = parse(TrainSettings, compose("train", overrides))
+    settings = parse_settings("train", compose("train", overrides))
     protocol, study = settings.data.protocol(), (options.data / "glioma" / STUDY).absolute()
     files = {name: study / f"{STUDY}_{name}.nii.gz" for name in protocol.channels}
     scan = prepare_scan({name: Source(path) for name, path in files.items()}, protocol)

@@ -1,7 +1,9 @@
-"""Errors that a user can act on. The command line prints them without a traceback."""
+"""Errors and warnings that a user can act on. The command line prints them with no traceback."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Literal
 
 
 class RadnetError(Exception):
@@ -13,7 +15,7 @@ class InputError(RadnetError):
 
 
 class CaseError(RadnetError):
-    """One case cannot be used. The workflow names the case and goes on with the others."""
+    """One case cannot be used. The run names the case and goes on with the others."""
 
     # The file that could not be opened, where that is the cause.
     unopened: str | None = None
@@ -38,6 +40,37 @@ class MissingExtraError(InputError):
     def __str__(self) -> str:
         option, extra = self.args
         return f'{option} needs an extra. In the radnet checkout, run: pip install ".[{extra}]"'
+
+
+WarningKind = Literal[
+    "leak",  # a predictor alone gives the outcome, or a link was given true classes
+    "site",  # the outcome is confounded with site
+    "patients",  # cases were taken to be one patient's
+    "left_out",  # a target, column, case or comparison could not be used
+    "failed",  # some cases failed
+    "masks",
+    "performance",  # the model is not validated, or no better than chance
+    "overlap",  # evaluated cases were trained on, or that cannot be told
+    "shift",  # features differ from the training cohort's
+    "version",  # radnet has changed since the model was trained
+    "other",
+]
+
+
+@dataclass(frozen=True)
+class StudyWarning:
+    """What a reader of the results must know. Code goes by `kind`, and never by the message."""
+
+    kind: WarningKind
+    message: str
+    target: str | None = None
+
+    def __str__(self) -> str:
+        return self.message
+
+
+def warnings_of(kind: WarningKind, messages: Iterable[str]) -> list[StudyWarning]:
+    return [StudyWarning(kind, message) for message in messages]
 
 
 @contextmanager

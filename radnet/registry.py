@@ -1,11 +1,15 @@
-"""Finding a classifier, selector, segmenter or extractor by its name."""
+"""Finding a classifier, selector, segmenter or extractor by its name, and reading its settings."""
 
-from collections.abc import Iterator
-from typing import TypeVar
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache
+from typing import Any, TypeVar
+
+from pydantic import TypeAdapter, ValidationError
 
 from radnet.errors import InputError
 
 T = TypeVar("T")
+adapter: Callable[[type], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
 def find_class(base: type[T], name: str, what: str) -> type[T]:
@@ -26,3 +30,26 @@ def _subclasses(base: type[T]) -> Iterator[type[T]]:
     for one in base.__subclasses__():
         yield one
         yield from _subclasses(one)
+
+
+def parse(kind: type[T], values: Mapping[str, Any], prefix: str = "") -> T:
+    """Settings as a dataclass. A wrong or unknown one is refused under the key that users type."""
+    try:
+        return adapter(kind).validate_python(values, extra="forbid")
+    except ValidationError as error:
+        problems = [
+            f"{prefix}{_key(values, problem['loc'])} is {problem['input']!r}: "
+            + ("there is no such setting" if "unexpected" in problem["type"] else problem["msg"])
+            for problem in error.errors()
+        ]
+        raise InputError("\n".join(problems)) from error
+
+
+def _key(values: Any, location: tuple[int | str, ...]) -> str:
+    """The key as the user types it, without the names that pydantic gives a union's members."""
+    parts = []
+    for part in location:
+        if isinstance(values, Mapping) and part in values:
+            parts.append(str(part))
+            values = values[part]
+    return ".".join(parts or map(str, location))

@@ -1,6 +1,6 @@
-"""Lists of names in a sentence."""
+"""Lists, as a message or a summary shows them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 
 def listed(items: Iterable[str], conjunction: str = "and") -> str:
@@ -10,3 +10,8 @@ def listed(items: Iterable[str], conjunction: str = "and") -> str:
 
 def first_names(names: Sequence[str], most: int) -> str:
     return ", ".join(names[:most]) + f" and {len(names) - most} more" * (len(names) > most)
+
+
+def aligned(lines: Mapping[str, str]) -> str:
+    width = max(map(len, lines))
+    return "\n".join(f"{name:{width}}  {text}" for name, text in lines.items())

@@ -59,7 +59,7 @@ def in_this_process():
 def in_child(function, *arguments):
     """The exit code of a function of this module. Children fork from one that has the imports."""
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["radnet.cli.commands", "radnet.study.train", __name__])
+    context.set_forkserver_preload(["radnet.cli.commands", "radnet.study.training", __name__])
     child = context.Process(target=function, args=arguments)
     child.start()
     child.join()

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from radnet.cli import main
+from radnet.cohort.outcome import Outcome
 
 LEAN = ["explain=none", "incremental=none", "reproducibility=none", "figures=false", "workers=1"]
 SMALL_DEMO = [
@@ -28,17 +29,16 @@ def radnet(command, *overrides, **paths):
 
 @cache
 def settings(*overrides):
-    from radnet.cli.jobs import compose
-    from radnet.settings.commands import TrainSettings, parse
+    from radnet.settings.compose import compose, parse_settings
 
-    return parse(TrainSettings, compose("train", ["data=table", *overrides]))
+    return parse_settings("train", compose("train", ["data=table", *overrides]))
 
 
 def classifier(*overrides, classes=2, clinical=(), channels=(), regions=()):
     from radnet.estimators.classifier import Classifier
     from radnet.estimators.settings import InputLayout
     from radnet.settings.commands import Link
-    from radnet.study.plans import recipe
+    from radnet.study.plans import model_settings
 
     # Composing is slow, so a model alone is taken from the catalogue of one composition.
     named = [text[6:] for text in overrides if text.startswith("model=")]
@@ -46,9 +46,9 @@ def classifier(*overrides, classes=2, clinical=(), channels=(), regions=()):
         rest, link = [t for t in overrides if not t.startswith("model=")], Link(model=named[0])
     else:
         rest, link = overrides, Link()
-    names = tuple("abcde"[:classes])
+    outcome = Outcome("y", tuple("abcde"[:classes]))
     return Classifier(
-        recipe(settings(*rest), names, InputLayout(clinical, channels, regions), link)
+        model_settings(settings(*rest), outcome, InputLayout(clinical, channels, regions), link)
     )
 
 

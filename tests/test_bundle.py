@@ -9,7 +9,7 @@ import pytest
 
 import radnet as package
 from radnet.errors import InputError
-from radnet.model.migration import migrated_study
+from radnet.model.migration import migrated_inputs
 from tests.support import radnet, read
 
 FORMAT_1 = Path(__file__).parent / "bundles" / "format_1"
@@ -58,4 +58,4 @@ def test_the_segmenter_of_format_1_draws_the_masks_that_it_did(tmp_path):
 def test_an_encoder_of_format_1_goes_on_seeing_the_intensities_that_it_learned_from():
     for normalise in (True, False):
         study = {"protocol": {"normalise": normalise}, "features": {}, "pretrained": {"pixels": 32}}
-        assert migrated_study(study, 1)["pretrained"]["z_scored"] == normalise
+        assert migrated_inputs(study, 1)["pretrained"]["z_scored"] == normalise

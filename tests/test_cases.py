@@ -237,7 +237,7 @@ def test_a_small_cohort_with_many_features_marks_few_ordinary_patients(shared_da
     for seed in range(5):
         table = table.sample(frac=1, random_state=seed)
         encoder = Encoder.fit(table[:cases])
-        warnings = FeatureRanges.fit(table[:cases], encoder).warnings(table[cases:], encoder)
+        warnings = FeatureRanges.fit(table[:cases], encoder).unusual(table[cases:], encoder)
         shares.append(sum("range" in text for _, text in warnings) / len(table[cases:]))
     print(cases, np.mean(shares))
     assert np.mean(shares) < 0.05

@@ -5,7 +5,7 @@ import pytest
 
 from radnet.estimators.cnn import CrossFittedCnn
 from radnet.estimators.prepared import PreparedRows
-from radnet.features.table import FeatureTable
+from radnet.features.table import FeatureTable, parse_features
 from tests.support import classifier, planted
 
 IMAGES = {"channels": ("ct",), "regions": ("lesion",)}
@@ -18,7 +18,9 @@ def study(patients=15):
     crops = np.ones((len(table), 2, 16, 16, 16), np.float16)
     crops[:, 0] = table.index.to_numpy()[:, None, None, None]
     ids, table = table.index, table.reset_index(drop=True)
-    samples = FeatureTable(table, ids.to_series(table.index), table["f0"] * np.nan, crops)
+    samples = FeatureTable(
+        table, parse_features(table, ()), ids.to_series(table.index), table["f0"] * np.nan, crops
+    )
     return samples, outcome.repeat(2)
 
 

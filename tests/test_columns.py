@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import radnet as package
-from radnet.cohort.outcome import order_classes, read_outcome
+from radnet.cohort.classes import order_classes, read_outcome
 from radnet.cohort.predictors import choose_predictors
 from radnet.cohort.reading.identifiers import case_ids, read_patients
 from radnet.cohort.reading.sheet import read_sheet, sheet_from_frame
@@ -170,7 +170,7 @@ def test_the_users_own_id_column_serves_training_and_prediction(tmp_path):
     paths = {"checkpoint": tmp_path / "run", "input": tmp_path / "t.csv", "out": tmp_path / "out"}
     assert radnet("predict", "explain=none", **paths) == 0
     found = package.load_model(tmp_path / "run").predict(
-        table.set_index("Fall").rename_axis("Nr"), id="Nr"
+        table.set_index("Fall").rename_axis("Nr"), data__id="Nr"
     )
     assert list(found["case_id"]) == list(read(tmp_path / "out", "predictions")["case_id"])
     assert list(found["case_id"]) == list(table["Fall"]) and "outcome" not in found

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from radnet.cli import COMMANDS, jobs, main
-from radnet.settings.commands import KINDS, parse
+from radnet.cli import COMMANDS, main
+from radnet.settings.compose import compose, parse_settings
 from tests.support import LEAN, SMALL_DEMO, located, read
 
 ROOT = Path(__file__).parents[1]
@@ -41,9 +41,8 @@ def test_links_lead_somewhere_and_commands_have_valid_settings(page):
         sweep = "-m" in words
         # Of a sweep, the first job.
         given = [re.sub(r"(=[^[,]+|\]),.*", r"\1", w) if sweep else w for w in words if w != "-m"]
-        values = jobs.compose(command, [w for w in given if not w.startswith("ablation=")])
-        if command in KINDS:
-            parse(KINDS[command], values)
+        values = compose(command, [w for w in given if not w.startswith("ablation=")])
+        parse_settings(command, values)
 
 
 def test_the_readmes_commands_run_at_a_small_budget(demo_run, shared_data, tmp_path, monkeypatch):

@@ -7,12 +7,12 @@ from sklearn.exceptions import NotFittedError
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import cross_val_predict
 
-from radnet.cli.jobs import CONF
 from radnet.errors import InputError
 from radnet.estimators.chain import Chain
 from radnet.evaluation.novelty import VoxelRanges
-from radnet.model import Bundle, Study
+from radnet.model import Model, ModelInputs
 from radnet.model.training_summary import TrainingSummary
+from radnet.settings.compose import CONF
 from tests.support import classifier, planted
 
 # The experiments' combinations of the other classifiers, which are tested with them.
@@ -100,9 +100,12 @@ def test_every_option_passes_the_battery(overrides, classes, tmp_path, monkeypat
         np.testing.assert_array_equal(clone(model).fit(table, outcome).predict_proba(new), found)
 
     chain = Chain("model", {"y": model}, "none", {})
-    study, known = Study(False, {}, (), None, None, None), TrainingSummary({}, {}, VoxelRanges({}))
-    Bundle(study, None, chain, (), known).save(tmp_path / "model")
-    loaded = Bundle.load(tmp_path / "model").chain.links["y"]
+    study, known = (
+        ModelInputs(False, {}, (), None, None, None),
+        TrainingSummary({}, {}, VoxelRanges({})),
+    )
+    Model(study, None, chain, (), known).save(tmp_path / "model")
+    loaded = Model.load(tmp_path / "model").chain.links["y"]
     np.testing.assert_array_equal(loaded.predict_proba(new), found)
     np.testing.assert_array_equal(loaded.predict(new), model.predict(new))
     assert not [path for path in tmp_path.rglob("*") if path.suffix in (".pkl", ".pt", ".joblib")]

@@ -10,14 +10,15 @@ import SimpleITK as sitk
 import yaml
 
 import radnet as package
-from radnet.cli.jobs import CONF, compose
+from radnet.cohort.outcome import Outcome
 from radnet.estimators.prepared import PreparedRows
-from radnet.estimators.preprocessing.groups import describe, kept_columns
+from radnet.estimators.preprocessing.groups import kept_columns
 from radnet.estimators.search import SearchGrid
 from radnet.estimators.settings import InputLayout
-from radnet.features.extractors import column_names
-from radnet.settings.commands import Link, TrainSettings, parse
-from radnet.study.plans import recipe
+from radnet.features.extractors import extractors
+from radnet.settings.commands import Link
+from radnet.settings.compose import CONF, compose, parse_settings
+from radnet.study.plans import model_settings
 from tests.support import planted, radnet, read, train_table, write_table
 
 EXPERIMENTS = ("glioma_grade", "glioma_subtype", "lung_ith", "pneumonitis")
@@ -26,20 +27,27 @@ FILTERED = "features.filters=[Original,SquareRoot,LoG]"
 
 @cache
 def composed(experiment, *overrides):
-    return parse(TrainSettings, compose("train", [f"experiment={experiment}", *overrides]))
+    return parse_settings("train", compose("train", [f"experiment={experiment}", *overrides]))
 
 
 def paper(experiment, *overrides):
     return composed(experiment, "budget=paper", *overrides)
 
 
-def recipe_of(settings, target=None):
-    return recipe(settings, ("a", "b"), InputLayout(), settings.links.get(target, Link()))
+def model_of(settings, target=None):
+    return model_settings(
+        settings, Outcome("y", ("a", "b")), InputLayout(), settings.links.get(target, Link())
+    )
+
+
+def features(settings):
+    protocol = settings.data.protocol()
+    jobs = extractors(settings.features.resolved(protocol), protocol, None)
+    return [feature for job in jobs for feature in job.features()]
 
 
 def columns(settings):
-    protocol = settings.data.protocol()
-    return column_names(settings.features.resolved(protocol), protocol)
+    return [feature.name for feature in features(settings)]
 
 
 def test_grade_has_the_papers_images_and_features():
@@ -54,7 +62,7 @@ def test_grade_has_the_papers_images_and_features():
 
 def test_grade_has_the_papers_selection_classifiers_and_validation():
     settings = paper("glioma_grade")
-    found = recipe_of(settings)
+    found = model_of(settings)
     assert [(step.name, step.params) for step in found.select] == [
         ("correlation", {"limit": 0.9}),
         ("ttest", {"p": 0.05}),
@@ -79,15 +87,15 @@ def test_subtype_has_the_papers_1146_features_and_two_flags():
 def test_each_link_of_the_final_chain_sees_1146_features_of_its_own_filter():
     settings = paper("glioma_subtype", FILTERED)
     for target, name in {"grade": "original", "idh": "squareroot", "codel": "log"}.items():
-        kept = kept_columns(columns(settings), recipe_of(settings, target).groups, InputLayout())
+        kept = set(kept_columns(features(settings), model_of(settings, target).groups))
         assert len(kept) == 1146 + 2
-        assert {describe(column, InputLayout()).filter for column in kept} == {name, None}
+        assert {one.filter for one in features(settings) if one.name in kept} == {name, None}
 
 
 def test_subtype_has_the_papers_chain_search_and_splits():
     settings = paper("glioma_subtype")
     for target, model in {"grade": "svm", "idh": "logistic", "codel": "logistic"}.items():
-        found = recipe_of(settings, target)
+        found = model_of(settings, target)
         assert found.select[0].space == {"k": [20, 40, 60, 80, 100]}
         assert SearchGrid(found.select, found.model.members[model]).trials(found.search) == 50
         assert (found.search.name, found.inner_folds, found.threshold) == ("random", 5, "f1")
@@ -103,7 +111,7 @@ def test_lung_has_the_papers_predictors_classifiers_and_validation():
         "score",
     ]
     assert settings.features.ith["ct"].clusters == 5
-    found = recipe_of(settings)
+    found = model_of(settings)
     assert found.model.method == "best" and len(found.model.members) == 12
     assert (found.search.name, found.search.trials, found.inner_folds) == ("grid", None, 5)
     assert (found.threshold, found.balance.name, found.select) == (0.5, "none", ())
@@ -112,7 +120,7 @@ def test_lung_has_the_papers_predictors_classifiers_and_validation():
 
 def test_pneumonitis_has_the_papers_split_and_starts_from_its_booster_settings():
     settings = paper("pneumonitis")
-    how, found = settings.validation, recipe_of(settings)
+    how, found = settings.validation, model_of(settings)
     assert (how.test_share, how.validation_share, how.folds) == (0.15, 0.15, 5)
     assert found.search.name == "bayesian" and settings.segmenter.name == "lungs"
     assert tuple(found.model.members) == settings.baselines and len(settings.baselines) == 6
@@ -146,7 +154,7 @@ def test_the_command_line_wins_over_an_experiment(experiment):
     groups = ("model=knn", "select=lasso", "validation=none", "explain=none", "incremental=none")
     values = ("inner_folds=3", "search.trials=7", "target=y", "groups.without=[t2]")
     settings = paper(experiment, *groups, *values, "data=table", "segmenter=manual")
-    found = recipe_of(settings, "grade")
+    found = model_of(settings, "grade")
     assert found.model.name == "knn" and [step.name for step in found.select] == ["lasso"]
     assert (found.inner_folds, found.search.trials, found.groups.without) == (3, 7, ("t2",))
     assert settings.validation.folds is None and settings.targets == ("y",)
@@ -161,7 +169,7 @@ def test_an_ablation_changes_the_settings(path):
     first, last = (
         composed("glioma_subtype", f"{key}={v}", "out=x") for v in (values[0], values[-1])
     )
-    assert first != last and columns(last) and recipe_of(last)
+    assert first != last and columns(last) and model_of(last)
 
 
 @pytest.fixture(scope="module")

@@ -15,14 +15,14 @@ from radnet.explain.score import ExplainedScore
 from radnet.explain.stability import Variations
 from radnet.explain.sums import correlated_clusters, summed
 from radnet.explain.walk import scores_along
-from radnet.features.table import FeatureTable
+from radnet.features.table import FeatureTable, parse_features
 from radnet.report.names import feature_name
 from tests.support import classifier, planted, read, settings, train_table, write_table
 from tests.test_estimators import MODELS, label
 
 
 def explained(model, table, *overrides):
-    return explain(model, FeatureTable.of(table), settings(*overrides).explain, 0)
+    return explain(model, FeatureTable.of(table, ()), settings(*overrides).explain, 0)
 
 
 def enumerated(question, case):
@@ -53,8 +53,10 @@ def test_shap_equals_enumeration_and_every_method_finds_the_planted_features(ove
     # Neighbours interact in every order, so their estimate needs more permutations to settle.
     found = explained(model, new, f"explain.shap_permutations={30 if name == 'knn' else 6}")
     exact = name in EXACT or (classes == 2 and name in EXACT_FOR_TWO)
-    for row, case in enumerate(model.inputs(FeatureTable.of(new))[:2]):
-        question = ExplainedScore(model, model.recipe.classes.index(found.cases["class"][row]))
+    for row, case in enumerate(model.inputs(FeatureTable.of(new, ()))[:2]):
+        question = ExplainedScore(
+            model, model.settings.outcome.classes.index(found.cases["class"][row])
+        )
         expected = enumerated(question, case)
         tolerance = 1e-5 if exact else 0.1 * np.abs(expected).max()
         np.testing.assert_allclose(found.by_method["shap"].loc[row], expected, atol=tolerance)
@@ -84,7 +86,7 @@ def test_lime_equals_the_lime_package(model):
     table, outcome = planted(80, 30)
     fitted = classifier(f"model={model}").fit(table, outcome)
     question, found = ExplainedScore(fitted, 1), explained(fitted, table[:2])
-    for row, case in enumerate(fitted.inputs(FeatureTable.of(table[:2]))):
+    for row, case in enumerate(fitted.inputs(FeatureTable.of(table[:2], ()))):
         options = {"discretize_continuous": False, "feature_selection": "none", "random_state": 0}
         theirs = LimeTabularExplainer(question.background, "regression", **options)
         result = theirs.explain_instance(case, question.score, num_features=30, num_samples=2000)
@@ -110,7 +112,7 @@ def test_a_walk_scores_as_its_rows_do(classes, monkeypatch):
     few = ("models.xgboost.n_estimators=5", "models.lightgbm.n_estimators=5")
     table, outcome = planted(60, 70, classes)
     model = classifier("model=ensemble", members, *steps, *few, classes=classes).fit(table, outcome)
-    question, (start, end) = ExplainedScore(model, 1), model.inputs(FeatureTable.of(table[:2]))
+    question, (start, end) = ExplainedScore(model, 1), model.inputs(FeatureTable.of(table[:2], ()))
     turn = np.random.default_rng(0).permutation(len(start))
     rows = np.where(turn < np.arange(len(turn) + 1)[:, None], end, start)
     np.testing.assert_allclose(
@@ -143,7 +145,7 @@ def test_deleting_the_top_features_of_a_linear_model_removes_their_contributions
     table, outcome = planted(80, 20)
     model = classifier("model=logistic").fit(table, outcome)
     found = explained(model, table[:4])
-    rows = deletion(model, FeatureTable.of(table[:4]), found, 3, 0).query("method == 'shap'")
+    rows = deletion(model, FeatureTable.of(table[:4], ()), found, 3, 0).query("method == 'shap'")
     pushes = found.by_method["shap"].mul(np.sign(found.by_method["shap"].sum(axis=1)), axis=0)
     np.testing.assert_allclose(rows["value"], np.sort(pushes, axis=1)[:, -3:].sum(axis=1))
     assert (rows["value"] > rows["chance"]).all()
@@ -198,7 +200,11 @@ def test_image_maps_point_at_a_planted_spot_and_change_when_the_weights_are_rand
     crops[:, 1] += 3 * spots
     table = pd.DataFrame({"x": random.normal(size=72)})
     samples = FeatureTable(
-        table, table.index.to_series(), table["x"] * np.nan, crops.astype(np.float16)
+        table,
+        parse_features(table, ()),
+        table.index.to_series(),
+        table["x"] * np.nan,
+        crops.astype(np.float16),
     )
     layout = {"channels": ("plain", "marked"), "regions": ("lesion",)}
     model = classifier("model=logistic", "deep=cnn", "deep.crop_voxels=20", **layout)
@@ -208,15 +214,13 @@ def test_image_maps_point_at_a_planted_spot_and_change_when_the_weights_are_rand
     for row in (65, 67, 69):
         trained, untrained = (
             image_maps(networks, samples.crops[row], 1, layout["channels"], methods, 0)
-            for networks in (model.cnns, [new_cnn(model.recipe).eval()])
+            for networks in (model.cnns, [new_cnn(model.settings).eval()])
         )
-        for name in ("gradcam", "marked.integrated_gradients", "marked.lime"):
+        for name in ((None, "gradcam"), ("marked", "integrated_gradients"), ("marked", "lime")):
             found = trained[name]
             assert found[spots[row]].mean() > 3 * np.abs(found[~spots[row]]).mean(), name
             assert np.abs(found - untrained[name]).sum() > 0.5 * np.abs(found).sum(), name
-        on_spot = [
-            trained[f"{c}.integrated_gradients"][spots[row]].sum() for c in layout["channels"]
-        ]
+        on_spot = [trained[c, "integrated_gradients"][spots[row]].sum() for c in layout["channels"]]
         assert on_spot[1] > 5 * abs(on_spot[0])
 
 
@@ -231,4 +235,4 @@ def test_image_maps_point_at_a_planted_spot_and_change_when_the_weights_are_rand
     ],
 )
 def test_features_have_readable_names(name, readable):
-    assert feature_name(name) == readable
+    assert feature_name(name, parse_features([name], ())) == readable

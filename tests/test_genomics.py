@@ -10,8 +10,7 @@ import pytest
 from scipy.stats import kstest
 from sklearn.decomposition import PCA
 
-from radnet.cli import main
-from radnet.cli.jobs import compose
+from radnet.cli import genomics, main
 from radnet.errors import InputError, MissingExtraError
 from radnet.genomics.analysis import compare, enrich
 from radnet.genomics.components import principal_components
@@ -21,7 +20,7 @@ from radnet.genomics.patients import Paired
 from radnet.genomics.remarks import Remarks
 from radnet.genomics.sets import members, read_gmt
 from radnet.genomics.symbols import restore
-from radnet.study import genomics
+from radnet.settings.compose import compose, parse_settings
 from tests.support import read
 
 GSEA = GseaSettings(permutations=200, min_size=15, max_size=500)
@@ -105,7 +104,9 @@ def load(tmp_path, defaults):
             matrix.to_csv(matrix := tmp_path / "matrix.csv")
         given = defaults | {"expression": matrix, "table": paths} | settings
         remarks = Remarks()
-        return *genomics.read_patients(genomics.read_settings(given), sets or {}, remarks), remarks
+        return *genomics.read_patients(
+            parse_settings("genomics", given), sets or {}, remarks
+        ), remarks
 
     return load
 
@@ -447,7 +448,8 @@ def test_gene_sets_as_users_save_them(tmp_path):
 def test_gene_sets_need_the_extra(defaults, monkeypatch):
     monkeypatch.setattr(genomics, "find_spec", lambda name: None)
     with pytest.raises(MissingExtraError, match="genomics"):
-        genomics.read_settings(defaults | {"expression": "a", "table": "b", "gene_sets": "c"})
+        given = defaults | {"expression": "a", "table": "b", "gene_sets": "c"}
+        genomics.run(parse_settings("genomics", given))
 
 
 def test_the_command_works_offline_and_text_stays_text(tmp_path, monkeypatch):

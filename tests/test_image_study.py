@@ -16,7 +16,7 @@ from pydicom.misc import is_dicom
 import radnet as package
 from radnet.cohort.protocol import BrainSteps
 from radnet.imaging import read_image
-from radnet.model import Bundle
+from radnet.model import Model
 from radnet.segmentation.labels import label_map, nested_regions
 from radnet.segmentation.perturb import perturb
 from tests.support import SMALL_DEMO, located, radnet, read
@@ -327,12 +327,12 @@ def test_a_dicom_export_gives_the_features_of_its_nifti_and_no_identifier(shared
 
 def test_a_model_carries_its_atlas(shared_data, demo_run, tmp_path):
     atlas = shutil.copy(next((shared_data / "atlas").glob("*.nii*")), tmp_path)
-    bundle = Bundle.load(demo_run)
-    protocol = replace(bundle.study.protocol, brain=BrainSteps(atlas=atlas))
-    replace(bundle, study=replace(bundle.study, protocol=protocol)).save(tmp_path / "model")
+    bundle = Model.load(demo_run)
+    protocol = replace(bundle.inputs.protocol, brain=BrainSteps(atlas=atlas))
+    replace(bundle, inputs=replace(bundle.inputs, protocol=protocol)).save(tmp_path / "model")
     expected = read_image(atlas)
     Path(atlas).unlink()
-    found = read_image(Bundle.load(tmp_path / "model").study.protocol.brain.atlas)
+    found = read_image(Model.load(tmp_path / "model").inputs.protocol.brain.atlas)
     assert (found.GetOrigin(), found.GetDirection()) == (
         expected.GetOrigin(),
         expected.GetDirection(),

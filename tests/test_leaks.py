@@ -7,9 +7,9 @@ from sklearn.metrics import roc_auc_score
 
 from radnet.estimators import rows
 from radnet.features.crop import lesion_crop
-from radnet.features.table import FeatureTable
+from radnet.features.table import FeatureTable, parse_features
 from radnet.files import folder_digests
-from radnet.model import Bundle
+from radnet.model import Model
 from tests.support import SMALL_DEMO, classifier, planted, radnet, read, train_table, write_table
 
 SAME_COHORT = [text for text in SMALL_DEMO if not text.startswith("segmenter.")]
@@ -33,8 +33,8 @@ def test_changing_held_out_rows_and_labels_leaves_the_model_the_same(tmp_path, o
         second = np.where(labels ^ (np.arange(90) % 5 == 0), "p", "q")
         path = write_table(tmp_path / f"{name}.csv", values, labels, second=second, **columns)
         assert train_table(path, tmp_path / name, "validation.folds=2", *overrides) == 0
-        chain = Bundle.load(tmp_path / name / "model").chain
-        found = chain.predict(FeatureTable.of(table.assign(site="0")))[0]
+        chain = Model.load(tmp_path / name / "model").chain
+        found = chain.predict(FeatureTable.of(table.assign(site="0"), ()))[0]
         digests.append(pd.concat([one.probabilities for one in found.values()], axis=1))
     pd.testing.assert_frame_equal(*digests, check_exact=True)
     first, second = (read(tmp_path / name, "predictions").query("split == 'cv'") for name in "ab")
@@ -88,7 +88,11 @@ def test_the_cnns_score_of_noise_is_chance_even_for_its_training_cases():
     crops[:, 8] = 1
     table = pd.DataFrame({"x": random.normal(size=80)})
     samples = FeatureTable(
-        table, pd.Series(np.arange(80) // 2), table["x"] * np.nan, crops.astype(np.float16)
+        table,
+        parse_features(table, ()),
+        pd.Series(np.arange(80) // 2),
+        table["x"] * np.nan,
+        crops.astype(np.float16),
     )
     model = classifier(
         "model=logistic", "deep=cnn", "deep.epochs=40", channels=tuple("abcdefgh"), regions=("r",)
@@ -106,7 +110,13 @@ def test_a_network_does_not_depend_on_the_number_of_threads(model):
 
     table, outcome = planted(24, 3)
     crops = np.random.default_rng(0).normal(size=(24, 2, 16, 16, 16)).astype(np.float16)
-    samples = FeatureTable(table, table.index.to_series(), table["f0"] * np.nan, np.abs(crops))
+    samples = FeatureTable(
+        table,
+        parse_features(table, ()),
+        table.index.to_series(),
+        table["f0"] * np.nan,
+        np.abs(crops),
+    )
     small = (
         "deep=cnn",
         "deep.epochs=1",

@@ -9,7 +9,7 @@ import SimpleITK as sitk
 import yaml
 
 import radnet as package
-from radnet.model import Bundle
+from radnet.model import Model
 from tests.radiomics.comparison import differences, pyradiomics_features
 from tests.support import located, radnet, read
 
@@ -101,7 +101,7 @@ def test_a_model_measures_new_patients_on_their_own_voxels_too(shared_data, tmp_
     assert radnet("train", *given, "validation.folds=2", out=tmp_path / "run") == 0
     assert "read on their own grids" in (tmp_path / "run" / "report.html").read_text("utf-8")
     (tmp_path / "Params.yaml").unlink()
-    assert Bundle.load(tmp_path / "run").study.protocol.own_grid
+    assert Model.load(tmp_path / "run").inputs.protocol.own_grid
     paths = {"checkpoint": tmp_path / "run", "input": tmp_path / "t.csv", "out": tmp_path / "new"}
     assert radnet("predict", "explain=none", **paths) == 0
     pd.testing.assert_frame_equal(read(tmp_path / "new", "features").set_index("case_id"), expected)

@@ -7,6 +7,7 @@ import SimpleITK as sitk
 from sklearn.model_selection import KFold
 
 import radnet as package
+from radnet.cohort.outcome import Outcome
 from radnet.estimators.chain import Prediction
 from radnet.estimators.preprocessing.encoder import Encoder
 from radnet.evaluation.conformal import Conformal
@@ -19,12 +20,14 @@ def scored(probabilities, truth, patients=None):
     ids = np.arange(len(truth))
     names = tuple("abc"[: probabilities.shape[1]])
     patients = ids if patients is None else patients
-    return Scored("m", "t", "cv", names, ids, patients, ids * 0, truth, truth, probabilities)
+    return Scored(
+        "m", Outcome("t", names), "cv", ids, patients, ids * 0, truth, truth, probabilities
+    )
 
 
 def prediction(probabilities):
     table = pd.DataFrame(probabilities, columns=list("abc"[: np.shape(probabilities)[1]]))
-    return Prediction(table, table.idxmax(axis=1))
+    return Prediction(Outcome("t", tuple(table)), table, table.idxmax(axis=1))
 
 
 def test_a_class_is_ruled_out_below_the_rank_that_the_coverage_allows():
@@ -67,7 +70,7 @@ def test_few_real_patients_are_unlike_the_rest_of_their_cohort(shared_data, name
     for fitted, held in KFold(5, shuffle=True, random_state=0).split(table):
         encoder = Encoder.fit(table.iloc[fitted])
         ranges = FeatureRanges.fit(table.iloc[fitted], encoder)
-        marked |= {case for case, _ in ranges.warnings(table.iloc[held], encoder)}
+        marked |= {case for case, _ in ranges.unusual(table.iloc[held], encoder)}
     print(name, len(marked), len(table))
     assert len(marked) / len(table) < 0.05
 

@@ -1,7 +1,7 @@
 """Every setting of every command changes what is run, or is refused.
 
 What is run is what the command's own code makes of its settings: the protocol, the split, the
-segmenter's key, each model's recipe and so on. A setting that reaches none must be refused.
+segmenter's key, each model's one and so on. A setting that reaches none must be refused.
 """
 
 import copy
@@ -9,34 +9,32 @@ from dataclasses import asdict, replace
 from functools import cache
 from pathlib import Path
 
-import hydra
 import numpy as np
 import pandas as pd
 import pytest
 import yaml
-from omegaconf import OmegaConf
+from hydra.types import RunMode
+from omegaconf import OmegaConf, open_dict
 
-from radnet.cli import COMMANDS, jobs, main
+from radnet.cli import COMMANDS, main
 from radnet.cohort.reading.sheet import sheet_from_frame
 from radnet.errors import InputError
 from radnet.estimators.search import SearchGrid
-from radnet.model import Bundle
-from radnet.model import prediction as predict
+from radnet.model import Model
+from radnet.model.prediction import open_model
 from radnet.model.segmenters import segmenter_source
 from radnet.segmentation.settings import Trainable
-from radnet.settings.commands import KINDS, parse
+from radnet.settings.commands import unless_off
+from radnet.settings.compose import config_loader, parse_settings, resolve
 from radnet.settings.overrides import as_hydra_arguments
 from radnet.settings.unused import refuse_unused
-from radnet.study import extract
+from radnet.study import extraction
 from radnet.study.design import read_design
-from radnet.study.genomics import GenomicsSettings
 from radnet.study.plans import model_plans
-from radnet.study.summarize import SummarizeSettings
 from tests.support import SMALL_DEMO, planted, radnet, read, train_table, write_table
 
 MODELS = Path(__file__).parent / "bundles" / "format_1"
 IMAGES, TABLE = MODELS / "images" / "model", MODELS / "table" / "model"
-KIND = KINDS | {"summarize": SummarizeSettings, "genomics": GenomicsSettings}
 COHORT = planted(60, 3)[0].assign(
     case_id=range(60),
     visit=[f"v{n}" for n in range(60)],
@@ -93,24 +91,24 @@ def training(settings):
         sheet_from_frame(COHORT, settings.data.id, settings.data.patient), settings
     )
     protocol = design.protocol
-    run = [design.classes, design.subtypes, design.predictors, design.warnings, protocol]
+    run = [design.outcomes, design.subtypes, design.predictors, design.warnings, protocol]
     run += [
         table.to_csv()
         for table in (design.subgroups, design.reference_predictors, design.split.parts)
     ]
-    run += [[list(one.predicted) for one in design.split.rounds], settings.data.table]
+    run += [[list(one.predicted) for one in design.split.folds], settings.data.table]
     for plan in model_plans(design, settings):
-        for recipe in plan.recipes.values():
+        for one in plan.settingss.values():
             # As the classifier is fitted: with a search, the space stands in for the given values.
-            for model in recipe.model.members.values():
-                grid = SearchGrid(recipe.select, model)
+            for model in one.model.members.values():
+                grid = SearchGrid(one.select, model)
                 steps = [step.with_params({}) for step in grid.steps]
-                if recipe.search.name != "none":
+                if one.search.name != "none":
                     steps = [grid.candidate((0,) * len(grid.sizes)), grid.sizes]
                     steps += [step.space for step in grid.steps]
                 run.append(steps)
-            run += [plan.name, recipe.model.method, replace(recipe, model=None, select=None)]
-        run.append(len(plan.recipes) > 1 and plan.upstream)
+            run += [plan.name, one.model.method, replace(one, model=None, select=None)]
+        run.append(len(plan.settingss) > 1 and plan.upstream)
     if protocol:
         source = segmenter_source(settings.segmenter, protocol, settings.typed)
         run += [segmenter(source), settings.features.resolved(protocol), settings.reproducibility]
@@ -118,17 +116,19 @@ def training(settings):
 
 
 def what_runs(command, values):
-    settings = parse(KIND[command], values)
+    settings = parse_settings(command, values)
     refuse_unused(command, [values])
     run = [settings.out, settings.overwrite, getattr(settings, "input", None)]
     if command in ("summarize", "genomics"):
-        return asdict(settings) | dict.fromkeys(("typed", "device", "workers", "cache"))
+        return asdict(settings) | dict.fromkeys(("typed", "record", "device", "workers", "cache"))
     run += [settings.workers, settings.cache, command != "check" and settings.device]
     data = settings.data
-    if command == "predict":
-        bundle = Bundle.load(settings.checkpoint).choosing(data.choose)
-        predict.refuse_unused_by(bundle, settings.typed)
-        explain = replace(settings.explain, cases=0, baselines=0, stability_cases=0, refits=0)
+    if command in ("predict", "evaluate"):
+        bundle = open_model(settings, None)
+        if explain := unless_off(settings.explain):
+            explain = replace(explain, cases=0, baselines=0, stability_cases=0, refits=0)
+        if command == "evaluate":
+            run += [settings.target, settings.subgroups, settings.figures, data.ignore]
         run += [
             explain,
             settings.seed,
@@ -137,11 +137,11 @@ def what_runs(command, values):
             data.id,
             data.patient,
         ]
-        images = bundle.study.protocol
+        images = bundle.inputs.protocol
         return [*run, images and (images, settings.use_masks, settings.dicom_seg)]
     if command in ("train", "check"):
         return [*run, data.demo, *training(settings)]
-    how = extract.extraction(settings)
+    how = extraction.extraction(settings)
     run += [how.protocol, segmenter(how.source), settings.dicom_seg, data.id, data.patient]
     run += [settings.input or data.table, isinstance(how.source, Trainable) and data.ignore]
     return [*run, command == "extract" and (how.features, how.encoder)]
@@ -159,6 +159,7 @@ SCENARIOS = {
     "segment": ("segment", "data=pet_ct", *NEW),
     "predict on images": ("predict", f"checkpoint={IMAGES}", *NEW),
     "predict on a table": ("predict", f"checkpoint={TABLE}", *NEW),
+    "evaluate": ("evaluate", f"checkpoint={IMAGES}", *NEW),
     "summarize": ("summarize", "sweep=runs"),
     "genomics": ("genomics", "expression=a.tsv", "table=b.csv", "gene_sets=c.gmt"),
 }
@@ -170,27 +171,28 @@ def test_the_walk_covers_every_command():
 
 @pytest.mark.parametrize("scenario", SCENARIOS)
 def test_each_setting_changes_the_run_or_is_refused(scenario, tmp_path, monkeypatch):
-    monkeypatch.setattr(Bundle, "load", cache(Bundle.load))
+    monkeypatch.setattr(Model, "load", staticmethod(cache(Model.load)))
     (params := tmp_path / "Params.yaml").write_text(yaml.safe_dump({"setting": {"binWidth": 5}}))
     command, *words = (word.replace("{params}", str(params)) for word in SCENARIOS[scenario])
     words = as_hydra_arguments([*words, "out=here"])
-    with hydra.initialize_config_dir(str(jobs.CONF), version_base="1.3"):
-        config = hydra.compose(command, words)
-    before = what_runs(command, jobs.resolve(copy.deepcopy(config), words))
-    assert before == what_runs(command, jobs.resolve(copy.deepcopy(config), words))
+    config = config_loader(command).load_configuration(command, words, RunMode.RUN)
+    with open_dict(config):
+        del config["hydra"]
+    before = what_runs(command, resolve(copy.deepcopy(config), words))
+    assert before == what_runs(command, resolve(copy.deepcopy(config), words))
     settings = dict(leaves(OmegaConf.to_container(config, resolve=True)))
     # The catalogue of classifiers follows one rule, so a few of them stand for the rest.
     keys = [
         k for k in settings if not k.startswith("models.") or k.split(".")[1] in ("xgboost", "lda")
     ]
-    keys = [key for key in keys if " " not in key]
+    keys = [key for key in keys if " " not in key and key != "_classes_"]
     ignored, obeyed = [], 0
     for key in [*keys, *(["data.choose.mask"] * ("data.choose" in keys))]:
         value, changed = another(key, settings.get(key)), copy.deepcopy(config)
         OmegaConf.update(changed, key, value, merge=False, force_add=True)
         typed = [*words, f"{key}={yaml.safe_dump(value, default_flow_style=True).splitlines()[0]}"]
         try:
-            after = what_runs(command, jobs.resolve(changed, as_hydra_arguments(typed)))
+            after = what_runs(command, resolve(changed, as_hydra_arguments(typed)))
         except InputError:
             continue
         obeyed += after != before

@@ -2,13 +2,15 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from radnet.cohort.classes import order_classes
 from radnet.cohort.leaks import find_leaks
-from radnet.cohort.outcome import order_classes
+from radnet.cohort.outcome import Outcome
 from radnet.cohort.reading.sheet import sheet_from_frame
 from radnet.cohort.split import Validation, make_split
 from radnet.cohort.table import read_cohort
 from radnet.errors import InputError
 
+OUTCOMES = [Outcome("y", ("a", "b"))]
 DESIGNS = [
     Validation("holdout", 5, 0.25),
     Validation("holdout", 5, 0.15, 0.15),
@@ -32,20 +34,20 @@ def study(seed=0, predictors=None, **columns):
 @pytest.mark.parametrize("seed", range(4))
 def test_no_patient_is_on_both_sides(design, seed):
     cohort, outcomes = study(seed)
-    split = make_split(cohort, outcomes, design, seed)
+    split = make_split(cohort, outcomes, OUTCOMES, design, seed)
     held_out = set(cohort.patients[split.held_out])
     assert not held_out & set(cohort.patients[split.training])
-    for one in split.rounds:
+    for one in split.folds:
         fitted, predicted = set(cohort.patients[one.fitted_on]), set(cohort.patients[one.predicted])
         assert fitted and predicted and not fitted & (predicted | held_out)
         assert outcomes.loc[one.predicted, "y"].nunique() == 2
     if design.name != "repeated":
-        assert sorted(np.concatenate([r.predicted for r in split.rounds])) == sorted(split.training)
+        assert sorted(np.concatenate([r.predicted for r in split.folds])) == sorted(split.training)
 
 
 def test_the_parts_have_their_shares_of_each_class():
     cohort, outcomes = study()
-    parts = make_split(cohort, outcomes, DESIGNS[1], 0).parts
+    parts = make_split(cohort, outcomes, OUTCOMES, DESIGNS[1], 0).parts
     counts = cohort.patients.groupby([outcomes["y"], parts]).nunique()
     assert counts["a"].to_dict() == {"test": 4, "train": 17, "validation": 3}
     assert counts["b"].to_dict() == {"test": 5, "train": 25, "validation": 6}
@@ -54,15 +56,17 @@ def test_the_parts_have_their_shares_of_each_class():
 def test_the_order_of_the_rows_does_not_change_the_split():
     cohort, outcomes = study()
     backwards = cohort.ids[::-1]
-    first = make_split(cohort, outcomes, DESIGNS[0], 3).parts
-    second = make_split(cohort.subset(backwards), outcomes.loc[backwards], DESIGNS[0], 3).parts
+    first = make_split(cohort, outcomes, OUTCOMES, DESIGNS[0], 3).parts
+    second = make_split(
+        cohort.subset(backwards), outcomes.loc[backwards], OUTCOMES, DESIGNS[0], 3
+    ).parts
     assert first.to_dict() == second.to_dict()
 
 
 def test_a_split_column_decides_and_may_name_external_cohorts():
     names = np.array(["Train", "train ", "TRAIN", "Test", "Lyon"])
     cohort, outcomes = study(split=lambda table: names[table["patient_id"] // 12])
-    split = make_split(cohort, outcomes, DESIGNS[2], 0)
+    split = make_split(cohort, outcomes, OUTCOMES, DESIGNS[2], 0)
     assert cohort.patients.groupby(split.parts).nunique().to_dict() == {
         "Lyon": 12,
         "test": 12,
@@ -73,13 +77,13 @@ def test_a_split_column_decides_and_may_name_external_cohorts():
 def test_one_patient_in_training_and_test_is_refused():
     cohort, outcomes = study(split=lambda table: np.where(table.index % 2, "train", "test"))
     with pytest.raises(InputError, match="both trained on and held out"):
-        make_split(cohort, outcomes, DESIGNS[0], 0)
+        make_split(cohort, outcomes, OUTCOMES, DESIGNS[0], 0)
 
 
 def test_too_few_patients_and_one_class_are_refused_with_the_counts():
     cohort, outcomes = study(y=lambda table: np.where(table["patient_id"] < 3, "a", "b"))
     with pytest.raises(InputError, match=r"needs 4 training patients.*a: 3, b: 57"):
-        make_split(cohort, outcomes, DESIGNS[2], 0)
+        make_split(cohort, outcomes, OUTCOMES, DESIGNS[2], 0)
     with pytest.raises(InputError, match=r"at least two classes\. It has a: 3"):
         order_classes("y", pd.Series(["a"] * 3), ())
 

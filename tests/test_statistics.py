@@ -10,6 +10,7 @@ from sklearn import metrics as reference
 from sklearn.linear_model import LogisticRegression
 from statsmodels.stats.contingency_tables import mcnemar as reference_mcnemar
 
+from radnet.cohort.outcome import Outcome
 from radnet.evaluation import calibration, delong
 from radnet.evaluation.baseline import baseline_table
 from radnet.evaluation.bootstrap import patient_weights, percentiles
@@ -27,7 +28,9 @@ def scored(truth, probabilities, patients=None):
     names = tuple("abc"[: probabilities.shape[1]])
     patients = ids if patients is None else patients
     decided = probabilities.argmax(axis=1)
-    return Scored("m", "y", "test", names, ids, patients, 0 * ids, truth, decided, probabilities)
+    return Scored(
+        "m", Outcome("y", names), "test", ids, patients, 0 * ids, truth, decided, probabilities
+    )
 
 
 def binormal(random, patients=80, cases=1):

@@ -5,13 +5,13 @@ import pandas as pd
 import pytest
 from neuroCombat import neuroCombat
 from scipy import stats
-from sklearn.feature_selection import f_classif
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score, log_loss, roc_curve
 from sklearn.model_selection import GridSearchCV
 from sklearn.neural_network import MLPClassifier
 from sklearn.svm import SVC
 
+from radnet.cohort.outcome import Outcome
 from radnet.errors import InputError
 from radnet.estimators.background import summarise
 from radnet.estimators.learners import new_learner
@@ -22,11 +22,18 @@ from radnet.estimators.preprocessing.groups import check_groups, kept_columns, k
 from radnet.estimators.rows import Rows, patient_splits
 from radnet.estimators.scoring import best_threshold
 from radnet.estimators.settings import Balance, CombatSettings, Groups, InputLayout, Step
+from radnet.features.table import parse_features
 from tests.support import classifier, planted
 
 
 def rows_of(table, outcome):
-    return Rows(table.to_numpy(), outcome, np.arange(len(table)), 0)
+    return Rows(
+        table.to_numpy(),
+        Outcome("y", tuple("abc"[: outcome.max() + 1])),
+        outcome,
+        np.arange(len(table)),
+        0,
+    )
 
 
 def test_the_encoder_uses_the_training_median_and_interquartile_range():
@@ -41,10 +48,11 @@ def test_the_encoder_uses_the_training_median_and_interquartile_range():
     np.testing.assert_allclose(found[:, -2:], [[0, 1], [21 / 31, 10 / 31], [21 / 31, 10 / 31]])
 
 
-def test_anova_and_the_t_test_equal_scikit_learns_and_scipys():
+def test_anova_and_the_t_test_equal_scipys():
     table, outcome = planted(60, 200, classes=3, effect=1)
     np.testing.assert_allclose(
-        selection.f_statistic(table.to_numpy(), outcome), f_classif(table, outcome)[0]
+        rows_of(table, outcome).feature_scores()[0],
+        stats.f_oneway(*(table[outcome == k] for k in range(3))).statistic,
     )
     table, outcome = planted(60, 200, effect=1)
     p = stats.ttest_ind(table[outcome == 0], table[outcome == 1]).pvalue
@@ -141,8 +149,8 @@ def test_a_grid_search_scores_as_a_scikit_learn_pipeline_does(repeats):
     model = classifier("model=logistic", "select=anova", "search=grid", f"inner_repeats={repeats}")
     model.fit(table, outcome)
     space = {
-        "selectkbest__k": model.recipe.select[0].space["k"],
-        "logisticregression__C": model.recipe.model.members["logistic"].space["C"],
+        "selectkbest__k": model.settings.select[0].space["k"],
+        "logisticregression__C": model.settings.model.members["logistic"].space["C"],
     }
     pipeline = plain_pipeline(LogisticRegression(max_iter=2000))
     folds = [f for seed in range(repeats) for f in patient_splits(np.arange(80), outcome, 5, seed)]
@@ -204,6 +212,7 @@ COLUMNS = [
     "t1c.tc.wavelet-LLH_glcm_Id",
     "flair.wt.original_firstorder_Mean",
 ]
+FEATURES = list(parse_features(COLUMNS, ["age"]).values())
 LAYOUT = InputLayout(("age",), ("t1c", "flair"), ("wt", "tc"))
 
 
@@ -219,13 +228,19 @@ LAYOUT = InputLayout(("age",), ("t1c", "flair"), ("wt", "tc"))
     ],
 )
 def test_a_group_is_switched_off_for_the_table_and_for_the_cnn(groups, columns, cnn):
-    assert kept_columns(COLUMNS, groups, LAYOUT) == [COLUMNS[index] for index in columns]
+    assert kept_columns(FEATURES, groups) == [COLUMNS[index] for index in columns]
     assert kept_crop_channels(groups, LAYOUT) == cnn
+
+
+def test_a_constant_column_scores_nothing_and_a_perfect_one_most():
+    table, outcome = planted(41, 3)
+    f, p = rows_of(table.assign(constant=0.1, perfect=0.3 * outcome + 7), outcome).feature_scores()
+    assert (f[3], p[3]) == (0, 1) and f.argmax() == 4 and p[4] == 0 and np.isfinite(f).all()
 
 
 def test_a_mistyped_group_is_refused():
     with pytest.raises(InputError, match="group 'flare'"):
-        check_groups(COLUMNS, Groups(without=("flare",)), LAYOUT, True)
+        check_groups(FEATURES, Groups(without=("flare",)), LAYOUT, True)
 
 
 def test_the_background_keeps_the_means_and_holds_no_patient():

@@ -11,7 +11,8 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from radnet.cli import COMMANDS, main
-from radnet.cli.jobs import run_job
+from radnet.cli.commands import run_job
+from radnet.cohort.outcome import Outcome
 from radnet.evaluation.factors import Comparison, Entry, comparable
 from radnet.evaluation.scored import Scored
 from radnet.files import folder_digests
@@ -33,7 +34,7 @@ def states(sweep):
 def entry(job, truth, risk, rows=slice(None), patients=None, **factors):
     ids = np.array([f"c{number}" for number in range(len(truth))])
     scored = Scored(
-        *("m", "outcome", "cv", ("no", "yes"), ids, ids if patients is None else patients),
+        *("m", Outcome("outcome", ("no", "yes")), "cv", ids, ids if patients is None else patients),
         *(0 * truth, truth, (risk > 0.5).astype(int), np.column_stack([1 - risk, risk])),
     ).take(rows)
     return Entry(job, factors, scored, pd.Series(scored.truth, scored.ids), frozenset())

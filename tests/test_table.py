@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from radnet.cohort.outcome import read_outcome
+from radnet.cohort.classes import read_outcome
 from radnet.cohort.predictors import choose_predictors
 from radnet.cohort.protocol import Protocol
 from radnet.cohort.reading import sheet as sheet_module

@@ -13,11 +13,10 @@ from sklearn.metrics import roc_auc_score
 
 import radnet as package
 from radnet.cli import main
-from radnet.cli.jobs import CONF, compose
 from radnet.errors import InputError
 from radnet.estimators.chain import Prediction, decode, true_subtypes
 from radnet.files import folder_digests
-from radnet.settings.commands import TrainSettings, parse
+from radnet.settings.compose import CONF, compose, parse_settings
 from tests.support import planted, radnet, read, train_table, write_table
 
 ROOT = Path(__file__).parents[1]
@@ -197,7 +196,10 @@ def test_subtypes_on_a_case_worked_by_hand():
     subtypes = {"A": {"x": "0", "y": "0"}, "B": {"x": "1", "y": "0"}, "C": {"x": "1", "y": "1"}}
     given = {"x": [0.6, 0.4], "y": [0.2, 0.8]}
     found = decode(
-        {k: Prediction(pd.DataFrame([p], columns=["0", "1"]), None) for k, p in given.items()},
+        {
+            k: Prediction(None, pd.DataFrame([p], columns=["0", "1"]), None)
+            for k, p in given.items()
+        },
         subtypes,
     )
     assert found.probabilities.iloc[0].tolist() == pytest.approx(
@@ -302,6 +304,6 @@ def test_every_option_of_every_group_composes():
     del groups["ablation"]
     for turn in range(max(map(len, groups.values()))):
         overrides = [f"{group}={files[turn % len(files)].stem}" for group, files in groups.items()]
-        settings = parse(TrainSettings, compose("train", overrides))
+        settings = parse_settings("train", compose("train", overrides))
         if protocol := settings.data.protocol():
             assert settings.features.resolved(protocol).radiomics

@@ -1,9 +1,12 @@
 """The `radnet` command."""
 
+import gc
 import os
 import sys
 import traceback
 from collections.abc import Sequence
+from importlib import import_module
+from types import ModuleType
 
 from radnet.errors import RadnetError
 from radnet.execution.console import console
@@ -11,6 +14,7 @@ from radnet.execution.console import console
 COMMANDS = {
     "train": "Train, validate and explain a model on a cohort",
     "predict": "Predict for new patients with a trained model",
+    "evaluate": "Validate a trained model on a cohort with known outcomes",
     "check": "List a cohort's problems before spending compute",
     "segment": "Write masks",
     "extract": "Write masks and features",
@@ -33,16 +37,26 @@ def main(arguments: Sequence[str] | None = None) -> int:
             return 0
         console.print(f"{usage}\nerror: {command!r} is not a command.")
         return UNUSABLE_INPUT
-    from radnet.cli.commands import run_command
-
     try:
-        return run_command(command, overrides)
+        return imported("radnet.cli.commands").run_command(command, overrides)
     except KeyboardInterrupt:
         console.print("Stopped. The same command resumes from the cache.")
         return INTERRUPTED
     except Exception as error:
         print_error(error)
         return UNUSABLE_INPUT
+
+
+def imported(name: str) -> ModuleType:
+    """Importing makes a million objects that live to the end. Collecting among them is wasted."""
+    if name not in sys.modules:
+        gc.disable()
+        try:
+            import_module(name)
+        finally:
+            gc.freeze()
+            gc.enable()
+    return sys.modules[name]
 
 
 def print_error(error: Exception) -> None:

@@ -1,87 +1,104 @@
 """From a command line to help, one job or a sweep."""
 
-import os
-import sys
 from collections.abc import Sequence
-from unittest import mock
 
-import hydra
+from hydra import version
+from hydra._internal.hydra import Hydra
 from hydra._internal.utils import get_args_parser
 from hydra.core.config_loader import ConfigLoader
-from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.types import RunMode
-from omegaconf import DictConfig, OmegaConf, open_dict
+from omegaconf import DictConfig, OmegaConf
 
-from radnet.cli import COMMANDS
-from radnet.cli.jobs import CONF, plain_errors, resolve, run_job, validated
+from radnet.cli import COMMANDS, UNUSABLE_INPUT, imported
 from radnet.errors import InputError
+from radnet.execution.console import console
+from radnet.settings.commands import RunSettings
+from radnet.settings.compose import config_loader, not_taken, parse_settings, plain_errors, resolve
 from radnet.settings.overrides import as_hydra_arguments
 from radnet.settings.unused import refuse_unused
+from radnet.text import aligned
 
 # Copies of every option of a group, which would bury the other settings.
 _CATALOGUES = ("models", "selectors")
+_FUNCTIONS = {
+    "train": ("study.training", "train"),
+    "predict": ("model.prediction", "predict"),
+    "evaluate": ("model.evaluation", "evaluate"),
+    "check": ("study.checking", "check"),
+    "segment": ("study.extraction", "segment"),
+    "extract": ("study.extraction", "extract"),
+}
 
 
 def run_command(command: str, arguments: Sequence[str]) -> int:
     """hydra.main would compose everything twice, and gives no say over a sweep's folder."""
-    words = as_hydra_arguments(arguments)
     parser = get_args_parser()
     parser.prog = f"radnet {command}"
-    given = parser.parse_args(words)
-    if given.config_name or given.config_path or given.experimental_rerun:
+    given = parser.parse_args(as_hydra_arguments(arguments))
+    if given.config_name or given.config_path or given.experimental_rerun or given.shell_completion:
         raise InputError("A command has its own configuration. --config-dir adds options to it.")
+    version.setbase("1.3")
+    overrides = given.overrides
     with plain_errors():
-        if given.cfg or given.info or given.hydra_help or given.shell_completion:
-            return _let_hydra_show(command, words)
-        overrides = given.overrides
-        if given.config_dir:
-            overrides += as_hydra_arguments([f"hydra.searchpath=[file://{given.config_dir}]"])
-        with hydra.initialize_config_dir(str(CONF), command, version_base="1.3"):
-            loader = GlobalHydra.instance().config_loader()
-            config = loader.load_configuration(command, overrides, RunMode.MULTIRUN)
-            if given.help:
-                print(_help(command, config, loader))
-                return 0
-            if given.multirun or config.hydra.mode == RunMode.MULTIRUN:
-                from radnet.cli.sweeps import run_sweep
-
-                return run_sweep(command, config, loader)
+        loader = config_loader(command, given.config_dir)
+        if given.cfg or given.info or given.hydra_help:
+            hydra = Hydra(command, loader)
+            if given.cfg:
+                hydra.show_cfg(command, overrides, given.cfg, given.package, given.resolve)
+            elif given.info:
+                hydra.show_info(given.info, command, overrides)
+            else:
+                hydra.hydra_help(command, parser, given)
+            return 0
+        config = loader.load_configuration(command, overrides, RunMode.MULTIRUN)
+        if given.help:
+            print(_help(command, config, loader))
+            return 0
+        if config.out is None:
+            raise InputError("out is null. Give a folder.")
+        if given.multirun or config.hydra.mode == RunMode.MULTIRUN:
+            return imported("radnet.cli.sweeps").run_sweep(command, config, loader)
         for override in OverridesParser.create(loader).parse_overrides(overrides):
             if override.is_sweep_override():
                 raise InputError(
                     f"{override.input_line} has several values. Add -m for a sweep, or give a "
                     "list in brackets."
                 )
-    with open_dict(config):
-        del config["hydra"]
-    settings = validated(command, resolve(config, overrides))
-    refuse_unused(command, [settings])
+    values = resolve(config, overrides)
+    settings = parse_settings(command, values)
+    refuse_unused(command, [values])
     return run_job(command, settings)
+
+
+def run_job(command: str, settings: RunSettings) -> int:
+    """Returns the exit status."""
+    if command in ("summarize", "genomics"):
+        return imported(f"radnet.cli.{command}").run(settings)
+    module, function = _FUNCTIONS[command]
+    results = getattr(imported(f"radnet.{module}"), function)(settings)
+    out = results.save(settings.out, settings.overwrite)
+    console.print()
+    for warning in results.all_warnings():
+        console.print(f"! {warning}", style="yellow")
+    lines = results.summary | {"Results": str(out / results.main_file)}
+    console.print(aligned(lines))
+    return UNUSABLE_INPUT if results.errors else int(bool(results.runner.failed))
 
 
 def _help(command: str, config: DictConfig, loader: ConfigLoader) -> str:
     lines = [f"Usage: radnet {command} [-m] key=value ...", "", f"{COMMANDS[command]}.", ""]
+    skipped = {"hydra", "_classes_", *not_taken(command)}
     groups = [
         f"  {group}: {', '.join(loader.get_group_options(group))}"
         for group in sorted(config.hydra.runtime.choices)
-        if "@" not in group and not group.startswith("hydra/")
+        if "@" not in group and group.partition("/")[0] not in skipped
     ]
     if groups:
         lines += ["Groups, chosen as group=option:", "", *groups, ""]
-    shown = [str(key) for key in config if key not in ("hydra", *_CATALOGUES)]
-    settings = OmegaConf.to_yaml(OmegaConf.masked_copy(config, shown))
-    lines += ["Settings, changed as key=value or group.key=value:", "", settings]
-    if hidden := [key for key in _CATALOGUES if key in config]:
+    keys = [str(key) for key in config if key not in skipped]
+    shown = OmegaConf.masked_copy(config, [key for key in keys if key not in _CATALOGUES])
+    lines += ["Settings, changed as key=value or group.key=value:", "", OmegaConf.to_yaml(shown)]
+    if hidden := [key for key in keys if key in _CATALOGUES]:
         lines.append(f"--cfg job also prints: {', '.join(hidden)}.")
     return "\n".join(lines)
-
-
-def _let_hydra_show(command: str, words: Sequence[str]) -> int:
-    # Hydra reads sys.argv, and unless told otherwise ends the process on an error.
-    with (
-        mock.patch.object(sys, "argv", ["radnet", *words]),
-        mock.patch.dict(os.environ, HYDRA_FULL_ERROR="1"),
-    ):
-        hydra.main(str(CONF), command, version_base="1.3")(lambda config: None)()
-    return 0

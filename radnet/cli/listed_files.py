@@ -1,6 +1,6 @@
 """Digests of the images and masks that a job reads, so that a sweep notices changed ones."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -8,26 +8,23 @@ from radnet import imaging
 from radnet.cohort.reading.sheet import read_sheet
 from radnet.cohort.table import read_cohort
 from radnet.errors import RadnetError
-from radnet.settings.commands import KINDS, parse
+from radnet.settings.commands import CheckpointSettings, CohortSettings
 
 
-def listed_digests(
-    command: str, values: Mapping[str, Any], digest: Callable[[Path], str]
-) -> list[str]:
+def listed_digests(settings: Any, digest: Callable[[Path], str]) -> list[str]:
     """What cannot be read counts by its error, which the job itself then reports."""
-    if command not in KINDS:
+    if isinstance(settings, CheckpointSettings) and settings.checkpoint:
+        from radnet.model import Model
+
+        protocol = Model.load(settings.checkpoint).inputs.protocol
+    elif isinstance(settings, CohortSettings):
+        protocol = settings.protocol()
+    else:
         return []
-    settings: Any = parse(KINDS[command], values)
     how, given = (
         settings.data,
-        getattr(settings, "input", None) or getattr(settings.data, "table", None),
+        getattr(settings, "source", None) or getattr(settings, "input", None),
     )
-    if getattr(settings, "checkpoint", None):
-        from radnet.model import Bundle
-
-        protocol = Bundle.load(settings.checkpoint).study.protocol
-    else:
-        protocol = None if command == "predict" else how.protocol()
     if not given or not protocol:
         return []
     try:

@@ -10,7 +10,6 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext, supp
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import joblib
 from hydra._internal.callbacks import Callbacks
@@ -20,10 +19,10 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.plugins import Plugins
 from hydra.types import HydraContext
-from omegaconf import DictConfig, OmegaConf, open_dict
+from omegaconf import DictConfig, OmegaConf
 
 from radnet.cli import UNUSABLE_INPUT, describe, print_error
-from radnet.cli.jobs import resolve, run_job, validated
+from radnet.cli.commands import run_job
 from radnet.cli.listed_files import listed_digests
 from radnet.errors import InputError
 from radnet.execution.console import console
@@ -31,10 +30,11 @@ from radnet.execution.lifetime import end_with
 from radnet.execution.processes import worker_options
 from radnet.execution.sweep import Job, Record, Sweep
 from radnet.files import file_digest
+from radnet.settings.compose import parse_settings, resolve
 from radnet.settings.unused import refuse_unused
 
 # These say where and how a job runs, not what it finds.
-_CIRCUMSTANCES = ("hydra", "out", "overwrite", "workers", "cache", "device")
+_NOT_IN_IDENTITY = ("hydra", "out", "overwrite", "workers", "cache", "device")
 
 
 def run_sweep(command: str, config: DictConfig, loader: ConfigLoader) -> int:
@@ -69,7 +69,7 @@ def run_sweep(command: str, config: DictConfig, loader: ConfigLoader) -> int:
         return True
 
     while waiting and not launch(waiting):
-        # Nothing says whose death it was, so each job that was running is tried alone.
+        # The pool does not say which job killed it, so each job that was running is tried alone.
         states = {number: sweep.record(number).state for number in waiting}
         suspects = [n for n in waiting if states[n] == "unfinished"] or waiting[:1]
         for number in suspects:
@@ -92,15 +92,15 @@ def _jobs(command: str, config: DictConfig, loader: ConfigLoader) -> tuple[list[
         if composed.hydra.sweeper.params != config.hydra.sweeper.params:
             raise InputError("An ablation is a sweep of its own. Run one at a time.")
         settings: Any = OmegaConf.to_container(composed)
-        settings = {key: value for key, value in settings.items() if key not in _CIRCUMSTANCES}
+        settings = {key: value for key, value in settings.items() if key not in _NOT_IN_IDENTITY}
         inputs += (paths := list(_paths(settings)))
         digests = [digest(path) for path in paths if path.is_file()]
-        with open_dict(composed):
-            del composed["hydra"]
         # A job with a wrong value says so when its turn comes, and fails alone.
         with suppress(InputError):
-            resolved.append(validated(command, resolve(composed, overrides)))
-            digests += listed_digests(command, resolved[-1], digest)
+            values = resolve(composed, overrides)
+            parsed_settings = parse_settings(command, values)
+            resolved.append(values)
+            digests += listed_digests(parsed_settings, digest)
         identity = repr([settings, *digests])
         factors = {
             override.get_key_element().lstrip("+"): _as_typed(override.value())
@@ -141,7 +141,7 @@ def _run_one(
     if owner:
         end_with(owner)
     number = numbers[HydraConfig.get().job.num]
-    with sweep.lock(number), mock.patch.dict(os.environ, limits):
+    with sweep.lock(number), _environment(limits):
         if (before := sweep.record(number).state) == "finished":
             return
         sweep.note(number, Record("unfinished"))
@@ -151,7 +151,9 @@ def _run_one(
             settings["out"] = str(sweep.out(number))
             # It may have been killed between writing its results and saying so.
             settings["overwrite"] |= before == "unfinished"
-            record = Record("finished", run_job(sweep.command, settings))
+            record = Record(
+                "finished", run_job(sweep.command, parse_settings(sweep.command, settings))
+            )
         except Exception as error:
             print_error(error)
             record = Record("failed", UNUSABLE_INPUT, describe(error))
@@ -182,7 +184,7 @@ def _outliving_jobs(config: DictConfig) -> Iterator[None]:
         job.wait()
         return [None]
 
-    with mock.patch.object(submitit.Job, "results", wait):
+    with _replaced(submitit.Job, "results", wait):
         yield
 
 
@@ -190,8 +192,30 @@ def _own_workers(config: DictConfig) -> AbstractContextManager[object]:
     """The joblib launcher has no setting for how its workers start."""
     if _launcher(config) != "joblib":
         return nullcontext()
-    pool = partial(joblib.Parallel, **worker_options())
-    return mock.patch("hydra_plugins.hydra_joblib_launcher._core.Parallel", pool)
+    from hydra_plugins.hydra_joblib_launcher import _core
+
+    return _replaced(_core, "Parallel", partial(joblib.Parallel, **worker_options()))
+
+
+@contextmanager
+def _replaced(owner: Any, name: str, value: Any) -> Iterator[None]:
+    before = getattr(owner, name)
+    setattr(owner, name, value)
+    try:
+        yield
+    finally:
+        setattr(owner, name, before)
+
+
+@contextmanager
+def _environment(added: Mapping[str, str]) -> Iterator[None]:
+    before = dict(os.environ)
+    os.environ.update(added)
+    try:
+        yield
+    finally:
+        os.environ.clear()
+        os.environ.update(before)
 
 
 def _launcher(config: DictConfig) -> str:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -9,9 +10,12 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.special import chdtrc
 
+from radnet.cohort.patients import implied_patients, refuse_repeating
+from radnet.cohort.protocol import Protocol
 from radnet.cohort.reading.headers import compact, words
-from radnet.cohort.table import Cohort
-from radnet.errors import InputError
+from radnet.cohort.reading.sheet import Sheet
+from radnet.cohort.table import RESERVED, Cohort
+from radnet.errors import InputError, StudyWarning, warnings_of
 
 # A column with fewer cases for each of its values can match the outcome by chance.
 _CASES_PER_VALUE = 4
@@ -40,17 +44,12 @@ _REMEDY = (
 
 def find_leaks(
     target: str, outcome: pd.Series, cohort: Cohort, named: Collection[str] = ()
-) -> list[str]:
+) -> list[StudyWarning]:
     """Refuse a predictor that is the outcome, or is another one and has not been `named`.
 
     Returns what a reader must know about those that stay.
     """
     warnings = []
-    if _errors(cohort.sites, outcome)[0] == 0:
-        warnings.append(
-            f"{target} is confounded with site: every site has one class only. A model can score "
-            "well by recognising the scanner, so its figures do not show that it knows the disease."
-        )
     counts = cohort.predictors.nunique()
     most = min(len(outcome) / _CASES_PER_VALUE, max(_MOST_CODES, outcome.nunique()))
     coded = counts.index[counts.between(2, most)]
@@ -80,7 +79,14 @@ def find_leaks(
         if name not in named and _is_named_after(name, target):
             raise InputError(f"The column {name!r} {finding}. {_REMEDY.format(name)}")
         warnings += [f"The predictor {name} alone {finding}."] * (place < 3)
-    return warnings
+    found = [StudyWarning("leak", message, target) for message in warnings]
+    if _errors(cohort.sites, outcome)[0] == 0:
+        message = (
+            f"{target} is confounded with site: every site has one class only. A model can score "
+            "well by recognising the scanner, so its figures do not show that it knows the disease."
+        )
+        found.insert(0, StudyWarning("site", message, target))
+    return found
 
 
 def _refuse_telling_gaps(predictors: pd.DataFrame, outcome: pd.Series, target: str) -> None:
@@ -179,3 +185,31 @@ def join_repeated_rows(cohort: Cohort) -> tuple[pd.Series, list[str]]:
         f"{shared.sum()} cases, such as {shared.idxmax()}, have the same measurements as a case of "
         "another patient. Such patients count as one in every split."
     ]
+
+
+def with_patients(
+    sheet: Sheet,
+    cohort: Cohort,
+    outcome: pd.Series | None,
+    protocol: Protocol | None,
+    known: Collection[str | None],
+) -> tuple[Cohort, list[StudyWarning]]:
+    """The cohort with the cases joined that seem to be one patient's, and warnings that say so.
+
+    The user has said what the `known` columns are, so none of them is taken for an identifier.
+    """
+    messages = []
+    patients = implied_patients(sheet, cohort.patients, outcome)
+    if (joined := patients.duplicated() & ~cohort.patients.duplicated()).any():
+        second = joined.idxmax()
+        first = patients.eq(patients[second]).idxmax()
+        messages.append(
+            f"The table does not name every case's patient, and {first} and {second} seem to be "
+            "one patient's. Such cases stay together in every split. If each case is another "
+            "patient, name the cases' column as data.patient."
+        )
+        cohort = replace(cohort, patients=patients)
+    own = (*RESERVED, *(protocol.channels if protocol else ()))
+    refuse_repeating(sheet, cohort.patients, outcome, {*known, *map(sheet.find, own)})
+    patients, repeats = join_repeated_rows(cohort)
+    return replace(cohort, patients=patients), warnings_of("patients", [*messages, *repeats])

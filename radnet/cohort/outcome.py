@@ -1,99 +1,150 @@
-"""The outcome's classes, however they were typed, and their order."""
+"""What a study predicts, and all that depends on which kind of outcome that is."""
 
-import re
-from collections.abc import Collection
-from decimal import Decimal
+import warnings
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, ClassVar
 
+import numpy as np
 import pandas as pd
 
-from radnet.cohort.positive import natural_order, positive_class
-from radnet.cohort.reading.headers import fold
-from radnet.cohort.reading.identifiers import case_ids
-from radnet.cohort.reading.sheet import Sheet
-from radnet.cohort.reading.values import as_categories
+from radnet.arrays import BoolArray, FloatArray, IntArray
+from radnet.cohort import metrics
+from radnet.cohort.classes import class_counts
 from radnet.errors import InputError
 
-MAX_CLASSES = 20
-_UNKNOWN = re.compile(
-    r"[\[(']?(unknown.*|unbekannt|unk|missing|pending|unavailable|undetermined|unspecified|tbd"
-    r"|n[./]?[dk]|nask|nat|k\.a|#nv|no data|discrepancy|lost to follow.?up|-{2,}"
-    r"|not[ _]?(available|done|applicable|assess\w*|evalua\w*|known|performed|recorded|reported"
-    r"|tested|collected|determined|measured|specified))[\])]?|\?*"
-)
-_DASHES = {"-", "\u2013", "\u2014"}
-_MISSING_CODES = {"99", "999", "9999", "-9", "-99", "-999", "-9999"}
-_ANSWERS = dict.fromkeys(("yes", "y", "true", "1"), "yes")
-_ANSWERS |= dict.fromkeys(("no", "n", "false", "0"), "no")
-_SHORT_FOR = {"pos": "positive", "neg": "negative", "wt": "wildtype", "mut": "mutant"}
-_SHORT_FOR |= {"i": "1", "ii": "2", "iii": "3", "iv": "4"}
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
-def class_counts(outcome: pd.Series) -> str:
-    return ", ".join(f"{name}: {count}" for name, count in outcome.value_counts().items()) or "none"
+@dataclass(frozen=True)
+class Outcome:
+    """A target and its classes. Of two classes, the second is the positive one.
 
-
-def class_key(name: str) -> str:
-    """What two spellings of a class share: 1 and 1.000, or wildtype and wild-type."""
-    text = re.sub("[\u2212\u2013]", "-", fold(name))
-    if re.fullmatch(r"[+-]?\d+([.,]\d*)?(e[+-]?\d\d?)?", text):
-        return f"{Decimal(text.replace(',', '.')).normalize() + 0:f}"
-    text = re.sub(r"[^\W\d_]+", lambda word: _SHORT_FOR.get(word[0], word[0]), text)
-    # Between two digits, and at either end, a dash means something.
-    text = re.sub(r"(?<=[^\W\d])[_-]+(?=\w)|(?<=\d)[_-]+(?=[^\W\d])", "", text)
-    return re.sub(r"(?<!\d) | (?!\d)", "", text)
-
-
-def read_outcome(sheet: Sheet, target: str) -> pd.Series:
-    """The class of each case under its commonest spelling, and NaN where it is not known."""
-    cells = as_categories(sheet.cells[sheet.require(target, "the target")])
-    names = list(
-        cells.value_counts().sort_index().sort_values(ascending=False, kind="stable").index
-    )
-    # Beside "+", a dash is a result.
-    dashes = (
-        set() if any(class_key(name).startswith(("+", "positive")) for name in names) else _DASHES
-    )
-    keys = {
-        name: class_key(name)
-        for name in names
-        if not _UNKNOWN.fullmatch(fold(name)) and name not in dashes
-    }
-    if set(keys.values()) <= _ANSWERS.keys():
-        keys = {name: _ANSWERS[key] for name, key in keys.items()}
-    spelling = {key: name for name, key in reversed(keys.items())}
-    outcome = cells.map({name: spelling[key] for name, key in keys.items()})
-    return outcome.astype(object).set_axis(case_ids(sheet))
-
-
-def order_classes(
-    target: str, outcome: pd.Series, positive: Collection[str], counted: pd.Index | None = None
-) -> tuple[str, ...]:
-    """The classes in their natural order. Of two, the positive one comes last.
-
-    Where that is the rarer class, it is the rarer among the `counted` cases.
+    `values` are the table's cells, and `truth` is their positions in `classes`. A model gives one
+    logit for each class.
     """
-    classes = sorted(outcome.dropna().unique(), key=natural_order)
-    if len(classes) < 2:
-        raise InputError(f"{target} needs at least two classes. It has {class_counts(outcome)}.")
-    if len(classes) > MAX_CLASSES:
-        raise InputError(
-            f"{target} has {len(classes)} different values, over the limit of {MAX_CLASSES} "
-            "classes. radnet classifies: group a measurement into classes first."
-        )
-    if len(classes) > 2:
-        keys = [class_key(name) for name in classes]
-        codes = [name for name, key in zip(classes, keys, strict=True) if key in _MISSING_CODES]
-        if keys[:-1] in (["0", "1"], ["1", "2"]) and keys[-1].isdecimal() and int(keys[-1]) >= 8:
-            codes.append(classes[-1])
-        if codes:
+
+    name: str
+    classes: tuple[str, ...]
+
+    # The headline metric, and its value for a model that knows nothing.
+    metric: ClassVar[str] = "auc"
+    chance: ClassVar[float] = 0.5
+
+    @property
+    def binary(self) -> bool:
+        return len(self.classes) == 2
+
+    @property
+    def positive(self) -> str | None:
+        return self.classes[1] if self.binary else None
+
+    @property
+    def outputs(self) -> int:
+        return len(self.classes)
+
+    @property
+    def predicted_column(self) -> str:
+        return f"predicted_{self.name}"
+
+    @property
+    def true_column(self) -> str:
+        return f"true_{self.name}"
+
+    @property
+    def score_columns(self) -> list[str]:
+        return [f"prob_{self.name}_{name}" for name in self.classes]
+
+    def encode(self, values: pd.Series) -> IntArray:
+        """The position of each value's class, and -1 where it is missing."""
+        return pd.Index(self.classes).get_indexer(values)
+
+    def strata(self, values: pd.Series) -> pd.Series:
+        """The groups whose shares a split keeps."""
+        return values.fillna("")
+
+    def require_patients(self, values: pd.Series, training: pd.Series, needed: int) -> None:
+        """Refuse a class with too few patients. `training` is the patient of each training case."""
+        counts = training.groupby(values[training.index]).nunique()
+        counts = counts.reindex(values.dropna().unique(), fill_value=0)
+        if counts.min() < needed:
+            found = ", ".join(f"{name}: {count}" for name, count in counts.items())
             raise InputError(
-                f"{target} has {class_counts(outcome)}, and {codes[0]} looks like a code for a "
-                "missing value. Empty those cells or, if it is a class, give it a name."
+                f"Each class of {self.name} needs {needed} training patients, and there are "
+                f"{found} (cases in all: {class_counts(values)}). Add patients, merge rare "
+                "classes, or lower validation.folds."
             )
-        return tuple(classes)
-    named = [name for name in classes if class_key(name) in map(class_key, positive)]
-    if len(named) == 2:
-        raise InputError(f"positive names both classes of {target}. Name one.")
-    counts = (outcome if counted is None else outcome[counted]).value_counts()
-    last = named[0] if named else positive_class({name: counts.get(name, 0) for name in classes})
-    return tuple(sorted(classes, key=last.__eq__))
+
+    def require_fittable(self, truth: IntArray) -> None:
+        if absent := [name for k, name in enumerate(self.classes) if k not in truth]:
+            raise InputError(
+                f"A fold has no training case of {', '.join(absent)}. Add patients of that "
+                "class, or merge it with another."
+            )
+
+    def feature_scores(self, inputs: FloatArray, truth: IntArray) -> tuple[FloatArray, FloatArray]:
+        """Each column's ANOVA F and p. A constant column has an F of 0."""
+        from sklearn.feature_selection import f_classif
+
+        # Centring keeps the sums of squares from cancelling.
+        with warnings.catch_warnings(action="ignore"):
+            f, p = f_classif(inputs - inputs.mean(axis=0), truth)
+        varies = np.ptp(inputs, axis=0) > 0
+        # With no variance within the classes, rounding leaves F infinite or hugely negative.
+        perfect = ~(np.abs(f) < 1e9)
+        f, p = np.where(perfect, 1e9, np.abs(f)), np.where(perfect, 0, np.nan_to_num(p, nan=1))
+        return f * varies, np.where(varies, p, 1)
+
+    def loss(self, logits: "Tensor", truth: "Tensor", weights: "Tensor | None" = None) -> "Tensor":
+        from torch.nn.functional import cross_entropy
+
+        return cross_entropy(logits, truth, weights)
+
+    def scores(self, logits: FloatArray) -> FloatArray:
+        """Each class's probability."""
+        from scipy.special import softmax
+
+        return softmax(logits, axis=1)
+
+    def decide(self, scores: FloatArray, threshold: float) -> IntArray:
+        """The positive class above the threshold or, of more than two, the most probable."""
+        return (scores[:, 1] > threshold).astype(int) if self.binary else scores.argmax(axis=1)
+
+    def tuning_score(self, truth: IntArray, logits: FloatArray) -> float:
+        """What a search maximises: the AUC."""
+        # The difference ranks as the probability does, without rounding to 0 or 1.
+        ranked = logits - logits[:, :1] if self.binary else self.scores(logits)
+        return metrics.macro_auc(truth, ranked)
+
+    def metrics(
+        self, truth: IntArray, decided: IntArray, scores: FloatArray, weights: FloatArray
+    ) -> dict[str, FloatArray]:
+        """Each metric, for each row of a (resample, case) matrix of weights."""
+        return metrics.class_metrics(self.classes, truth, decided, scores, weights)
+
+    def against_rest(
+        self, truth: IntArray, scores: FloatArray
+    ) -> dict[str, tuple[BoolArray, FloatArray]]:
+        """Who is in a class and their scores: the positive class of two, or each that occurs."""
+        return {
+            self.classes[k]: (truth == k, scores[:, k])
+            for k in ([1] if self.binary else range(self.outputs))
+            if 0 < (truth == k).sum() < len(truth)
+        }
+
+    def explained(self, logits: FloatArray) -> IntArray:
+        """The output to explain: the positive class of two, or else the predicted one."""
+        return np.ones(len(logits), dtype=int) if self.binary else logits.argmax(axis=1)
+
+    def sizes(self, truth: IntArray) -> pd.Series:
+        return pd.Series(np.bincount(truth, minlength=self.outputs), self.classes)
+
+    def counts(self, truth: IntArray) -> str:
+        sizes = self.sizes(truth)
+        if self.binary:
+            return f"{sizes.sum()} cases, {sizes.iloc[1]} positive"
+        return f"{sizes.sum()} cases, {sizes.min()} in the smallest class"
+
+    def __str__(self) -> str:
+        positive = f"; {self.positive} is positive" if self.binary else ""
+        return f"{self.name} ({', '.join(self.classes)}{positive})"

@@ -40,8 +40,8 @@ def choose_predictors(
     `features` narrows those down. A column that is named in full is used whatever it holds.
     """
     reasons = _roles(sheet, protocol, targets)
-    wanted = _matching(sheet, features, "data.features")
-    ignored = _matching(sheet, ignore, "data.ignore")
+    wanted = matching_columns(sheet, features, "data.features")
+    ignored = matching_columns(sheet, ignore, "data.ignore")
     named = {column: "data.features" for column in map(sheet.find, features) if column}
     named |= {sheet.require(name, "listed in data.clinical"): "data.clinical" for name in clinical}
     for column, setting in named.items():
@@ -87,7 +87,7 @@ def _roles(sheet: Sheet, protocol: Protocol | None, targets: Sequence[str]) -> d
     return {column: role for column, role in roles.items() if column}
 
 
-def _matching(sheet: Sheet, patterns: Iterable[str], setting: str) -> set[str]:
+def matching_columns(sheet: Sheet, patterns: Iterable[str], setting: str) -> set[str]:
     """The columns with these names, in which * stands for any text."""
     columns = set()
     for pattern in patterns:

@@ -1,6 +1,6 @@
 """Who is trained on and who is held out. A patient is never on both sides."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
@@ -10,7 +10,8 @@ from annotated_types import Ge, Interval
 from numpy.typing import ArrayLike
 
 from radnet.arrays import IntArray
-from radnet.cohort.outcome import class_counts
+from radnet.cohort.classes import class_counts
+from radnet.cohort.outcome import Outcome
 from radnet.cohort.table import Cohort
 from radnet.errors import InputError
 
@@ -38,10 +39,10 @@ class Fold:
 
 @dataclass(frozen=True)
 class Split:
-    """Each case's part ("train", "test" or another cohort), and the rounds within "train"."""
+    """Each case's part ("train", "test" or another cohort), and the folds within "train"."""
 
     parts: pd.Series
-    rounds: tuple[Fold, ...]
+    folds: tuple[Fold, ...]
 
     @property
     def training(self) -> pd.Index:
@@ -52,20 +53,28 @@ class Split:
         return self.parts.index[self.parts != TRAIN]
 
     def subset(self, ids: pd.Index) -> "Split":
-        rounds = [
+        folds = [
             Fold(
                 one.fitted_on[one.fitted_on.isin(ids)],
                 one.predicted[one.predicted.isin(ids)],
                 one.repeat,
             )
-            for one in self.rounds
+            for one in self.folds
         ]
-        return Split(self.parts[ids], tuple(one for one in rounds if len(one.predicted)))
+        return Split(self.parts[ids], tuple(one for one in folds if len(one.predicted)))
 
 
-def make_split(cohort: Cohort, outcomes: pd.DataFrame, validation: Validation, seed: int) -> Split:
+def make_split(
+    cohort: Cohort,
+    truth: pd.DataFrame,
+    outcomes: Collection[Outcome],
+    validation: Validation,
+    seed: int,
+) -> Split:
     """Split by patient, keeping the classes' shares, unless a `split` column decides."""
-    strata = outcomes.fillna("").agg("|".join, axis=1)
+    strata = pd.concat([one.strata(truth[one.name]) for one in outcomes], axis=1).agg(
+        "|".join, axis=1
+    )
     parts = pd.Series(TRAIN, cohort.ids, dtype=object)
     if validation.name != "none" and cohort.splits is not None:
         parts = _checked_parts(cohort.splits, cohort.patients)
@@ -74,11 +83,12 @@ def make_split(cohort: Cohort, outcomes: pd.DataFrame, validation: Validation, s
         parts[place < validation.test_share + (validation.validation_share or 0)] = "validation"
         parts[place < validation.test_share] = "test"
     training = cohort.subset(parts.index[parts == TRAIN])
-    require_patients(training.patients, outcomes, validation.folds or 2)
-    return Split(parts, tuple(_rounds(training, strata[training.ids], validation, seed)))
+    for outcome in outcomes:
+        outcome.require_patients(truth[outcome.name], training.patients, validation.folds or 2)
+    return Split(parts, tuple(_folds(training, strata[training.ids], validation, seed)))
 
 
-def _rounds(cohort: Cohort, strata: pd.Series, validation: Validation, seed: int) -> Iterator[Fold]:
+def _folds(cohort: Cohort, strata: pd.Series, validation: Validation, seed: int) -> Iterator[Fold]:
     ids = cohort.ids
     if validation.name == "repeated":
         for repeat in range(validation.repeats):
@@ -96,24 +106,10 @@ def _rounds(cohort: Cohort, strata: pd.Series, validation: Validation, seed: int
             yield Fold(ids[folds != fold], ids[folds == fold])
 
 
-def require_patients(training_patients: pd.Series, outcomes: pd.DataFrame, needed: int) -> None:
-    """Refuse a class that has too few patients among the training cases."""
-    for target, outcome in outcomes.items():
-        counts = training_patients.groupby(outcome[training_patients.index]).nunique()
-        counts = counts.reindex(outcome.dropna().unique(), fill_value=0)
-        if counts.min() < needed:
-            found = ", ".join(f"{name}: {count}" for name, count in counts.items())
-            raise InputError(
-                f"Each class of {target} needs {needed} training patients, and there are {found} "
-                f"(cases in all: {class_counts(outcome)}). Add patients, merge rare classes, or "
-                "lower validation.folds."
-            )
-
-
 def patient_folds(patients: ArrayLike, classes: ArrayLike, count: int, seed: int) -> IntArray:
-    """A fold for each case. Patients are dealt out class by class, so every fold has each class."""
-    dealt = _shuffled_patients(patients, classes, seed)
-    fold_of = pd.Series(np.arange(len(dealt)) % count, dealt.index)
+    """A fold for each case. Each class's patients are assigned in turn, so every fold has some."""
+    ordered = _shuffled_patients(patients, classes, seed)
+    fold_of = pd.Series(np.arange(len(ordered)) % count, ordered.index)
     return fold_of[np.asarray(patients)].to_numpy()
 
 

@@ -1,7 +1,7 @@
 """The cohort: a table's cases, predictors and outcome."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from radnet.cohort.reading.headers import fold
 from radnet.cohort.reading.identifiers import case_ids, read_patients
 from radnet.cohort.reading.sheet import Sheet
 from radnet.cohort.reading.values import NumberReader, as_categories
+from radnet.errors import InputError
 
 POINT = ("point_x", "point_y", "point_z")
 RESERVED = (
@@ -112,6 +113,26 @@ def read_columns(
         column = sheet.require(name, "a predictor of the model")
         values[name] = numbers.read(column) if as_numbers else as_categories(sheet.cells[column])
     return pd.DataFrame(values, sheet.cells.index).set_axis(case_ids(sheet))
+
+
+def read_subgroups(sheet: Sheet, wanted: Iterable[str]) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Each case's level in each grouping, and the columns that those come from."""
+    groups, variables = read_columns(sheet, {}), read_columns(sheet, {})
+    for text in wanted:
+        parts = re.fullmatch(r"(.+?)(?:>\s*(-?\d+\.?\d*))?(\?)?", text.strip())
+        name, cut, optional = parts.groups() if parts else (text, None, None)
+        try:
+            column = sheet.require(name.strip(), "listed in subgroups")
+            values = variables[column] = read_columns(sheet, {column: bool(cut)})[column]
+        except InputError:
+            if optional:
+                continue
+            raise
+        if cut:
+            levels = (values > float(cut)).map({True: f"over {cut}", False: f"{cut} or less"})
+            values = levels.where(values.notna())
+        groups[column] = values
+    return groups, variables
 
 
 def other_mask_columns(sheet: Sheet) -> list[str]:

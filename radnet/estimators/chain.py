@@ -2,17 +2,17 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from radnet.arrays import FloatArray
+from radnet.cohort.outcome import Outcome
 from radnet.estimators.classifier import Classifier
+from radnet.estimators.learners import new_learner
 from radnet.estimators.settings import ModelSettings, Upstream
 from radnet.features.table import FeatureTable
-from radnet.files import read_json, write_json
 
 SUBTYPE = "subtype"
 # Subtype to the class of each target.
@@ -23,17 +23,18 @@ Subtypes = Mapping[str, Mapping[str, str]]
 class Prediction:
     """For one target: each class's probability, and the predicted class."""
 
+    outcome: Outcome
     probabilities: pd.DataFrame
     classes: pd.Series
 
+    def table(self) -> pd.DataFrame:
+        table = self.probabilities.set_axis(self.outcome.score_columns, axis=1)
+        table.insert(0, self.outcome.predicted_column, self.classes.to_numpy())
+        return table
+
 
 def prediction_table(predictions: Mapping[str, Prediction]) -> pd.DataFrame:
-    """For each target `predicted_<target>`, then `prob_<target>_<class>`."""
-    columns = {}
-    for target, found in predictions.items():
-        columns[f"predicted_{target}"] = found.classes.to_numpy()
-        columns |= {f"prob_{target}_{k}": v.to_numpy() for k, v in found.probabilities.items()}
-    return pd.DataFrame(columns, found.classes.index).rename_axis("case_id")
+    return pd.concat([one.table() for one in predictions.values()], axis=1).rename_axis("case_id")
 
 
 @dataclass(frozen=True)
@@ -41,38 +42,40 @@ class Plan:
     """What to fit. With one target, a chain is just its classifier."""
 
     name: str
-    recipes: Mapping[str, ModelSettings]
+    models: Mapping[str, ModelSettings]
     upstream: Upstream
     subtypes: Subtypes
 
     @property
     def trains_networks(self) -> bool:
         return any(
-            recipe.cnn or any(step.name == "dnn" for step in recipe.model.members.values())
-            for recipe in self.recipes.values()
+            settings.cnn
+            or any(
+                new_learner(step, settings).is_network for step in settings.model.members.values()
+            )
+            for settings in self.models.values()
         )
 
     def fit(
-        self, samples: FeatureTable, outcomes: pd.DataFrame, device: str, shared: dict[str, Any]
+        self, samples: FeatureTable, truth: pd.DataFrame, device: str, shared: dict[str, Any]
     ) -> "Chain":
-        """A link learns from the rows that have its outcome, and hands on out-of-fold results."""
+        """A link learns from the rows that have its outcome, and passes on out-of-fold results."""
         links: dict[str, Classifier] = {}
         upstream: tuple[str, ...] = ()
-        for target, recipe in self.recipes.items():
-            layout = replace(recipe.layout, clinical=(*recipe.layout.clinical, *upstream))
-            link = links[target] = Classifier(replace(recipe, layout=layout), device)
-            outcome = outcomes.loc[samples.table.index, target]
-            known = np.flatnonzero(outcome.notna())
-            classes = outcome.iloc[known].map(recipe.classes.index).to_numpy(int)
-            if self.upstream == "none" or len(links) == len(self.recipes):
-                link.fit(samples.take(known), classes, shared)
+        for target, settings in self.models.items():
+            layout = replace(settings.layout, clinical=(*settings.layout.clinical, *upstream))
+            link = links[target] = Classifier(replace(settings, layout=layout), device)
+            classes = settings.outcome.encode(truth.loc[samples.ids, target])
+            known = np.flatnonzero(classes >= 0)
+            if self.upstream == "none" or len(links) == len(self.models):
+                link.fit(samples.take(known), classes[known], shared)
                 continue
-            out_of_fold = link.fit_out_of_fold(samples.take(known), classes, shared)
+            out_of_fold = link.fit_out_of_fold(samples.take(known), classes[known], shared)
             probabilities = link.predict_proba(samples)
             probabilities[known] = out_of_fold
-            labels = outcomes if self.upstream == "labels" else None
-            columns = _handed_on(target, link, probabilities, samples, labels)
-            samples, upstream = samples.with_columns(columns), (*upstream, *columns)
+            labels = truth if self.upstream == "labels" else None
+            columns = _upstream_columns(settings.outcome, probabilities, samples.ids, labels)
+            samples, upstream = samples.with_columns(columns, "chain"), (*upstream, *columns)
         return Chain(self.name, links, self.upstream, self.subtypes)
 
 
@@ -84,64 +87,46 @@ class Chain:
     subtypes: Subtypes
 
     @property
-    def classes(self) -> dict[str, tuple[str, ...]]:
-        """By target. Of two classes, the second is the positive one."""
-        return {target: link.recipe.classes for target, link in self.links.items()}
+    def outcomes(self) -> list[Outcome]:
+        return [link.settings.outcome for link in self.links.values()]
 
     def predict(
-        self, samples: FeatureTable, outcomes: pd.DataFrame | None = None
+        self, samples: FeatureTable, truth: pd.DataFrame | None = None
     ) -> tuple[dict[str, Prediction], FeatureTable]:
         """Each target's prediction, and the samples with every column that a link was given.
 
-        Only the ablation with upstream labels looks at `outcomes`.
+        Only the ablation with upstream labels looks at `truth`.
         """
-        labels = outcomes if self.upstream == "labels" else None
+        labels = truth if self.upstream == "labels" else None
         predictions, ids = {}, samples.table.index
         for target, link in self.links.items():
-            names = pd.Index(link.recipe.classes)
+            outcome = link.settings.outcome
+            names = pd.Index(outcome.classes)
             found = link.predict_proba(samples) if len(ids) else np.empty((0, len(names)))
             decided = pd.Series(names[link.decide(found)], ids)
-            predictions[target] = Prediction(pd.DataFrame(found, ids, names), decided)
+            predictions[target] = Prediction(outcome, pd.DataFrame(found, ids, names), decided)
             if self.upstream != "none" and len(predictions) < len(self.links):
-                samples = samples.with_columns(_handed_on(target, link, found, samples, labels))
+                columns = _upstream_columns(outcome, found, ids, labels)
+                samples = samples.with_columns(columns, "chain")
         if self.subtypes:
             predictions[SUBTYPE] = decode(predictions, self.subtypes)
         return predictions, samples
 
-    def hand_on(self, samples: FeatureTable, outcomes: pd.DataFrame) -> FeatureTable:
-        """The samples as `predict` returns them. The last link hands nothing on."""
+    def with_upstream(self, samples: FeatureTable, truth: pd.DataFrame) -> FeatureTable:
+        """The samples with the columns that each link passes to those after it."""
         if self.upstream == "none" or len(self.links) == 1:
             return samples
-        return self.predict(samples, outcomes)[1]
-
-    def save(self, folder: Path) -> None:
-        for index, link in enumerate(self.links.values()):
-            link.save(folder / f"link{index}")
-        content = {"name": self.name, "upstream": self.upstream, "subtypes": self.subtypes}
-        write_json(folder / "chain.json", content | {"targets": list(self.links)})
-
-    @classmethod
-    def load(cls, folder: Path) -> "Chain":
-        content = read_json(folder / "chain.json")
-        links = {
-            target: Classifier.load(folder / f"link{index}")
-            for index, target in enumerate(content["targets"])
-        }
-        return cls(content["name"], links, content["upstream"], content["subtypes"])
+        return self.predict(samples, truth)[1]
 
 
-def _handed_on(
-    target: str,
-    link: Classifier,
-    found: FloatArray,
-    samples: FeatureTable,
-    labels: pd.DataFrame | None,
+def _upstream_columns(
+    outcome: Outcome, found: FloatArray, ids: pd.Index, labels: pd.DataFrame | None
 ) -> pd.DataFrame:
+    """The columns that a link passes on: its probabilities or, given `labels`, the true class."""
     if labels is not None:
-        truth = labels.loc[samples.table.index, [target]].to_numpy() == link.recipe.classes
-        found = np.where(truth.any(axis=1, keepdims=True), truth, found)
-    names = [f"prob_{target}_{name}" for name in link.recipe.classes]
-    return pd.DataFrame(found, samples.table.index, names).iloc[:, 1:]
+        known = labels.loc[ids, [outcome.name]].to_numpy() == outcome.classes
+        found = np.where(known.any(axis=1, keepdims=True), known, found)
+    return pd.DataFrame(found, ids, outcome.score_columns).iloc[:, 1:]
 
 
 def decode(predictions: Mapping[str, Prediction], subtypes: Subtypes) -> Prediction:
@@ -159,14 +144,16 @@ def decode(predictions: Mapping[str, Prediction], subtypes: Subtypes) -> Predict
         }
     ).clip(lower=1e-300)
     probabilities = products.div(products.sum(axis=1), axis=0)
-    return Prediction(probabilities, probabilities.idxmax(axis=1))
+    return Prediction(
+        Outcome(SUBTYPE, tuple(subtypes)), probabilities, probabilities.idxmax(axis=1)
+    )
 
 
-def true_subtypes(outcomes: pd.DataFrame, subtypes: Subtypes) -> pd.Series:
-    """The one subtype that a case's known outcomes allow, or NaN."""
+def true_subtypes(truth: pd.DataFrame, subtypes: Subtypes) -> pd.Series:
+    """The one subtype that a case's known truth allow, or NaN."""
     allowed = pd.DataFrame(
         {
-            name: (outcomes[list(classes)].isna() | outcomes[list(classes)].eq(classes)).all(axis=1)
+            name: (truth[list(classes)].isna() | truth[list(classes)].eq(classes)).all(axis=1)
             for name, classes in subtypes.items()
         }
     )

@@ -1,42 +1,47 @@
 """The one estimator: preprocessing, the CNN, selection, the classifier and its threshold."""
 
-from dataclasses import asdict, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from pydantic import TypeAdapter
-from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 from threadpoolctl import threadpool_limits
 
 from radnet.arrays import FloatArray, IntArray
-from radnet.errors import InputError
 from radnet.estimators.background import percentile_places, quantiles, summarise
-from radnet.estimators.learners import check_learners
+from radnet.estimators.learners import new_learner
 from radnet.estimators.member import Blend, Candidate, Head
 from radnet.estimators.preprocessing.groups import kept_crop_channels
 from radnet.estimators.preprocessing.preprocessor import Preprocessor
+from radnet.estimators.preprocessing.selection import new_selector
 from radnet.estimators.scoring import Platt, best_threshold
 from radnet.estimators.search import SearchGrid, tune
 from radnet.estimators.settings import ModelSettings
 from radnet.estimators.training_set import InnerScores, TrainingSet
 from radnet.execution.cache import make_key
-from radnet.features.table import FeatureTable
-from radnet.files import read_json, write_json
+from radnet.features.table import CNN, FeatureTable
+from radnet.files import write_json
+from radnet.registry import adapter
 
 if TYPE_CHECKING:
     from radnet.estimators.cnn import CrossFittedCnn
     from radnet.networks.cnn import LesionCnn
 
-# The name under which the CNN's columns are explained.
-DEEP_FEATURE = "deep.cnn"
+
+def check_steps(settings: ModelSettings) -> None:
+    """Refuse a missing library or a wrong setting before anything is fitted."""
+    for step in settings.select:
+        new_selector(step)
+    for step in settings.model.members.values():
+        new_learner(step, settings).check()
 
 
 class Classifier(ClassifierMixin, BaseEstimator):
-    """A scikit-learn estimator. Its classes are positions in `recipe.classes`."""
+    """A scikit-learn estimator. Its classes are positions in the outcome's."""
 
     preprocessor_: Preprocessor
     cnn_: "CrossFittedCnn | None"
@@ -48,18 +53,22 @@ class Classifier(ClassifierMixin, BaseEstimator):
     # What a search or model=best tried, best first. It is not saved with the model.
     leaderboard_: list[dict[str, Any]]
 
-    def __init__(self, recipe: ModelSettings, device: str = "cpu") -> None:
-        self.recipe, self.device = recipe, device
+    def __init__(self, settings: ModelSettings, device: str = "cpu") -> None:
+        self.settings, self.device = settings, device
 
     @property
     def classes_(self) -> IntArray:
-        return np.arange(len(self.recipe.classes))
+        return np.arange(self.settings.outcome.outputs)
 
     def fit(
         self, X: FeatureTable | pd.DataFrame, y: IntArray, shared: dict[str, Any] | None = None
     ) -> "Classifier":
         """Classifiers fitted on the same rows and outcome may share work through `shared`."""
-        self._fit(FeatureTable.of(X), np.asarray(y, dtype=int), {} if shared is None else shared)
+        self._fit(
+            FeatureTable.of(X, self.settings.layout.clinical),
+            np.asarray(y, dtype=int),
+            {} if shared is None else shared,
+        )
         return self
 
     def fit_out_of_fold(
@@ -69,7 +78,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         training = self._fit(samples, y, shared)
         with threadpool_limits(1, "blas"):
             each = [training.out_of_fold(m.candidate) for m in self.head_.members.values()]
-        return softmax(self.head_.blend(each), axis=1)
+        return self.settings.outcome.scores(self.head_.blend(each))
 
     def inputs(self, samples: FeatureTable) -> FloatArray:
         """What the head sees: the prepared table, then the CNN's columns."""
@@ -84,8 +93,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
     @property
     def uses_cnn(self) -> bool:
-        recipe = self.recipe
-        return bool(recipe.cnn and kept_crop_channels(recipe.groups, recipe.layout)[0])
+        settings = self.settings
+        return bool(settings.cnn and kept_crop_channels(settings.groups, settings.layout)[0])
 
     @property
     def cnns(self) -> list["LesionCnn"]:
@@ -97,9 +106,9 @@ class Classifier(ClassifierMixin, BaseEstimator):
     def sources(self) -> list[str]:
         """For each of the head's inputs, the feature that it comes from."""
         table = self.preprocessor_.encoder.sources
-        return table + [DEEP_FEATURE] * (self.background_.shape[1] - len(table))
+        return table + [CNN.name] * (self.background_.shape[1] - len(table))
 
-    def places(self, samples: FeatureTable) -> pd.DataFrame:
+    def percentiles(self, samples: FeatureTable) -> pd.DataFrame:
         """Each numeric predictor's percentile among the training cases."""
         names = list(self.preprocessor_.encoder.numbers)
         inputs = self.preprocessor_.transform(samples)[:, : len(names)]
@@ -108,29 +117,24 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
     def predict_proba(self, X: FeatureTable | pd.DataFrame) -> FloatArray:
         check_is_fitted(self, "head_")
-        return softmax(self.head_.logits(self.inputs(FeatureTable.of(X))), axis=1)
+        inputs = self.inputs(FeatureTable.of(X, self.settings.layout.clinical))
+        return self.settings.outcome.scores(self.head_.logits(inputs))
 
     def predict(self, X: FeatureTable | pd.DataFrame) -> IntArray:
         return self.decide(self.predict_proba(X))
 
     def decide(self, probabilities: FloatArray) -> IntArray:
-        if probabilities.shape[1] == 2:
-            return (probabilities[:, 1] > self.threshold_).astype(int)
-        return probabilities.argmax(axis=1)
+        return self.settings.outcome.decide(probabilities, self.threshold_)
 
     def _fit(self, samples: FeatureTable, classes: IntArray, shared: dict[str, Any]) -> TrainingSet:
-        recipe = self.recipe
-        check_learners(recipe)
-        if absent := [name for k, name in enumerate(recipe.classes) if k not in classes]:
-            raise InputError(
-                f"A fold has no training case of {', '.join(absent)}. Add patients of that "
-                "class, or merge it with another."
-            )
+        settings = self.settings
+        check_steps(settings)
+        settings.outcome.require_fittable(classes)
         scores: FloatArray = np.empty((len(samples), 0))
         self.cnn_, inner_scores = None, None
-        if self.uses_cnn and not recipe.joint:
+        if self.uses_cnn and not settings.joint:
             self.cnn_, scores, inner_scores = self._cross_fit(samples, classes, shared)
-        if not (self.uses_cnn and recipe.joint):
+        if not (self.uses_cnn and settings.joint):
             samples = replace(samples, crops=None)
         # These matrices are too small for threads to pay.
         with threadpool_limits(1, "blas"):
@@ -151,13 +155,15 @@ class Classifier(ClassifierMixin, BaseEstimator):
         inner_scores: InnerScores | None,
         shared: dict[str, Any],
     ) -> TrainingSet:
-        recipe, table = self.recipe, samples.table
+        settings, table = self.settings, samples.table
         # Among these columns are a chain's, which differ from model to model.
-        clinical = table[table.columns.intersection(recipe.layout.clinical)].to_numpy().tolist()
-        steps = asdict(recipe) | dict.fromkeys(("model", "search", "calibration", "threshold"))
-        key = make_key(steps, recipe.joint, table.index.tolist(), classes.tolist(), clinical)
+        clinical = table[table.columns.intersection(settings.layout.clinical)].to_numpy().tolist()
+        steps = repr(
+            vars(settings) | dict.fromkeys(("model", "search", "calibration", "threshold"))
+        )
+        key = make_key(steps, settings.joint, table.index.tolist(), classes.tolist(), clinical)
         if key not in shared:
-            shared[key] = TrainingSet(samples, classes, scores, inner_scores, recipe, self.device)
+            shared[key] = TrainingSet(samples, classes, scores, inner_scores, settings, self.device)
         return shared[key]
 
     def _cross_fit(
@@ -166,33 +172,36 @@ class Classifier(ClassifierMixin, BaseEstimator):
         from radnet.estimators.cnn import CrossFittedCnn, NestedScores
 
         assert samples.crops is not None
-        recipe = self.recipe
-        seen = kept_crop_channels(recipe.groups, recipe.layout)
+        settings = self.settings
+        seen = kept_crop_channels(settings.groups, settings.layout)
         key = make_key(
-            recipe.cnn, seen, recipe.seed, samples.table.index.tolist(), classes.tolist()
+            settings.cnn, seen, settings.seed, samples.table.index.tolist(), classes.tolist()
         )
         if key not in shared:
-            cnn = CrossFittedCnn(recipe)
+            cnn = CrossFittedCnn(settings)
             patients = samples.patients.to_numpy()
             shared[key] = cnn, cnn.fit(samples.crops, classes, patients, self.device)
             shared[f"{key} nested"] = NestedScores(
-                samples.crops, classes, patients, recipe, self.device
+                samples.crops, classes, patients, settings, self.device
             )
         cnn, scores = shared[key]
         return cnn, scores, shared[f"{key} nested"]
 
     def _choose(self, training: TrainingSet) -> dict[str, Candidate]:
         """Each member's best settings or, for model=best, the one best of them all."""
-        recipe, chosen, board = self.recipe, {}, []
-        for name, model in recipe.model.members.items():
-            if recipe.search.name == "none":
-                select = tuple(step.with_params({}) for step in recipe.select)
+        settings, chosen, board = self.settings, {}, []
+        for name, model in settings.model.members.items():
+            if settings.search.name == "none":
+                select = tuple(step.with_params({}) for step in settings.select)
                 chosen[name] = Candidate(select, model.with_params({}))
-                if recipe.model.method == "best":
+                if settings.model.method == "best":
                     board.append((name, chosen[name], training.score(chosen[name])))
             else:
                 tried = tune(
-                    SearchGrid(recipe.select, model), recipe.search, training.score, recipe.seed
+                    SearchGrid(settings.select, model),
+                    settings.search,
+                    training.score,
+                    settings.seed,
                 )
                 chosen[name] = tried[0][0]
                 board += [(name, *pair) for pair in tried]
@@ -201,25 +210,25 @@ class Classifier(ClassifierMixin, BaseEstimator):
             {"member": name, "inner_auc": score, "settings": candidate.describe()}
             for name, candidate, score in board
         ]
-        return {board[0][0]: board[0][1]} if recipe.model.method == "best" else chosen
+        return {board[0][0]: board[0][1]} if settings.model.method == "best" else chosen
 
     def _blend(self, training: TrainingSet, candidates: list[Candidate]) -> tuple[Blend, float]:
         """Stacking, calibration and the threshold, all from out-of-fold predictions."""
-        recipe, classes, blend = self.recipe, training.classes, Blend()
+        settings, classes, blend = self.settings, training.truth, Blend()
 
         def out_of_fold() -> list[FloatArray]:
             return [training.out_of_fold(candidate) for candidate in candidates]
 
-        if recipe.model.method == "stacking":
+        if settings.model.method == "stacking":
             blend = Blend.stacking(out_of_fold(), classes)
-        if recipe.calibration == "sigmoid":
+        if settings.calibration == "sigmoid":
             blend = replace(blend, calibration=Platt.fit(blend(out_of_fold()), classes))
-        if isinstance(recipe.threshold, float):
-            return blend, recipe.threshold
-        if len(recipe.classes) > 2:
+        if isinstance(settings.threshold, float):
+            return blend, settings.threshold
+        if not settings.outcome.binary:
             return blend, 0.5
-        risk = softmax(blend(out_of_fold()), axis=1)[:, 1]
-        return blend, best_threshold(recipe.threshold, classes == 1, risk)
+        risk = settings.outcome.scores(blend(out_of_fold()))[:, 1]
+        return blend, best_threshold(settings.threshold, classes == 1, risk)
 
     def _keep_used(self, training: TrainingSet, head: Head, inputs: FloatArray) -> None:
         """Forget the predictors that no member takes, so that prediction does not ask for them."""
@@ -232,30 +241,32 @@ class Classifier(ClassifierMixin, BaseEstimator):
         members = {k: replace(m, columns=position[m.columns]) for k, m in head.members.items()}
         self.preprocessor_ = training.whole.preprocessor.keep(names)
         used = inputs[:, kept]
-        self.background_, self.quantiles_ = summarise(used, training.classes), quantiles(used)
+        self.background_, self.quantiles_ = summarise(used, training.truth), quantiles(used)
         self.head_ = replace(head, members=members)
 
     def save(self, folder: Path) -> None:
         folder.mkdir(parents=True)
-        content = {"recipe": asdict(self.recipe), "threshold": self.threshold_}
-        write_json(folder / "classifier.json", content)
+        settings = adapter(ModelSettings).dump_python(self.settings, mode="json")
+        write_json(folder / "classifier.json", {"settings": settings, "threshold": self.threshold_})
         np.savez(folder / "cohort.npz", background=self.background_, quantiles=self.quantiles_)
         for part in (self.preprocessor_, self.head_, self.cnn_):
             if part is not None:
                 part.save(folder)
 
     @classmethod
-    def load(cls, folder: Path) -> "Classifier":
-        content = read_json(folder / "classifier.json")
-        self = cls(TypeAdapter(ModelSettings).validate_python(content["recipe"]))
+    def load(
+        cls, folder: Path, content: dict[str, Any], trusted: Sequence[type | str]
+    ) -> "Classifier":
+        """`content` is its classifier.json, in the present format."""
+        self = cls(adapter(ModelSettings).validate_python(content["settings"]))
         self.threshold_, self.leaderboard_, self.cnn_ = content["threshold"], [], None
         with np.load(folder / "cohort.npz") as arrays:
             self.background_, self.quantiles_ = arrays["background"], arrays["quantiles"]
         self.preprocessor_ = Preprocessor.load(folder)
-        self.head_ = Head.load(folder, self.recipe)
-        if self.uses_cnn and not self.recipe.joint:
+        self.head_ = Head.load(folder, self.settings, trusted)
+        if self.uses_cnn and not self.settings.joint:
             from radnet.estimators.cnn import CrossFittedCnn
 
-            self.cnn_ = CrossFittedCnn(self.recipe)
+            self.cnn_ = CrossFittedCnn(self.settings)
             self.cnn_.load(folder)
         return self

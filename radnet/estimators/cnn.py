@@ -9,7 +9,6 @@ from pathlib import Path
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy
 
 from radnet.arrays import FloatArray, IntArray
 from radnet.cohort.split import patient_folds
@@ -45,16 +44,16 @@ class CrossFittedCnn:
     mean of all. Scores can be mixed across networks; embeddings cannot, since their axes differ.
     """
 
-    def __init__(self, recipe: ModelSettings) -> None:
-        assert recipe.cnn is not None
-        self.recipe, self.settings = recipe, recipe.cnn
+    def __init__(self, model: ModelSettings) -> None:
+        assert model.cnn is not None
+        self.model, self.settings = model, model.cnn
         self.networks: list[LesionCnn] = []
 
     def fit(
         self, crops: FloatArray, classes: IntArray, patients: np.ndarray, device: str
     ) -> FloatArray:
         """Returns the out-of-fold columns of the training cases."""
-        splits = patient_splits(patients, classes, self.settings.folds, self.recipe.seed)
+        splits = patient_splits(patients, classes, self.settings.folds, self.model.seed)
         return self.fit_splits(crops, classes, splits, device)
 
     @one_thread()
@@ -65,8 +64,8 @@ class CrossFittedCnn:
         splits: Sequence[tuple[IntArray, IntArray]],
         device: str,
     ) -> FloatArray:
-        logits = np.empty((len(classes), len(self.recipe.classes)))
-        with seeded(self.recipe.seed):
+        logits = np.empty((len(classes), self.model.outcome.outputs))
+        with seeded(self.model.seed):
             for fit_on, held in splits:
                 self.networks.append(self._fit_one(crops[fit_on], classes[fit_on], device))
                 logits[held] = self.networks[-1].logits(crops[held])
@@ -75,13 +74,13 @@ class CrossFittedCnn:
     def _fit_one(self, crops: FloatArray, classes: IntArray, device: str) -> LesionCnn:
         from radnet.networks.training import Schedule, fit_network
 
-        cnn = new_cnn(self.recipe)
+        cnn = new_cnn(self.model)
         cnn.fit_window(crops)
         steps = self.settings.epochs * batches_per_epoch(len(classes))
         fit_network(
             cnn,
             batches(classes, None, crops),
-            lambda outcome, crop: cross_entropy(cnn(crop), outcome),
+            lambda truth, crop: self.model.outcome.loss(cnn(crop), truth),
             Schedule(steps, self.settings.learning_rate, weight_decay=0.1),
             find_device(device),
             "Training the CNN",
@@ -97,7 +96,7 @@ class CrossFittedCnn:
             save_weights(network, folder / f"cnn{fold}.safetensors")
 
     def load(self, folder: Path) -> None:
-        self.networks = load_each(folder, "cnn", lambda: new_cnn(self.recipe))
+        self.networks = load_each(folder, "cnn", lambda: new_cnn(self.model))
 
 
 class NestedScores:
@@ -112,19 +111,19 @@ class NestedScores:
         crops: FloatArray,
         classes: IntArray,
         patients: np.ndarray,
-        recipe: ModelSettings,
+        model: ModelSettings,
         device: str,
     ) -> None:
         self.crops, self.classes, self.patients = crops, classes, patients
-        self.recipe, self.device = recipe, device
+        self.model, self.device = model, device
         self._found: dict[bytes, tuple[FloatArray, FloatArray]] = {}
 
     def __call__(self, fit_on: IntArray, held: IntArray) -> tuple[FloatArray, FloatArray]:
         if (key := held.tobytes()) not in self._found:
-            cnn, classes = CrossFittedCnn(self.recipe), self.classes[fit_on]
+            cnn, classes = CrossFittedCnn(self.model), self.classes[fit_on]
             # Unlike `patient_splits`, this allows for a class with one patient left.
             folds = patient_folds(
-                self.patients[fit_on], classes, cnn.settings.folds, self.recipe.seed
+                self.patients[fit_on], classes, cnn.settings.folds, self.model.seed
             )
             splits = [
                 (np.flatnonzero(folds != k), np.flatnonzero(folds == k)) for k in np.unique(folds)
@@ -142,10 +141,10 @@ def load_each(folder: Path, stem: str, build: Callable[[], nn.Module]) -> list:
     return networks
 
 
-def new_cnn(recipe: ModelSettings) -> LesionCnn:
-    assert recipe.cnn is not None
-    images, masks = kept_crop_channels(recipe.groups, recipe.layout)
-    return LesionCnn(images, masks, len(recipe.classes), recipe.cnn.width)
+def new_cnn(model: ModelSettings) -> LesionCnn:
+    assert model.cnn is not None
+    images, masks = kept_crop_channels(model.groups, model.layout)
+    return LesionCnn(images, masks, model.outcome.outputs, model.cnn.width)
 
 
 def _log_odds(logits: FloatArray) -> FloatArray:

@@ -1,5 +1,6 @@
 """`model=dnn`: a few small networks on the table, each with its own CNN if there are images."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
@@ -7,13 +8,12 @@ from typing import Annotated
 import numpy as np
 import torch
 from annotated_types import Ge, Interval
-from pydantic import TypeAdapter, ValidationError
 from torch import Tensor
-from torch.nn.functional import cross_entropy
 
 from radnet.arrays import FloatArray, IntArray
 from radnet.errors import InputError
 from radnet.estimators.cnn import batches, batches_per_epoch, load_each, new_cnn, one_thread
+from radnet.estimators.learners import Learner
 from radnet.estimators.preprocessing.balance import class_weights, resample
 from radnet.estimators.preprocessing.selection import emphasise
 from radnet.estimators.rows import Rows
@@ -22,6 +22,7 @@ from radnet.files import read_json, write_json
 from radnet.networks.cnn import LesionCnn
 from radnet.networks.joint import Committee, JointNetwork
 from radnet.networks.runtime import find_device, save_weights, seeded
+from radnet.registry import parse
 
 
 @dataclass(frozen=True)
@@ -35,29 +36,28 @@ class DnnSettings:
     learning_rate: Positive
 
 
-class Dnn:
+class Dnn(Learner):
     """Each network leaves out another fold of the training patients, and keeps the weights that
     did best on them. Its inputs are the table's columns, then each network's embedding.
     """
 
-    def __init__(self, step: Step, recipe: ModelSettings, device: str) -> None:
-        try:
-            self.settings = TypeAdapter(DnnSettings).validate_python(step.params, extra="forbid")
-        except ValidationError as error:
-            problem = error.errors()[0]
-            raise InputError(f"model.{problem['loc'][0]}: {problem['msg']}.") from error
-        self.recipe, self.device = recipe, device
+    name, is_network = "dnn", True
+
+    def __init__(self, step: Step, settings: ModelSettings, device: str) -> None:
+        super().__init__(step, settings, device)
+        self.own = parse(DnnSettings, step.params, "model.")
         self.networks: list[JointNetwork] = []
 
     @one_thread()
-    def fit(self, rows: Rows, balance: Balance) -> None:
+    def fit(self, rows: Rows) -> None:
+        balance = self.settings.balance
         if rows.crops is not None and balance.name not in ("none", "weights"):
             raise InputError(
                 f"balance={balance.name} works on table rows, and model=dnn also trains on "
                 "images. Use balance=weights, or deep=none."
             )
         with seeded(rows.seed):
-            for fit_on, held in rows.splits(self.settings.seeds):
+            for fit_on, held in rows.splits(self.own.seeds):
                 self.networks.append(self._fit_one(rows, fit_on, held, balance))
 
     def _fit_one(
@@ -65,13 +65,13 @@ class Dnn:
     ) -> JointNetwork:
         from radnet.networks.training import Schedule, fit_network
 
-        settings, device = self.settings, find_device(self.device)
-        table, classes = resample(balance, rows.inputs[fit_on], rows.classes[fit_on], rows.seed)
+        settings, device = self.own, find_device(self.device)
+        table, classes = resample(balance, rows.inputs[fit_on], rows.truth[fit_on], rows.seed)
         network = self._new(table.shape[1], rows.crops is not None)
         # Were the held rows to help weigh the columns, they could no longer show overfitting.
-        factors = emphasise(rows.inputs[fit_on], rows.classes[fit_on], settings.emphasis)
+        factors = emphasise(rows.take(fit_on), settings.emphasis)
         network.start_from(table, classes, factors)
-        crops, held_out = None, [rows.classes[held], rows.inputs[held].astype(np.float32)]
+        crops, held_out = None, [rows.truth[held], rows.inputs[held].astype(np.float32)]
         if rows.crops is not None and network.cnn is not None:
             crops = rows.crops[fit_on]
             network.cnn.fit_window(crops)
@@ -80,15 +80,15 @@ class Dnn:
         if balance.name == "weights":
             weights = torch.tensor(class_weights(classes), dtype=torch.float32, device=device)
 
-        def loss(outcome: Tensor, columns: Tensor, *crop: Tensor) -> Tensor:
+        def loss(truth: Tensor, columns: Tensor, *crop: Tensor) -> Tensor:
             embedding = network.embed(columns, *crop)
-            total = cross_entropy(network(columns, embedding), outcome, weights)
+            total = rows.outcome.loss(network(columns, embedding), truth, weights)
             if not network.training:
                 return total
             if network.cnn is not None:
                 # The table is fitted long before the CNN, which would then get no gradient
                 # without a loss of its own.
-                total = total + cross_entropy(network.cnn.classify(embedding), outcome, weights)
+                total = total + rows.outcome.loss(network.cnn.classify(embedding), truth, weights)
             return total + settings.penalty / len(classes) * network.squared_weights()
 
         per_epoch = batches_per_epoch(len(classes))
@@ -104,9 +104,9 @@ class Dnn:
         return network
 
     def _new(self, columns: int, with_cnn: bool) -> JointNetwork:
-        cnn = new_cnn(self.recipe) if with_cnn else None
-        classes = len(self.recipe.classes)
-        return JointNetwork(columns, cnn, classes, self.settings.hidden, self.settings.dropout)
+        cnn = new_cnn(self.settings) if with_cnn else None
+        classes = self.settings.outcome.outputs
+        return JointNetwork(columns, cnn, classes, self.own.hidden, self.own.dropout)
 
     @property
     def cnns(self) -> list[LesionCnn]:
@@ -116,14 +116,13 @@ class Dnn:
     def columns(self, crops: FloatArray) -> FloatArray:
         return torch.cat([cnn.embeddings(crops) for cnn in self.cnns], dim=1).double().numpy()
 
-    @property
-    def committee(self) -> Committee:
+    def as_module(self) -> Committee:
         return Committee(self.networks)
 
     @one_thread()
     @torch.inference_mode()
     def logits(self, inputs: FloatArray) -> FloatArray:
-        return self.committee(torch.tensor(inputs, dtype=torch.float32)).double().numpy()
+        return self.as_module()(torch.tensor(inputs, dtype=torch.float32)).double().numpy()
 
     def save(self, folder: Path) -> None:
         first = self.networks[0]
@@ -131,6 +130,6 @@ class Dnn:
         for index, network in enumerate(self.networks):
             save_weights(network, folder / f"dnn{index}.safetensors")
 
-    def load(self, folder: Path) -> None:
+    def load(self, folder: Path, trusted: Sequence[type | str]) -> None:
         shape = read_json(folder / "dnn.json")
         self.networks = load_each(folder, "dnn", lambda: self._new(**shape))

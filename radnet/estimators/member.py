@@ -1,19 +1,20 @@
 """One classifier with its own columns, and several of them blended into one."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from pydantic import TypeAdapter
 from scipy.special import log_softmax, logsumexp
 
 from radnet.arrays import FloatArray, IntArray
 from radnet.estimators.learners import Learner, new_learner
 from radnet.estimators.scoring import Platt
-from radnet.estimators.settings import ModelSettings, Step, Value
+from radnet.estimators.settings import ModelSettings, Step
 from radnet.files import read_json, write_json
+from radnet.registry import adapter
 
 if TYPE_CHECKING:
     from radnet.estimators.dnn import Dnn
@@ -25,11 +26,6 @@ class Candidate:
 
     select: tuple[Step, ...]
     model: Step
-
-    @property
-    def emphasis(self) -> Value:
-        """What is applied before the learner. A network applies its own."""
-        return None if self.model.name == "dnn" else self.model.params.get("emphasis")
 
     def unrepeated(self) -> "Candidate":
         """For inner folds, which are repeated themselves: no selection step repeats its own."""
@@ -72,17 +68,20 @@ class Member:
 
     def save(self, folder: Path) -> None:
         folder.mkdir()
-        content = {"candidate": asdict(self.candidate), "sigmoid": asdict(self.sigmoid)}
+        content = {
+            "candidate": adapter(Candidate).dump_python(self.candidate, mode="json"),
+            "sigmoid": asdict(self.sigmoid),
+        }
         arrays = {"columns": self.columns.tolist(), "factors": self.factors.tolist()}
         write_json(folder / "member.json", content | arrays)
         self.learner.save(folder)
 
     @classmethod
-    def load(cls, folder: Path, recipe: ModelSettings) -> "Member":
+    def load(cls, folder: Path, settings: ModelSettings, trusted: Sequence[type | str]) -> "Member":
         content = read_json(folder / "member.json")
-        candidate = TypeAdapter(Candidate).validate_python(content["candidate"])
-        learner = new_learner(candidate.model, recipe, "cpu")
-        learner.load(folder)
+        candidate = adapter(Candidate).validate_python(content["candidate"])
+        learner = new_learner(candidate.model, settings)
+        learner.load(folder, trusted)
         columns, factors = np.array(content["columns"], int), np.array(content["factors"])
         return cls(candidate, columns, factors, learner, Platt(**content["sigmoid"]))
 
@@ -145,10 +144,10 @@ class Head:
             member.save(folder / f"member{index}")
 
     @classmethod
-    def load(cls, folder: Path, recipe: ModelSettings) -> "Head":
+    def load(cls, folder: Path, settings: ModelSettings, trusted: Sequence[type | str]) -> "Head":
         content: Any = read_json(folder / "head.json")
         members = {
-            name: Member.load(folder / f"member{index}", recipe)
+            name: Member.load(folder / f"member{index}", settings, trusted)
             for index, name in enumerate(content["members"])
         }
-        return cls(members, TypeAdapter(Blend).validate_python(content["blend"]))
+        return cls(members, adapter(Blend).validate_python(content["blend"]))

@@ -13,7 +13,7 @@ from radnet.estimators.preprocessing.selection import emphasise, select
 from radnet.estimators.rows import Rows
 from radnet.estimators.scoring import Platt
 from radnet.estimators.settings import ModelSettings, Step
-from radnet.features.table import FeatureTable
+from radnet.features.table import PRESENT, FeatureTable
 
 
 class PreparedRows:
@@ -22,21 +22,21 @@ class PreparedRows:
     def __init__(
         self,
         samples: FeatureTable,
-        classes: IntArray,
+        truth: IntArray,
         scores: FloatArray,
-        recipe: ModelSettings,
+        settings: ModelSettings,
         device: str,
     ) -> None:
-        self.classes, self.recipe, self.device = classes, recipe, device
+        self.truth, self.settings, self.device = truth, settings, device
         self.patients, self.crops = samples.patients.to_numpy(), samples.crops
-        self.preprocessor = Preprocessor.fit(samples, recipe)
+        self.preprocessor = Preprocessor.fit(samples, settings)
         self.inputs = self.transform(samples, scores)
         if not self.inputs.shape[1] and self.crops is None:
             raise InputError("No predictor varies among the training cases.")
         # Selection leaves these alone: flags, the CNN's columns and, by default, clinical ones.
-        clinical = set(() if recipe.select_clinical else recipe.layout.clinical)
+        clinical = set(() if settings.select_clinical else settings.layout.clinical)
         sources = self.preprocessor.encoder.sources
-        table = [name in clinical or name.endswith(".present") for name in sources]
+        table = [name in clinical or samples.features[name].measure == PRESENT for name in sources]
         self._protected = np.array(table + [True] * scores.shape[1], dtype=bool)
         self._selections: dict[str, IntArray] = {}
 
@@ -47,10 +47,11 @@ class PreparedRows:
     def fit(self, candidate: Candidate) -> Member:
         columns = np.union1d(self.selected(candidate.select), np.flatnonzero(self._protected))
         inputs = self.inputs.take(columns, axis=1)
-        factors = emphasise(inputs, self.classes, candidate.emphasis)
+        learner = new_learner(candidate.model, self.settings, self.device)
+        emphasis = None if learner.is_network else candidate.model.params.get("emphasis")
+        factors = emphasise(self._rows(inputs), emphasis)
         inputs *= factors
-        learner = new_learner(candidate.model, self.recipe, self.device)
-        learner.fit(replace(self._rows(inputs), crops=self.crops), self.recipe.balance)
+        learner.fit(replace(self._rows(inputs), crops=self.crops))
         member = Member(candidate, columns, factors, learner, Platt())
         if self.crops is None:
             return member
@@ -70,4 +71,4 @@ class PreparedRows:
         return self._selections[key]
 
     def _rows(self, inputs: FloatArray) -> Rows:
-        return Rows(inputs, self.classes, self.patients, self.recipe.seed)
+        return Rows(inputs, self.settings.outcome, self.truth, self.patients, self.settings.seed)

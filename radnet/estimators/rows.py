@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from radnet.arrays import FloatArray, IntArray
+from radnet.cohort.outcome import Outcome
 from radnet.cohort.split import patient_folds
 from radnet.errors import InputError
 
@@ -12,16 +13,26 @@ from radnet.errors import InputError
 @dataclass(frozen=True)
 class Rows:
     inputs: FloatArray
-    classes: IntArray
+    outcome: Outcome
+    truth: IntArray
     patients: np.ndarray
     seed: int
     crops: FloatArray | None = None
+
+    def take(self, rows: IntArray) -> "Rows":
+        """Without the crops."""
+        return Rows(
+            self.inputs[rows], self.outcome, self.truth[rows], self.patients[rows], self.seed
+        )
+
+    def feature_scores(self) -> tuple[FloatArray, FloatArray]:
+        return self.outcome.feature_scores(self.inputs, self.truth)
 
     def splits(self, count: int, repeats: int = 1) -> list[tuple[IntArray, IntArray]]:
         return [
             pair
             for repeat in range(repeats)
-            for pair in patient_splits(self.patients, self.classes, count, self.seed + repeat)
+            for pair in patient_splits(self.patients, self.truth, count, self.seed + repeat)
         ]
 
 

@@ -1,27 +1,15 @@
-"""Judging and adjusting out-of-fold predictions of the training rows."""
+"""Calibration and the threshold, both fitted on out-of-fold predictions."""
 
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import log_softmax
-from scipy.stats import rankdata
 
 from radnet.arrays import FloatArray, IntArray
 from radnet.estimators.settings import Threshold
 
 # A fitted slope of zero or less would turn noise into a reversed ranking.
 _SMALLEST_SLOPE = 0.05
-
-
-def macro_auc(classes: IntArray, probabilities: FloatArray) -> float:
-    """The mean over the classes that are present, each against the rest."""
-    truth = classes[:, None] == np.arange(probabilities.shape[1])
-    if truth.shape[1] == 2:
-        truth, probabilities = truth[:, 1:], probabilities[:, 1:]
-    hits = truth.sum(axis=0)
-    pairs = hits * (len(classes) - hits)
-    wins = (rankdata(probabilities, axis=0) * truth).sum(axis=0) - hits * (hits + 1) / 2
-    return float((wins[pairs > 0] / pairs[pairs > 0]).mean()) if pairs.any() else float("nan")
 
 
 @dataclass(frozen=True)
@@ -38,8 +26,8 @@ class Platt:
 
         count = logits.shape[1]
         truth = classes[:, None] == np.arange(count)
-        doubt = 1 / (truth.sum(axis=0)[classes, None] + 2)
-        targets = np.where(truth, 1 - doubt, doubt / (count - 1))
+        smoothing = 1 / (truth.sum(axis=0)[classes, None] + 2)
+        targets = np.where(truth, 1 - smoothing, smoothing / (count - 1))
         centred = logits - logits.mean(axis=1, keepdims=True)
         unit = max(float(centred.std(axis=0).mean()), 1e-9)
 
@@ -59,10 +47,11 @@ class Platt:
 
 def best_threshold(rule: Threshold, positive: np.ndarray, risk: FloatArray) -> float:
     """The cut, midway between two risks, with the largest Youden index or F1."""
-    values = np.unique(risk)
+    from sklearn.metrics import confusion_matrix_at_thresholds
+
+    # From the lowest risk up.
+    _, alarms, _, hits, values = (a[::-1] for a in confusion_matrix_at_thresholds(positive, risk))
     cuts = (np.append(0, values[:-1]) + values) / 2
-    hits = positive.sum() - np.searchsorted(np.sort(risk[positive]), cuts)
-    alarms = (~positive).sum() - np.searchsorted(np.sort(risk[~positive]), cuts)
     if rule == "youden":
         merit = hits / positive.sum() - alarms / (~positive).sum()
     else:

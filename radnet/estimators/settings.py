@@ -6,11 +6,13 @@ from typing import Annotated, Any, Literal, Self
 from annotated_types import Ge, Gt, Interval, MinLen
 from pydantic import BeforeValidator, Field
 
+from radnet.cohort.outcome import Outcome
+
 Count = Annotated[int, Ge(1)]
 Folds = Annotated[int, Ge(2)]
 Positive = Annotated[float, Gt(0)]
 Value = bool | int | float | str | list[int] | None
-# What a link is told of the links before it.
+# What a link of a chain is given of the links before it.
 Upstream = Literal["predicted", "labels", "none"]
 
 
@@ -26,6 +28,10 @@ class Step:
     name: str
     params: dict[str, Value]
     space: dict[str, Annotated[list[Value], MinLen(1)]] = field(default_factory=dict)
+    # Its class, so that a worker process imports that too, or the user's estimator. Never saved.
+    implementation: Annotated[Any, Field(exclude=True)] = field(
+        default=None, repr=False, compare=False
+    )
 
     def with_params(self, params: dict[str, Value]) -> Self:
         return replace(self, params=self.params | params, space={})
@@ -35,9 +41,10 @@ def _gather_params(value: Any) -> Any:
     """Users write `model.max_depth=3`, so a step's parameters stand beside its name."""
     if not isinstance(value, dict) or "params" in value:
         return value
-    params = {key: item for key, item in value.items() if key not in ("name", "space")}
+    own = {key: value.get(key) for key in ("name", "implementation")}
+    params = {key: item for key, item in value.items() if key not in (*own, "space")}
     space = {key: tried for key, tried in (value.get("space") or {}).items() if tried is not None}
-    return {"name": value.get("name"), "params": params, "space": space}
+    return own | {"params": params, "space": space}
 
 
 FlatStep = Annotated[Step, BeforeValidator(_gather_params)]
@@ -62,6 +69,10 @@ class CnnSettings:
     learning_rate: Positive
     folds: Folds
     joint: bool
+
+    @property
+    def crop(self) -> tuple[float, int]:
+        return self.crop_mm, self.crop_voxels
 
 
 @dataclass(frozen=True)
@@ -124,7 +135,7 @@ class ModelSettings:
     inner_folds: Folds
     inner_repeats: Count
     layout: InputLayout
-    classes: tuple[str, ...]
+    outcome: Outcome
     seed: int
 
     @property

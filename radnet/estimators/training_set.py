@@ -4,14 +4,13 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import softmax
 
 from radnet.arrays import FloatArray, IntArray
-from radnet.estimators.learners import needs_sigmoid
+from radnet.estimators.learners import new_learner
 from radnet.estimators.member import Candidate, Member
 from radnet.estimators.prepared import PreparedRows
 from radnet.estimators.rows import patient_splits
-from radnet.estimators.scoring import Platt, macro_auc
+from radnet.estimators.scoring import Platt
 from radnet.estimators.settings import ModelSettings
 from radnet.features.table import FeatureTable
 
@@ -22,20 +21,20 @@ InnerScores = Callable[[IntArray, IntArray], tuple[FloatArray, FloatArray]]
 
 
 class TrainingSet:
-    """It takes no notice of the recipe's model, search, calibration or threshold."""
+    """Classifiers that differ only in model, search, calibration or threshold share one."""
 
     def __init__(
         self,
         samples: FeatureTable,
-        classes: IntArray,
+        truth: IntArray,
         scores: FloatArray,
         inner_scores: InnerScores | None,
-        recipe: ModelSettings,
+        settings: ModelSettings,
         device: str,
     ) -> None:
-        self.samples, self.classes, self.scores = samples, classes, scores
-        self.inner_scores, self.recipe, self.device = inner_scores, recipe, device
-        self.whole = PreparedRows(samples, classes, scores, recipe, device)
+        self.samples, self.truth, self.scores = samples, truth, scores
+        self.inner_scores, self.settings, self.device = inner_scores, settings, device
+        self.whole = PreparedRows(samples, truth, scores, settings, device)
         self._folds: dict[tuple[int, bool], list[InnerFold]] = {}
         # Whether inner folds train CNNs of their own.
         self._nested = inner_scores is not None
@@ -56,12 +55,13 @@ class TrainingSet:
     def score(self, candidate: Candidate) -> float:
         """The mean AUC of the inner folds, over every repeat."""
         aucs = []
-        for repeat in range(self.recipe.inner_repeats):
+        for repeat in range(self.settings.inner_repeats):
             logits = self._raw_out_of_fold(candidate, repeat, self._nested)
-            # The difference ranks as the probability does, without rounding to 0 or 1.
-            ranked = logits - logits[:, :1] if logits.shape[1] == 2 else softmax(logits, axis=1)
             folds = self._inner(repeat, self._nested)
-            aucs += [macro_auc(self.classes[held], ranked[held]) for _, held, _ in folds]
+            aucs += [
+                self.settings.outcome.tuning_score(self.truth[held], logits[held])
+                for _, held, _ in folds
+            ]
         return float(np.nanmean(aucs))
 
     def with_embeddings(self, member: Member, inputs: FloatArray, rows: IntArray) -> FloatArray:
@@ -71,8 +71,8 @@ class TrainingSet:
 
     def _inner(self, repeat: int, nested: bool) -> list[InnerFold]:
         if (key := (repeat, nested)) not in self._folds:
-            count, seed = self.recipe.inner_folds, self.recipe.seed + repeat
-            splits = patient_splits(self.whole.patients, self.classes, count, seed)
+            count, seed = self.settings.inner_folds, self.settings.seed + repeat
+            splits = patient_splits(self.whole.patients, self.truth, count, seed)
             self._folds[key] = [self._fold(*split, nested) for split in splits]
         return self._folds[key]
 
@@ -81,13 +81,13 @@ class TrainingSet:
             scores, held_scores = self.inner_scores(fit_on, held)
         else:
             scores, held_scores = self.scores[fit_on], self.scores[held]
-        samples, classes = self.samples, self.classes
-        rows = PreparedRows(samples.take(fit_on), classes[fit_on], scores, self.recipe, self.device)
+        samples, truth = self.samples, self.truth
+        rows = PreparedRows(samples.take(fit_on), truth[fit_on], scores, self.settings, self.device)
         return rows, held, rows.transform(samples.take(held), held_scores)
 
     def _raw_out_of_fold(self, candidate: Candidate, repeat: int, nested: bool) -> FloatArray:
         if (key := (repr(candidate), repeat, nested)) not in self._out_of_fold:
-            logits = np.empty((len(self.classes), len(self.recipe.classes)))
+            logits = np.empty((len(self.truth), self.settings.outcome.outputs))
             for rows, held, inputs in self._inner(repeat, nested):
                 member = rows.fit(candidate.unrepeated())
                 logits[held] = member.logits(self.with_embeddings(member, inputs, held))
@@ -95,8 +95,8 @@ class TrainingSet:
         return self._out_of_fold[key]
 
     def _sigmoid(self, candidate: Candidate) -> Platt:
-        if not needs_sigmoid(candidate.model):
+        if not new_learner(candidate.model, self.settings).needs_sigmoid:
             return Platt()
         # The default model needs a sigmoid. Nesting it takes six times the CNNs, and gains nothing
         # in benchmarks/cnn_folds.py.
-        return Platt.fit(self._raw_out_of_fold(candidate, 0, nested=False), self.classes)
+        return Platt.fit(self._raw_out_of_fold(candidate, 0, nested=False), self.truth)

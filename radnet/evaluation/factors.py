@@ -14,8 +14,9 @@ import numpy as np
 import pandas as pd
 
 from radnet.arrays import FloatArray
+from radnet.cohort.metrics import ranking_metrics
 from radnet.evaluation.bootstrap import patient_weights, percentiles
-from radnet.evaluation.metrics import interval, ranking_metrics
+from radnet.evaluation.metrics import interval
 from radnet.evaluation.scored import Scored
 
 Levels = tuple[str, ...]

@@ -5,9 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 
 from radnet.arrays import FloatArray
+from radnet.estimators.classifier import Classifier
 from radnet.estimators.preprocessing.encoder import Encoder
+from radnet.features.table import FeatureTable
 
 Range = tuple[float, float]
 # Channel to the edges of its image's voxels, in mm.
@@ -20,6 +23,8 @@ _PAST_RANGE, _PAST_DISTANCE, _PAST_VOXEL = 0.75, 1.2, 1.5
 # times as far out as nine in ten training cases lie from the others.
 _PAST_OTHERS = 2.0
 _NAMED = 3
+# A smaller shift of a feature's mean percentile is not reported, however certain it is.
+SHIFTED_PERCENTILES = 10
 
 
 @dataclass(frozen=True)
@@ -44,7 +49,7 @@ class FeatureRanges:
             len(table),
         )
 
-    def warnings(self, table: pd.DataFrame, encoder: Encoder) -> Iterator[tuple[str, str]]:
+    def unusual(self, table: pd.DataFrame, encoder: Encoder) -> Iterator[tuple[str, str]]:
         """Case id and reason, for one feature that is far out or for many that are somewhat so."""
         scaled, names = _scaled(table, encoder), np.array(list(encoder.numbers))
         low, high = np.reshape([self.ranges[name] for name in names], (-1, 2)).T
@@ -95,7 +100,7 @@ class VoxelRanges:
             ranges[channel] = (min(fine), max(fine)), (min(coarse), max(coarse))
         return cls(ranges)
 
-    def warnings(self, case: Voxels) -> Iterator[str]:
+    def unusual(self, case: Voxels) -> Iterator[str]:
         for channel, voxel in case.items():
             edges = {"pixels": min(voxel), "slices": max(voxel)}
             for (what, edge), (low, high) in zip(edges.items(), self.ranges[channel], strict=True):
@@ -113,3 +118,31 @@ def _scaled(table: pd.DataFrame, encoder: Encoder) -> FloatArray:
 def _distances(scaled: FloatArray) -> FloatArray:
     """Each row's root mean square."""
     return np.sqrt((scaled**2).sum(axis=1) / max(1, scaled.shape[1]))
+
+
+def feature_shift(classifier: Classifier, samples: FeatureTable, trained_on: int) -> pd.DataFrame:
+    """How each numeric predictor of new cases differs from training, the most shifted first.
+
+    `mean_percentile` is the new cases' mean place among the training cases, which is 50 if nothing
+    has changed. It is Mann and Whitney's U as a percentage, and has their test. A patient counts
+    once, by the mean of their cases.
+    """
+    places = classifier.percentiles(samples).groupby(samples.patients).mean()
+    encoder, count = classifier.preprocessor_.encoder, places.count().clip(lower=1)
+    z = (places.mean() / 100 - 0.5) / np.sqrt((1 / count + 1 / trained_on) / 12)
+    table = pd.DataFrame(
+        {
+            "training_median": {name: median for name, (median, _) in encoder.numbers.items()},
+            "median": samples.table[places.columns].median(),
+            "missing": samples.table[places.columns].isna().mean(),
+            "mean_percentile": places.mean(),
+            "q": stats.false_discovery_control(2 * stats.norm.sf(z.abs().fillna(0)))
+            if len(z)
+            else [],
+        },
+        places.columns,
+    )
+    distance = (table["mean_percentile"] - 50).abs()
+    table["shifted"] = (table["q"] < 0.05) & (distance >= SHIFTED_PERCENTILES)
+    order = distance.sort_values(ascending=False, kind="stable").index
+    return table.loc[order].rename_axis("feature").reset_index()

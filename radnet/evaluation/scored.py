@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from radnet.arrays import BoolArray, FloatArray, IntArray
+from radnet.cohort.outcome import Outcome
 
 
 @dataclass(frozen=True)
@@ -16,20 +17,27 @@ class Scored:
     """
 
     model: str
-    target: str
+    outcome: Outcome
     part: str
-    names: tuple[str, ...]
     ids: np.ndarray
     patients: np.ndarray
     repeats: IntArray
-    # Positions in `names`.
+    # Positions in the outcome's classes.
     truth: IntArray
     decided: IntArray
     probabilities: FloatArray
 
     @property
     def binary(self) -> bool:
-        return len(self.names) == 2
+        return self.outcome.binary
+
+    @property
+    def target(self) -> str:
+        return self.outcome.name
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.outcome.classes
 
     @property
     def repeated(self) -> bool:
@@ -40,13 +48,10 @@ class Scored:
         return {"target": self.target, "model": self.model, "split": self.part}
 
     def against_rest(self) -> dict[str, tuple[BoolArray, FloatArray]]:
-        """Who is in a class and their scores: the positive class of two, or each that occurs."""
-        scored = [1] if self.binary else range(len(self.names))
-        return {
-            self.names[k]: (self.truth == k, self.probabilities[:, k])
-            for k in scored
-            if 0 < (self.truth == k).sum() < len(self.truth)
-        }
+        return self.outcome.against_rest(self.truth, self.probabilities)
+
+    def metrics(self, weights: FloatArray) -> dict[str, FloatArray]:
+        return self.outcome.metrics(self.truth, self.decided, self.probabilities, weights)
 
     def take(self, rows: BoolArray | IntArray) -> "Scored":
         fields = ("ids", "patients", "repeats", "truth", "decided", "probabilities")

@@ -32,7 +32,9 @@ def changed_units(
     ratio = values.median() / median.where(median != 0)
     below, above = values.lt(low - rounding).sum(), values.gt(high + rounding).sum()
     outside = below.where(values.median() < median, above)
-    unlikely = _chance_outside(outside, values.count(), cases) * 2 * len(training) < _FALSE_ALARMS
+    unlikely = (
+        _probability_outside(outside, values.count(), cases) * 2 * len(training) < _FALSE_ALARMS
+    )
     # A ratio says nothing of a column that has both signs.
     one_sign = (low >= -rounding) | (high <= rounding)
     changed = unlikely & one_sign & (ratio > 0) & ~ratio.between(1 / _FACTOR, _FACTOR, "neither")
@@ -59,6 +61,6 @@ def changed_units(
             yield case_id, f"{name} {found}, and was {known}, in training: check its unit"
 
 
-def _chance_outside(outside: pd.Series, new: pd.Series, old: int) -> pd.Series:
-    """That the `outside` most extreme of all the cases are new ones, if all are alike."""
+def _probability_outside(outside: pd.Series, new: pd.Series, old: int) -> pd.Series:
+    """The probability, if all cases are alike, that the `outside` most extreme are new ones."""
     return np.exp(betaln(old, new + 1) - betaln(old, new - outside + 1))

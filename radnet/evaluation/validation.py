@@ -1,4 +1,4 @@
-"""Fitting every model in every round, and predicting only what it has not seen."""
+"""Fitting every model in every fold, and predicting only what it has not seen."""
 
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,9 +12,9 @@ from threadpoolctl import threadpool_limits
 
 from radnet.cohort.split import TRAIN, Fold, Split
 from radnet.errors import InputError
-from radnet.estimators.chain import Chain, Plan, Prediction
+from radnet.estimators.chain import Chain, Plan, Prediction, prediction_table
 from radnet.evaluation.scored import Scored
-from radnet.execution.console import console, progress
+from radnet.execution.console import progress, quiet
 from radnet.features.table import FeatureTable
 
 CROSS_VALIDATED = "cv"
@@ -25,42 +25,49 @@ _WORTH_WORKERS_SECONDS = 8
 
 @dataclass(frozen=True)
 class ValidatedModel:
-    """A model fitted on all training cases, and its predictions from every round."""
+    """A model fitted on all training cases, and its predictions from every fold."""
 
     chain: Chain
-    # The same model from the first few rounds, each fitted on fewer patients.
+    # The same model from the first few folds, each fitted on fewer patients.
     refits: list[Chain]
     predictions: dict[str, Prediction]
     # For each row of the predictions: `repeat`, and `split`, which is "cv" for a training case
-    # predicted in a round, "train" for one that was fitted on, or the name of a held-out part.
+    # predicted in a fold, "train" for one that was fitted on, or the name of a held-out part.
     rows: pd.DataFrame
     # The final fit, and then the others.
-    rounds: Sequence[Fold]
+    folds: Sequence[Fold]
 
     @property
     def name(self) -> str:
         return self.chain.name
 
+    def table(self, truth: pd.DataFrame) -> pd.DataFrame:
+        """The rows of predictions.csv."""
+        parts, repeats = self.rows["split"], self.rows["repeat"]
+        table = prediction_table(self.predictions).assign(split=parts.to_numpy())
+        if repeats.any():
+            table["repeat"] = repeats.where(parts == CROSS_VALIDATED).astype("Int64").array
+        columns = {target: found.outcome.true_column for target, found in self.predictions.items()}
+        return table.reset_index().join(truth.rename(columns=columns), on="case_id")
+
     def scored(self, truth: pd.DataFrame, patients: pd.Series) -> Iterator[Scored]:
         """Cases that a model was fitted on are never scored."""
         ids, parts = self.rows.index, self.rows["split"].to_numpy()
         for target, found in self.predictions.items():
-            names = found.probabilities.columns
-            known = names.get_indexer(truth.loc[ids, target])
+            known = found.outcome.encode(truth.loc[ids, target])
             for part in sorted(
                 set(parts) - {TRAIN}, key=lambda name: (name != "cv", name != "test", name)
             ):
                 if (rows := (parts == part) & (known >= 0)).any():
                     yield Scored(
                         model=self.name,
-                        target=target,
+                        outcome=found.outcome,
                         part=part,
-                        names=tuple(names),
                         ids=ids.to_numpy(),
                         patients=patients[ids].to_numpy(),
                         repeats=self.rows["repeat"].to_numpy(),
                         truth=known,
-                        decided=names.get_indexer(found.classes),
+                        decided=found.outcome.encode(found.classes),
                         probabilities=found.probabilities.to_numpy(),
                     ).take(rows)
 
@@ -72,65 +79,65 @@ def validate(
     title: str,
     plans: Sequence[Plan],
     samples: FeatureTable,
-    outcomes: pd.DataFrame,
+    truth: pd.DataFrame,
     split: Split,
     device: str,
     workers: int,
 ) -> list[ValidatedModel]:
-    last = Fold(split.training, split.held_out if split.rounds else samples.table.index)
-    rounds = [last, *split.rounds]
-    with progress(title, len(rounds)) as advance:
+    last = Fold(split.training, split.held_out if split.folds else samples.table.index)
+    folds = [last, *split.folds]
+    with progress(title, len(folds)) as advance:
         results = []
-        for fitted in _each_round(plans, samples, outcomes, rounds, device, workers):
+        for fitted in _each_fold(plans, samples, truth, folds, device, workers):
             results.append(fitted)
             advance()
-    parts = [split.parts[last.predicted], *[CROSS_VALIDATED] * len(split.rounds)]
+    parts = [split.parts[last.predicted], *[CROSS_VALIDATED] * len(split.folds)]
     rows = pd.concat(
         pd.DataFrame({"split": part, "repeat": one.repeat}, one.predicted)
-        for part, one in zip(parts, rounds, strict=True)
+        for part, one in zip(parts, folds, strict=True)
     )
     order = samples.table.index.get_indexer(rows.index).argsort(kind="stable")
     validated = []
     for fits in zip(*results, strict=True):
         final, *refits = (chain for chain, _ in fits if chain is not None)
         predictions = _joined([found for _, found in fits], order)
-        validated.append(ValidatedModel(final, refits, predictions, rows.iloc[order], rounds))
+        validated.append(ValidatedModel(final, refits, predictions, rows.iloc[order], folds))
     return validated
 
 
-def _each_round(
+def _each_fold(
     plans: Sequence[Plan],
     samples: FeatureTable,
-    outcomes: pd.DataFrame,
-    rounds: Sequence[Fold],
+    truth: pd.DataFrame,
+    folds: Sequence[Fold],
     device: str,
     workers: int,
 ) -> Iterator[Fitted]:
-    """In order. Rounds go to worker processes if they are slow enough to gain by it."""
+    """In order. Folds go to worker processes if they are slow enough to gain by it."""
     jobs = [
-        (plans, samples, outcomes, one, device, number <= _KEPT_REFITS)
-        for number, one in enumerate(rounds)
+        (plans, samples, truth, one, device, number <= _KEPT_REFITS)
+        for number, one in enumerate(folds)
     ]
     parallel = workers > 1 and not (any(plan.trains_networks for plan in plans) and _on_gpu(device))
-    # A search or a CNN is slow for certain. Otherwise the second round tells, since the first
+    # A search or a CNN is slow for certain. Otherwise the second fold tells, since the first
     # also pays for imports.
-    slow = any(r.cnn or r.search.name != "none" for plan in plans for r in plan.recipes.values())
+    slow = any(r.cnn or r.search.name != "none" for plan in plans for r in plan.models.values())
     while jobs and not (parallel and slow):
         start = time.monotonic()
-        yield _fit_round(*jobs.pop(0))
+        yield _fit_fold(*jobs.pop(0))
         ahead = (time.monotonic() - start) * len(jobs)
-        slow = len(jobs) < len(rounds) - 1 and ahead > _WORTH_WORKERS_SECONDS
+        slow = len(jobs) < len(folds) - 1 and ahead > _WORTH_WORKERS_SECONDS
     if len(jobs) > 1:
         run = joblib.Parallel(min(workers, len(jobs)), return_as="generator")
         try:
             yield from run(joblib.delayed(_fit_quietly)(*job) for job in jobs)
         except TerminatedWorkerError as error:
             raise InputError(
-                "A process died while fitting a validation round, as when memory runs out. Use "
+                "A process died while fitting a validation fold, as when memory runs out. Use "
                 "fewer workers. The same command resumes from the cache."
             ) from error
     elif jobs:
-        yield _fit_round(*jobs[0])
+        yield _fit_fold(*jobs[0])
 
 
 def _on_gpu(device: str) -> bool:
@@ -139,33 +146,31 @@ def _on_gpu(device: str) -> bool:
     return find_device(device).type != "cpu"
 
 
-def _fit_round(
+def _fit_fold(
     plans: Sequence[Plan],
     samples: FeatureTable,
-    outcomes: pd.DataFrame,
+    truth: pd.DataFrame,
     one: Fold,
     device: str,
     keep: bool,
 ) -> Fitted:
     training, held = samples.subset(one.fitted_on), samples.subset(one.predicted)
     shared: dict[str, Any] = {}
-    # As in a worker process, so that not even the last digit depends on where a round ran.
+    # As in a worker process, so that not even the last digit depends on where a fold ran.
     with threadpool_limits(1, "blas"):
-        chains = [plan.fit(training, outcomes.loc[one.fitted_on], device, shared) for plan in plans]
-        return [(chain if keep else None, chain.predict(held, outcomes)[0]) for chain in chains]
+        chains = [plan.fit(training, truth.loc[one.fitted_on], device, shared) for plan in plans]
+        return [(chain if keep else None, chain.predict(held, truth)[0]) for chain in chains]
 
 
 def _fit_quietly(*job: Any) -> Fitted:
-    before, console.quiet = console.quiet, True
-    try:
-        return _fit_round(*job)
-    finally:
-        console.quiet = before
+    with quiet():
+        return _fit_fold(*job)
 
 
 def _joined(parts: Sequence[Mapping[str, Prediction]], order: Any) -> dict[str, Prediction]:
     return {
         target: Prediction(
+            parts[0][target].outcome,
             pd.concat(part[target].probabilities for part in parts).iloc[order],
             pd.concat(part[target].classes for part in parts).iloc[order],
         )

@@ -29,6 +29,15 @@ _bars = Progress(
 
 
 @contextmanager
+def quiet() -> Iterator[None]:
+    before, console.quiet = console.quiet, True
+    try:
+        yield
+    finally:
+        console.quiet = before
+
+
+@contextmanager
 def progress(title: str, total: int) -> Iterator[Callable[[], None]]:
     """Show a bar, and yield the function that advances it. Bars nest.
 

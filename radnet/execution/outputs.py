@@ -1,22 +1,17 @@
 """Filling `out`, all at once and without destroying anything unasked."""
 
 import os
-import shutil
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from radnet.errors import InputError
 from radnet.execution import run_record
 from radnet.execution.staging import Staging
-from radnet.files import file_stem, filling
+from radnet.files import filling
 from radnet.text import first_names
-
-if TYPE_CHECKING:
-    from radnet.pipeline.measurement import Measurements
-    from radnet.pipeline.stages import MaskedScan
 
 _NAMES = (
     *("model", "masks", "maps", "figures", "reports", "new_patients", "report.html"),
@@ -29,9 +24,11 @@ _SHOWN_NAMES = 10
 
 
 def check_out(
-    out: Path, overwrite: bool, writes_model: bool = False, also_writes: Sequence[str] = ()
+    out: Path | None, overwrite: bool, writes_model: bool = False, also_writes: Sequence[str] = ()
 ) -> None:
     """Refuse an `out` that cannot take the results. Call it first, so that a refusal is quick."""
+    if out is None:
+        return
     require_writable(out)
     staging = Staging(out)
     if staging.scratch.exists():
@@ -59,22 +56,24 @@ def require_writable(out: Path) -> None:
         ) from error
 
 
-def refuse_replacing(out: Path, inputs: Iterable[Path]) -> None:
+def refuse_replacing(out: Path | None, inputs: Iterable[Path]) -> None:
     """Refuse a run that reads files or folders which its results would replace in `out`."""
+    if out is None:
+        return
     root = Path(os.path.realpath(out))
     recorded = (run_record.read(out) or {}).keys() - {_USERS_TABLE}
     if not (files := [root / name for name in recorded if (root / name).exists()]):
         return
-    doomed = {*files, *(up for file in files for up in file.parents if root in up.parents)}
-    if root / "model" in doomed:
+    replaced = {*files, *(up for file in files for up in file.parents if root in up.parents)}
+    if root / "model" in replaced:
         # A run's folder may be given for its model.
-        doomed.add(root)
+        replaced.add(root)
 
-    def is_doomed(path: Path) -> bool:
+    def is_replaced(path: Path) -> bool:
         links = (one for one in path.rglob("*") if one.is_symlink()) if path.is_dir() else ()
-        return any(Path(os.path.realpath(one)) in doomed for one in (path, *links))
+        return any(Path(os.path.realpath(one)) in replaced for one in (path, *links))
 
-    if lost := [str(path) for path in dict.fromkeys(inputs) if is_doomed(path)]:
+    if lost := [str(path) for path in dict.fromkeys(inputs) if is_replaced(path)]:
         raise InputError(
             f"This run reads {first_names(lost, _SHOWN_NAMES)}, which overwriting {out} would "
             "replace. Choose another out."
@@ -165,16 +164,3 @@ def _replaced(out: Path, overwrite: bool, written: Sequence[str]) -> list[str]:
 
 def _has_model(names: Iterable[str]) -> bool:
     return any(name.split("/")[0] == "model" for name in names)
-
-
-def copy_masks(folder: Path, masks: Mapping[str, "MaskedScan"]) -> None:
-    for case_id, masked in masks.items():
-        (folder / "masks").mkdir(exist_ok=True)
-        shutil.copyfile(masked.path, folder / "masks" / f"{file_stem(case_id)}.nii.gz")
-
-
-def copy_maps(folder: Path, measured: Mapping[str, "Measurements"]) -> None:
-    for case_id, found in measured.items():
-        for name, path in found.maps.items():
-            (folder / "maps" / file_stem(case_id)).mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(path, folder / "maps" / file_stem(case_id) / name)

@@ -2,17 +2,31 @@
 
 import hashlib
 import json
+import platform
 from collections.abc import Iterable, Iterator, Mapping
+from importlib import metadata
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 from radnet.files import file_digest, folder_digests
-from radnet.model.manifest import library_versions
 
 NAME = "run.json"
 # File managers, editors and office programs leave these beside any file.
 _LITTER_PREFIXES = (".", "~$")
 _LITTER_NAMES = ("thumbs.db", "ehthumbs.db", "desktop.ini", "@eadir", "icon\r")
+_LIBRARIES = (
+    *("radnet", "numpy", "scipy", "pandas", "numba", "scikit-learn", "skops", "statsmodels"),
+    *("simpleitk", "nibabel", "pydicom", "python-gdcm", "deepbet", "scikit-image", "pywavelets"),
+    *("torch", "monai", "pytorch-lightning", "nnunetv2", "transformers", "pyradiomics-bhklab"),
+    *("xgboost", "xgboost-cpu", "lightgbm", "catboost", "imbalanced-learn", "optuna"),
+    *("shap", "lime", "captum", "gseapy"),
+)
+
+
+def library_versions() -> dict[str, str]:
+    installed = {name: next(iter(metadata.distributions(name=name)), None) for name in _LIBRARIES}
+    versions = {name: found.version for name, found in installed.items() if found}
+    return {"python": platform.python_version()} | versions
 
 
 def write(folder: Path, settings: Mapping[str, Any]) -> dict[str, str]:

@@ -1,11 +1,14 @@
 """Running a stage over many cases, so that one bad case never stops the others."""
 
 import os
+import shutil
 import sys
 import tempfile
+import weakref
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -21,7 +24,6 @@ from radnet.execution.cluster import open_cluster
 from radnet.execution.console import console, progress
 from radnet.execution.lone_worker import can_start_worker, each_in_lone_worker
 from radnet.execution.processes import Died, each_in_workers, worker_options
-from radnet.pipeline.stages import StageResult
 
 Item = TypeVar("Item")
 Output = TypeVar("Output")
@@ -34,11 +36,35 @@ _DIED = (
 )
 
 
-class Runner:
-    """Remembers which cases failed, and what the stages said about the others."""
+@dataclass(frozen=True, kw_only=True)
+class StageResult:
+    """What a stage reports about a case. A warning marks the case `review`."""
 
-    def __init__(self, cache: Path, workers: int, device: str, remote: bool = False) -> None:
-        self.cache, self.workers, self.device = Cache(cache), workers, device
+    notes: Sequence[str] = ()
+    warnings: Sequence[str] = ()
+
+
+class CacheFolder:
+    """The `cache` setting as a folder. A temporary one lasts as long as this object."""
+
+    def __init__(self, setting: str | None) -> None:
+        if setting in (None, "none"):
+            self.path = Path(tempfile.mkdtemp(prefix="radnet-"))
+            weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
+        elif setting == "auto":
+            self.path = platformdirs.user_cache_path("radnet")
+        else:
+            self.path = Path(str(setting)).expanduser().absolute()
+
+
+class Runner:
+    """Records which cases failed, and the stages' notes and warnings about the others."""
+
+    def __init__(
+        self, folder: CacheFolder, workers: int, device: str, remote: bool = False
+    ) -> None:
+        self.folder, self.cache = folder, Cache(folder.path)
+        self.workers, self.device = workers, device
         # Whether the workers are a cluster's.
         self.remote = remote
         self.silent = False
@@ -104,7 +130,7 @@ class Runner:
 
     def aside(self) -> "Runner":
         """For extra work whose failures are no failures of the run's cases."""
-        runner = Runner(self.cache.root, self.workers, self.device, self.remote)
+        runner = Runner(self.folder, self.workers, self.device, self.remote)
         runner.silent, runner._isolated = True, self._isolated
         return runner
 
@@ -129,44 +155,35 @@ class Runner:
         rows = {}
         for case_id in ids:
             warnings, notes = (
-                "; ".join(dict.fromkeys(text.rstrip(".") for text in said[case_id]))
-                for said in (self.warnings, self.notes)
+                "; ".join(dict.fromkeys(text.rstrip(".") for text in texts[case_id]))
+                for texts in (self.warnings, self.notes)
             )
             status = "failed" if case_id in self.failed else "review" if warnings else "ok"
             rows[case_id] = status, self.failed.get(case_id, warnings), notes
         columns = ["status", "message", "notes"]
         return pd.DataFrame(rows.values(), list(rows), columns).rename_axis("case_id")
 
-    @property
-    def exit_status(self) -> int:
-        return 1 if self.failed else 0
-
-
-@contextmanager
-def open_runner(cache: str | None, workers: int | str, device: str) -> Iterator[Runner]:
-    """`workers` is a count, "auto", or a Dask scheduler, which then serves all use of joblib."""
-    if device.startswith("cuda"):
-        from radnet.networks.runtime import find_device
-
-        find_device(device)
-    with ExitStack() as stack:
-        if cache in (None, "none"):
-            root = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="radnet-")))
-        else:
-            root = platformdirs.user_cache_path("radnet") if cache == "auto" else Path(str(cache))
-        root = root.expanduser().absolute()
-        Cache(root).tidy()
+    @contextmanager
+    def using(self, workers: int | str) -> Iterator["Runner"]:
+        """`workers` is a count, "auto", or a Dask scheduler, which then serves all of joblib."""
         if isinstance(workers, str) and workers != "auto":
-            yield Runner(root, stack.enter_context(open_cluster(workers, root)), device, True)
-        else:
-            count = workers if isinstance(workers, int) else joblib.cpu_count()
-            # In a launcher's worker, joblib would otherwise use threads, and pass its limit on.
-            stack.enter_context(
-                joblib.parallel_config(
-                    backend="loky", inner_max_num_threads=_threads(count), **worker_options()
-                )
-            )
-            yield Runner(root, count, device)
+            self.remote = True
+            with open_cluster(workers, self.cache.root) as self.workers:
+                yield self
+            return
+        self.workers = workers if isinstance(workers, int) else joblib.cpu_count()
+        # In a launcher's worker, joblib would otherwise use threads, and pass its limit on.
+        threads = _threads(self.workers)
+        with joblib.parallel_config("loky", inner_max_num_threads=threads, **worker_options()):
+            yield self
+
+
+def open_runner(
+    cache: str | None, workers: int | str, device: str
+) -> AbstractContextManager[Runner]:
+    runner = Runner(CacheFolder(cache), 1, device)
+    runner.cache.tidy()
+    return runner.using(workers)
 
 
 def _threads(workers: int) -> int:

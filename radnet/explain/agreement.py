@@ -1,4 +1,4 @@
-"""Measures of how far two explanations tell the same story."""
+"""Measures of how far two explanations agree."""
 
 from collections.abc import Sequence
 from itertools import combinations
@@ -44,10 +44,10 @@ def compare(first: pd.DataFrame, second: pd.DataFrame, top: int) -> pd.DataFrame
             "sign_agreement": (either & (x * y > 0)).sum(1) / either.sum(1),
             "rank_correlation": (a * b).sum(1) / np.sqrt((a * a).sum(1) * (b * b).sum(1)),
         }
-    chances = (top / len(features), 0.5, 0.0)
+    by_chance = (top / len(features), 0.5, 0.0)
     return pd.concat(
         pd.DataFrame({"case_id": ids, "measure": name, "value": values, "chance": chance})
-        for (name, values), chance in zip(measures.items(), chances, strict=True)
+        for (name, values), chance in zip(measures.items(), by_chance, strict=True)
     )
 
 

@@ -1,6 +1,6 @@
 """Every method's attributions for a set of cases, under the input's feature names."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,12 +8,13 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from radnet.arrays import FloatArray
+from radnet.estimators.chain import Chain
 from radnet.estimators.classifier import Classifier
 from radnet.explain.score import ExplainedScore
 from radnet.explain.settings import ExplainSettings
 from radnet.explain.shapley import shapley_values
 from radnet.explain.surrogate import lime_values
-from radnet.features.table import FeatureTable
+from radnet.features.table import CNN, Feature, FeatureTable
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ class Attributions:
     # For each case: `class`, the one that is explained; its `score`; the cohort's `base`;
     # and `lime_r2`, how well LIME's surrogate fits.
     cases: pd.DataFrame
+    features: Mapping[str, Feature]
 
     def long(self) -> pd.DataFrame:
         """One row for each case, method and feature."""
@@ -50,53 +52,85 @@ def explain(
 
     A category's one-hot columns, and the CNN's columns, are each summed into one feature.
     """
-    names, ids = classifier.recipe.classes, samples.table.index
-    inputs = classifier.inputs(samples)
-    if classes is not None:
-        explained = classes[ids].map(names.index).to_numpy()
-    elif len(names) == 2:
-        explained = np.ones(len(ids), dtype=int)
+    outcome, ids, inputs = classifier.settings.outcome, samples.ids, classifier.inputs(samples)
+    if classes is None:
+        explained = outcome.explained(classifier.head_.logits(inputs))
     else:
-        explained = classifier.head_.logits(inputs).argmax(axis=1)
+        explained = outcome.encode(classes[ids])
     values: dict[str, FloatArray] = {}
-    facts = np.empty((len(ids), 3))
+    totals = np.empty((len(ids), 3))
     for position in np.unique(explained):
-        question, rows = ExplainedScore(classifier, int(position)), explained == position
+        output, rows = ExplainedScore(classifier, int(position)), explained == position
         # numpy's idle threads would spin against torch's.
-        with threadpool_limits(1 if question.kind == "dnn" else None, "blas"):
-            found, fits = _ask(question, inputs[rows], settings, seed, advance)
+        with threadpool_limits(
+            1 if output.member and output.member.learner.is_network else None, "blas"
+        ):
+            found, fits = _attribute(output, inputs[rows], settings, seed, advance)
         for method, contributions in found.items():
             values.setdefault(method, np.zeros(inputs.shape))[rows] = contributions
-        facts[rows] = np.c_[question.score(inputs[rows]), np.full(len(fits), question.base), fits]
+        totals[rows] = np.c_[output.score(inputs[rows]), np.full(len(fits), output.base), fits]
     by_method = {
         method: pd.DataFrame(table.T, classifier.sources, ids).groupby(level=0, sort=False).sum().T
         for method, table in values.items()
     }
-    cases = pd.DataFrame(facts, ids, ["score", "base", "lime_r2"])
+    cases = pd.DataFrame(totals, ids, ["score", "base", "lime_r2"])
     return Attributions(
-        by_method, question.scale, cases.assign(**{"class": np.array(names)[explained]})
+        by_method,
+        output.scale,
+        cases.assign(**{"class": np.array(outcome.classes)[explained]}),
+        {**samples.features, CNN.name: CNN},
     )
 
 
-def _ask(
-    question: ExplainedScore,
+def _attribute(
+    output: ExplainedScore,
     cases: FloatArray,
     settings: ExplainSettings,
     seed: int,
     advance: Callable[[], None],
 ) -> tuple[dict[str, FloatArray], FloatArray]:
-    answers = []
+    results = []
     for shapley, (surrogate, fit) in zip(
-        shapley_values(question, cases, settings.shap_permutations, seed),
-        lime_values(question, cases, settings.lime_samples, seed),
+        shapley_values(output, cases, settings.shap_permutations, seed),
+        lime_values(output, cases, settings.lime_samples, seed),
         strict=True,
     ):
-        answers.append((shapley, surrogate, fit))
+        results.append((shapley, surrogate, fit))
         advance()
-    shap, lime, fits = map(np.array, zip(*answers, strict=True))
+    shap, lime, fits = map(np.array, zip(*results, strict=True))
     found = {"shap": shap, "lime": lime}
-    if question.kind in ("dnn", "mlp"):
+    if output.member and output.member.learner.as_module() is not None:
         from radnet.explain.gradients import gradient_values
 
-        found |= gradient_values(question, cases, settings.gradient_steps, seed)
+        found |= gradient_values(output, cases, settings.gradient_steps, seed)
     return found, fits
+
+
+# Target to attributions.
+Explained = Mapping[str, Attributions]
+
+
+def explain_links(
+    chain: Chain,
+    samples: FeatureTable,
+    settings: ExplainSettings,
+    seed: int,
+    advance: Callable[[], None],
+    like: Explained | None = None,
+) -> Explained:
+    """Every link, for the classes of `like` if given. `samples` are those from `Chain.predict`."""
+    return {
+        target: explain(
+            link, samples, settings, seed, like[target].cases["class"] if like else None, advance
+        )
+        for target, link in chain.links.items()
+    }
+
+
+def attribution_table(by_model: Mapping[str, Explained]) -> pd.DataFrame:
+    rows = pd.concat(
+        found.long().assign(target=target, model=model)
+        for model, explained in by_model.items()
+        for target, found in explained.items()
+    )
+    return rows[["case_id", "target", "model", "method", "feature", "value", "class", "scale"]]

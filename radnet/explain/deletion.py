@@ -24,9 +24,11 @@ def deletion(
     owner = features.get_indexer(classifier.sources)
     count = top_count(top, len(features))
     for case_id, case in zip(samples.table.index, classifier.inputs(samples), strict=True):
-        facts = attributions.cases.loc[case_id]
-        question = ExplainedScore(classifier, classifier.recipe.classes.index(facts["class"]))
-        away = np.sign(facts["score"] - facts["base"])
+        totals = attributions.cases.loc[case_id]
+        output = ExplainedScore(
+            classifier, classifier.settings.outcome.classes.index(totals["class"])
+        )
+        away = np.sign(totals["score"] - totals["base"])
         orders = [
             np.argsort(-away * t.loc[case_id].to_numpy()) for t in attributions.by_method.values()
         ]
@@ -34,7 +36,7 @@ def deletion(
         deleted = np.array([np.isin(owner, order[:count]) for order in orders])
         changed = np.where(deleted[:, None], background, case).reshape(-1, len(case))
         drops = away * (
-            facts["score"] - question.score(changed).reshape(len(orders), -1).mean(axis=1)
+            totals["score"] - output.score(changed).reshape(len(orders), -1).mean(axis=1)
         )
         chance = drops[-_RANDOM_DELETIONS:].mean()
         rows += [

@@ -8,21 +8,17 @@ from captum.attr import DeepLiftShap, GradientShap, IntegratedGradients
 from torch import Tensor, nn
 
 from radnet.arrays import FloatArray
-from radnet.estimators.dnn import Dnn
-from radnet.estimators.learners import MlpLearner
 from radnet.explain.score import ExplainedScore
 from radnet.networks.runtime import seeded
 
-_ACTIVATIONS = {"relu": nn.ReLU, "tanh": nn.Tanh, "logistic": nn.Sigmoid, "identity": nn.Identity}
-
 
 def gradient_values(
-    question: ExplainedScore, cases: FloatArray, steps: int, seed: int
+    output: ExplainedScore, cases: FloatArray, steps: int, seed: int
 ) -> dict[str, FloatArray]:
-    member = question.member
+    member = output.member
     assert member is not None
-    score = _Score(_network(question), _tensor(question.learner_weights)).eval()
-    baselines = _tensor(member.view(question.background))
+    score = _Score(member.learner.as_module(), _tensor(output.learner_weights)).eval()
+    baselines = _tensor(member.view(output.background))
     found: dict[str, list[Tensor]] = {
         "integrated_gradients": [],
         "deeplift": [],
@@ -43,8 +39,7 @@ def gradient_values(
                     GradientShap(score).attribute(case, baselines, samples)[0]
                 )
     return {
-        method: question.spread(torch.stack(rows).detach().numpy())
-        for method, rows in found.items()
+        method: output.spread(torch.stack(rows).detach().numpy()) for method, rows in found.items()
     }
 
 
@@ -56,21 +51,6 @@ class _Score(nn.Module):
     def forward(self, inputs: Tensor) -> Tensor:
         outputs = self.network(inputs)
         return outputs @ self.weights[-outputs.shape[1] :]
-
-
-def _network(question: ExplainedScore) -> nn.Module:
-    """The learner as a torch module that gives its raw outputs."""
-    assert question.member is not None
-    learner = question.member.learner
-    if isinstance(learner, Dnn):
-        return learner.committee
-    assert isinstance(learner, MlpLearner)
-    layers: list[nn.Module] = []
-    for weights, bias in learner.layers:
-        linear = nn.Linear(*weights.shape)
-        linear.load_state_dict({"weight": _tensor(weights.T), "bias": _tensor(bias)})
-        layers += [linear, _ACTIVATIONS[learner.activation]()]
-    return nn.Sequential(*layers[:-1])
 
 
 def _tensor(array: FloatArray) -> Tensor:

@@ -24,12 +24,12 @@ def image_maps(
     channels: Sequence[str],
     methods: Sequence[str],
     seed: int,
-) -> dict[str, FloatArray]:
-    """Maps on the crop's grid, named `<channel>.<method>`, for the mean of the networks.
+) -> dict[tuple[str | None, str], FloatArray]:
+    """Maps on the crop's grid, by channel and method, for the mean of the networks.
 
     A voxel is compared with the mean intensity of the training lesions, and the masks stay as
     they are. Grad-CAM looks at a layer in which the channels are already mixed, so it gives one
-    map, named `gradcam`.
+    map, with no channel.
     """
     first = networks[0]
     weights = torch.tensor(contrast(first.classify.out_features, explained), dtype=torch.float32)
@@ -41,17 +41,20 @@ def image_maps(
     def score(crops: Tensor) -> Tensor:
         return torch.stack([cnn(crops) @ weights for cnn in networks]).mean(dim=0)
 
-    maps, by_channel = {}, {}
+    maps: dict[tuple[str | None, str], FloatArray] = {}
+    by_channel = {}
     with warnings.catch_warnings(action="ignore"):
         if "gradcam" in methods:
-            maps["gradcam"] = np.mean([_gradcam(cnn, case, weights) for cnn in networks], axis=0)
+            maps[None, "gradcam"] = np.mean(
+                [_gradcam(cnn, case, weights) for cnn in networks], axis=0
+            )
         if "integrated_gradients" in methods:
             found = IntegratedGradients(score).attribute(case, plain, n_steps=_STEPS)
             by_channel["integrated_gradients"] = found[0].detach().numpy()
         if "lime" in methods:
             by_channel["lime"] = _lime(score, case, plain, first.images, inside, seed)
     for method, values in by_channel.items():
-        maps |= {f"{channels[index]}.{method}": values[index] for index in first.images}
+        maps |= {(channels[index], method): values[index] for index in first.images}
     return {name: (values * inside).astype(np.float32) for name, values in maps.items()}
 
 

@@ -1,4 +1,4 @@
-"""What every method is asked, so that their answers can be compared."""
+"""The model output and baseline that all attribution methods explain."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,9 +10,6 @@ from radnet.estimators.classifier import Classifier
 from radnet.estimators.learners import SklearnLearner
 from radnet.estimators.member import Member
 
-# These count votes, which can be unanimous and then have no log-odds.
-_VOTING = ("tree", "forest", "extra_trees", "knn")
-
 
 def contrast(classes: int, explained: int) -> FloatArray:
     """A class's logit less the mean of the others'. For two classes that is the log-odds."""
@@ -21,7 +18,7 @@ def contrast(classes: int, explained: int) -> FloatArray:
 
 @dataclass(frozen=True)
 class ExplainedScore:
-    """How is `score(case) - base` shared among the head's inputs?"""
+    """Each method shares `score(case) - base` among the head's inputs."""
 
     classifier: Classifier
     explained_class: int
@@ -35,17 +32,17 @@ class ExplainedScore:
         return self.classifier.head_.only
 
     @property
-    def kind(self) -> str | None:
-        return self.member.candidate.model.name if self.member else None
-
-    @property
     def scale(self) -> str:
-        voting = self.kind in _VOTING and self.classifier.recipe.calibration == "none"
+        voting = (
+            self.member
+            and self.member.learner.votes
+            and self.classifier.settings.calibration == "none"
+        )
         return "probability" if voting else "log-odds"
 
     @property
     def contrast(self) -> FloatArray:
-        return contrast(len(self.classifier.recipe.classes), self.explained_class)
+        return contrast(self.classifier.settings.outcome.outputs, self.explained_class)
 
     @property
     def learner_weights(self) -> FloatArray:

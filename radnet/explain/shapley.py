@@ -6,24 +6,21 @@ from collections.abc import Iterable
 import numpy as np
 
 from radnet.arrays import FloatArray
-from radnet.estimators.learners import LinearLearner, SklearnLearner
+from radnet.estimators.learners import SklearnLearner
+from radnet.estimators.learners.arrays import LinearLearner
 from radnet.explain.score import ExplainedScore
 from radnet.explain.walk import scores_along
-
-# With more than two classes, shap refuses the first of these and gives wrong values for the second.
-# It cannot read CatBoost, whose own values against a background differ from enumeration.
-_BINARY_TREES = ("gradient_boosting", "lightgbm")
 
 
 def shapley_values(
     question: ExplainedScore, cases: FloatArray, rounds: int, seed: int
 ) -> Iterable[FloatArray]:
     """Each case's values: exact for a linear model and for trees, else an unbiased estimate."""
-    binary = len(question.contrast) == 2
     if question.member and isinstance(question.member.learner, LinearLearner):
         return (cases - question.background.mean(axis=0)) * _slopes(question)
-    forest = question.scale == "probability" and question.kind != "knn"
-    if forest or question.kind in ("xgboost", *_BINARY_TREES * binary):
+    learner = question.member and question.member.learner
+    # A calibrated forest's score is no sum of its trees' outputs.
+    if learner and learner.tree_shap and learner.votes == (question.scale == "probability"):
         return _from_trees(question, cases)
     return (_sampled(question, case, rounds, seed) for case in cases)
 

@@ -3,8 +3,6 @@
 import numpy as np
 import pandas as pd
 
-from radnet.estimators.preprocessing.groups import describe
-from radnet.estimators.settings import InputLayout
 from radnet.explain.attributions import Attributions
 
 CORRELATED = 0.8
@@ -48,12 +46,11 @@ def feature_summary(attributions: Attributions) -> pd.DataFrame:
     return pd.concat(tables, names=["method", "feature"]).reset_index()
 
 
-def group_summary(
-    attributions: Attributions, clusters: pd.Series, layout: InputLayout
-) -> pd.DataFrame:
+def group_summary(attributions: Attributions, clusters: pd.Series) -> pd.DataFrame:
     """Each case's attributions are summed within a group, and then their sizes are averaged."""
-    described = pd.DataFrame([vars(describe(name, layout)) for name in clusters.index])
-    kinds = described.set_index("name").assign(cluster=clusters).dropna(axis=1, how="all")
+    rows = [attributions.features[name].groups for name in clusters.index]
+    kinds = pd.DataFrame(rows, clusters.index, ["branch", "channel", "region", "filter", "family"])
+    kinds = kinds.assign(cluster=clusters).dropna(axis=1, how="all")
     tables = {}
     for method, table in attributions.by_method.items():
         for kind, groups in kinds.items():

@@ -5,7 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from radnet.arrays import FloatArray, IntArray
-from radnet.estimators.learners import LinearLearner, SklearnLearner, SvmLearner
+from radnet.estimators.learners import SklearnLearner
+from radnet.estimators.learners.arrays import LinearLearner, SvmLearner
 from radnet.estimators.member import Member
 from radnet.explain.score import ExplainedScore
 

@@ -2,21 +2,24 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import product
 from pathlib import Path
-from typing import Any, Literal, Protocol
+from typing import Any, ClassVar, Literal
 
 import SimpleITK as sitk
 
-from radnet.cohort.protocol import Protocol as ImagingProtocol
+from radnet.cohort.protocol import Protocol
 from radnet.errors import CaseError, InputError
 from radnet.features import crop, ith, pretrained, radiomics
 from radnet.features.pretrained import PretrainedSettings, embed
-from radnet.features.radiomics.names import feature_names
+from radnet.features.radiomics.names import feature_parts
+from radnet.features.table import ITH_SCORE, PRESENT, Feature
+from radnet.registry import find_class, parse
 
 Regions = Mapping[str, sitk.Image]
-_SIZE = re.compile(r"original_shape(2D)?_\w*(Volume|Area|Surface|Perimeter|Length|Diameter\w*)")
+_SIZE = re.compile(r"\w*(Volume|Area|Surface|Perimeter|Length|Diameter\w*)")
 
 
 @dataclass(frozen=True)
@@ -33,8 +36,10 @@ class FeatureSettings:
     flags: tuple[str, ...] | None
     # The volume, area and lengths of a region that a case lacks. None makes them missing.
     absent_size: float | None
+    # The settings of each further `Extractor`, by its name.
+    extractors: dict[str, dict[str, Any]] = field(default_factory=dict)
 
-    def resolved(self, protocol: ImagingProtocol) -> "FeatureSettings":
+    def resolved(self, protocol: Protocol) -> "FeatureSettings":
         """Checked, with every default spelt out and no file to depend on."""
         modalities = dict.fromkeys(protocol.channels.values())
         for modality in modalities:
@@ -60,10 +65,10 @@ class FeatureSettings:
             ith={modality: self.ith[modality] for modality in modalities} if self.ith else None,
         )
 
-    def measured(self, protocol: ImagingProtocol) -> tuple[str, ...]:
+    def measured(self, protocol: Protocol) -> tuple[str, ...]:
         return self.regions or tuple(protocol.regions)
 
-    def flagged(self, protocol: ImagingProtocol) -> tuple[str, ...]:
+    def flagged(self, protocol: Protocol) -> tuple[str, ...]:
         return tuple(protocol.regions)[1:] if self.flags is None else self.flags
 
     def _params(self, modality: str) -> dict[str, Any]:
@@ -79,7 +84,7 @@ class FeatureSettings:
         return params | {"imageType": {k: v for k, v in known.items() if k in self.filters}}
 
 
-def _unlabelled(params: dict[str, Any], protocol: ImagingProtocol) -> dict[str, Any]:
+def _unlabelled(params: dict[str, Any], protocol: Protocol) -> dict[str, Any]:
     """The regions are those of the data's label map, so a `label` may only agree with it."""
     label, tissues = params["setting"]["label"], list(protocol.labels.values())
     if label != 1 and not (len(tissues) == 1 and label in tissues[0]):
@@ -99,34 +104,83 @@ class Measured:
     maps: dict[str, sitk.Image] = field(default_factory=dict)
 
 
-class Extractor(Protocol):
-    """Measures one channel. Its `identity` holds all that decides the values."""
+@dataclass(frozen=True)
+class Extractor:
+    """Measures one channel. A subclass is a frozen dataclass of its settings.
+
+    The simplest gives its `name`, its `measures` and `measure_region`.
+    """
+
+    channel: str
+    regions: tuple[str, ...]
+
+    # Its features are in the group of this name.
+    name: ClassVar[str]
+    measures: ClassVar[tuple[str, ...]]
+    # Part of the cache key: raise it with any change to a value.
+    version: ClassVar[object] = 1
 
     @property
-    def channel(self) -> str: ...
+    def identity(self) -> tuple[Any, ...]:
+        """All that decides the values."""
+        return self.name, self.version, self
 
     @property
-    def identity(self) -> tuple[Any, ...]: ...
+    def z_scored(self) -> bool:
+        """Whether it takes the working grid's z-scores, whatever the other features take."""
+        return False
 
-    def measure(self, image: sitk.Image, regions: Regions) -> Measured: ...
+    @property
+    def resamples(self) -> bool:
+        """Whether it brings a mask from another grid onto its own."""
+        return False
+
+    def features(self) -> list[Feature]:
+        return self._features(self.name, self.measures)
+
+    def measure(self, image: sitk.Image, regions: Regions) -> Measured:
+        """A region that a case lacks has missing values."""
+        measured = Measured()
+        for region in self.regions:
+            found = dict.fromkeys(self.measures, math.nan)
+            if _is_present(regions[region]):
+                found = self.measure_region(image, regions[region])
+            measured.values |= {f"{region}.{name}": float(found[name]) for name in self.measures}
+        return measured
+
+    def measure_region(self, image: sitk.Image, mask: sitk.Image) -> dict[str, float]:
+        """The value of each of `measures`."""
+        raise NotImplementedError
+
+    def _features(self, branch: str, measures: Sequence[str]) -> list[Feature]:
+        return [
+            Feature(f"{self.channel}.{region}.{measure}", branch, self.channel, region, measure)
+            for region, measure in product(self.regions, measures)
+        ]
 
 
 @dataclass(frozen=True)
-class Radiomics:
-    channel: str
+class Radiomics(Extractor):
+    name, version = "radiomics", radiomics.VERSION
     params: dict[str, Any]
     engine: str
     shape: bool
-    regions: tuple[str, ...]
     absent_size: float | None
 
     @property
     def resamples(self) -> bool:
         return bool(self.params["setting"].get("resampledPixelSpacing"))
 
-    @property
-    def identity(self) -> tuple[Any, ...]:
-        return "radiomics", radiomics.VERSION, self
+    def features(self) -> list[Feature]:
+        parts = feature_parts(radiomics.load_params(self.params), self.shape)
+        return [
+            Feature(
+                f"{self.channel}.{region}.{image}_{family}_{measure}",
+                "radiomics" if kind else "shape",
+                *(self.channel, region, measure, family, kind, image),
+            )
+            for region, (kind, image, family, measure) in product(self.regions, parts)
+        ]
 
     def measure(self, image: sitk.Image, regions: Regions) -> Measured:
         params = radiomics.load_params(self.params)
@@ -141,14 +195,18 @@ class Radiomics:
                         f"no feature of {self.channel} could be measured in the {region}: "
                         f"{'; '.join(result.notes)}. Check the mask and the radiomics settings."
                     )
-                values = values | self._sizes(list(values), regions[region])
+                values = values | self._sizes(params, regions[region])
             measured.values |= {f"{region}.{name}": value for name, value in values.items()}
             measured.notes += [f"{region}: {note}" for note in result.notes] * present
         return measured
 
-    def _sizes(self, names: list[str], region: sitk.Image) -> dict[str, float]:
-        """Of a region that has no features. Left missing, they would be the cohort's median."""
-        sizes = list(filter(_SIZE.fullmatch, names))
+    def _sizes(self, params: radiomics.Params, region: sitk.Image) -> dict[str, float]:
+        """The sizes of a region with no features. If missing, they would be imputed as typical."""
+        sizes = [
+            "_".join(parts)
+            for kind, *parts in feature_parts(params, self.shape)
+            if kind is None and _SIZE.fullmatch(parts[-1])
+        ]
         if self.absent_size is None or not sizes:
             return {}
         if not _is_present(region):
@@ -159,14 +217,9 @@ class Radiomics:
 
 
 @dataclass(frozen=True)
-class Heterogeneity:
-    channel: str
+class Heterogeneity(Extractor):
+    name, measures, version = "ith", (ITH_SCORE,), (ith.VERSION, radiomics.VERSION)
     settings: ith.IthSettings
-    regions: tuple[str, ...]
-
-    @property
-    def identity(self) -> tuple[Any, ...]:
-        return "ith", ith.VERSION, radiomics.VERSION, self
 
     def measure(self, image: sitk.Image, regions: Regions) -> Measured:
         measured = Measured()
@@ -188,15 +241,13 @@ class Heterogeneity:
 
 
 @dataclass(frozen=True)
-class Presence:
+class Presence(Extractor):
     """1 where a case has a subregion, and 0 where its features are missing for want of one."""
 
-    channel: str
-    regions: tuple[str, ...]
+    name = "presence"
 
-    @property
-    def identity(self) -> tuple[Any, ...]:
-        return "presence", self
+    def features(self) -> list[Feature]:
+        return self._features("shape", [PRESENT])
 
     def measure(self, image: sitk.Image, regions: Regions) -> Measured:
         present = {name: _is_present(regions[name]) for name in self.regions}
@@ -207,8 +258,10 @@ class Presence:
 
 
 @dataclass(frozen=True)
-class Embedding:
-    channel: str
+class Embedding(Extractor):
+    """A pretrained encoder's view of its one region, the whole lesion."""
+
+    name, version = "deep", (pretrained.VERSION, crop.VERSION)
     modality: str
     settings: PretrainedSettings
     # The settings with the encoder's digest, which is slow to compute.
@@ -216,23 +269,23 @@ class Embedding:
 
     @property
     def identity(self) -> tuple[Any, ...]:
-        return (
-            "embedding",
-            pretrained.VERSION,
-            crop.VERSION,
-            self.channel,
-            self.modality,
-            self.content,
-        )
+        return self.name, self.version, replace(self, settings=self.content)
+
+    @property
+    def z_scored(self) -> bool:
+        return self.settings.z_scored
+
+    def features(self) -> list[Feature]:
+        return self._features(self.name, [f"deep_{n:03}" for n in range(self.settings.width)])
 
     def measure(self, image: sitk.Image, regions: Regions) -> Measured:
-        name, lesion = next(iter(regions.items()))
-        values = embed(image, lesion, self.modality, self.settings).tolist()
-        return Measured({f"{name}.deep_{index:03}": value for index, value in enumerate(values)})
+        (lesion,) = self.regions
+        values = embed(image, regions[lesion], self.modality, self.settings).tolist()
+        return Measured({f"{lesion}.deep_{index:03}": value for index, value in enumerate(values)})
 
 
 def extractors(
-    settings: FeatureSettings, protocol: ImagingProtocol, encoder: PretrainedSettings | None
+    settings: FeatureSettings, protocol: Protocol, encoder: PretrainedSettings | None
 ) -> list[Extractor]:
     """Shape and presence depend on the mask alone, and go under the reference channel."""
     regions, flags = settings.measured(protocol), settings.flagged(protocol)
@@ -240,25 +293,21 @@ def extractors(
     for channel, modality in protocol.channels.items():
         params, shape = settings.radiomics[modality], channel == protocol.reference
         jobs.append(
-            Radiomics(channel, params, settings.engine, shape, regions, settings.absent_size)
+            Radiomics(channel, regions, params, settings.engine, shape, settings.absent_size)
         )
         if settings.ith:
-            jobs.append(Heterogeneity(channel, settings.ith[modality], regions))
+            jobs.append(Heterogeneity(channel, regions, settings.ith[modality]))
+        for name, own in settings.extractors.items():
+            values = own | {"channel": channel, "regions": regions}
+            kind = find_class(Extractor, name, "extractor")
+            jobs.append(parse(kind, values, f"features.extractors.{name}."))
     if encoder:
         content = encoder.without_path()
-        jobs += [Embedding(*channel, encoder, content) for channel in protocol.channels.items()]
+        jobs += [
+            Embedding(channel, (protocol.lesion,), modality, encoder, content)
+            for channel, modality in protocol.channels.items()
+        ]
     return jobs + [Presence(protocol.reference, flags)] * bool(flags)
-
-
-def column_names(settings: FeatureSettings, protocol: ImagingProtocol) -> list[str]:
-    """Those that `extractors` will measure, apart from a pretrained encoder's."""
-    columns = []
-    for channel, modality in protocol.channels.items():
-        params = radiomics.load_params(settings.radiomics[modality])
-        names = feature_names(params, channel == protocol.reference)
-        names += ["ith_score"] * bool(settings.ith)
-        columns += [f"{channel}.{r}.{name}" for r in settings.measured(protocol) for name in names]
-    return columns + [f"{protocol.reference}.{r}.present" for r in settings.flagged(protocol)]
 
 
 def _is_present(region: sitk.Image) -> bool:

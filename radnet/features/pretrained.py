@@ -69,6 +69,12 @@ class PretrainedSettings:
             )
         return replace(self, encoder=str(folder.absolute()))
 
+    @property
+    def width(self) -> int:
+        """The length of the embedding."""
+        config = read_json(Path(self.encoder, _FILES[0]))
+        return config.get("hidden_size") or config["hidden_sizes"][-1]
+
     def without_path(self) -> "PretrainedSettings":
         """With a digest of the encoder's files in place of where they are."""
         digests = [file_digest(Path(self.encoder, name)) for name in _FILES]

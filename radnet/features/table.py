@@ -1,10 +1,69 @@
-"""What a classifier takes."""
+"""The table that a classifier takes, with each column's structure as data."""
 
+import re
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 
 import pandas as pd
 
 from radnet.arrays import FloatArray, IntArray
+
+_CLASSES = "shape|shape2D|firstorder|glcm|glrlm|glszm|gldm|ngtdm"
+_RADIOMIC = re.compile(rf"(([a-z]+)[^_]*)_({_CLASSES})_(\w+)")
+_IMAGE_FEATURE = re.compile(r"([a-z]\w*)\.([a-z]\w*)\.(.+)")
+# The measure of the flag that says whether a case has a subregion.
+PRESENT = "present"
+ITH_SCORE = "ith_score"
+
+
+@dataclass(frozen=True)
+class Feature:
+    """One column. `t1c.wt.wavelet-LLH_glszm_ZoneVariance` has every field."""
+
+    name: str
+    # radiomics, shape, ith, deep, clinical, chain, or the name of a user's extractor.
+    branch: str
+    channel: str | None = None
+    region: str | None = None
+    measure: str | None = None
+    # PyRadiomics' feature class, filter and filtered image: glszm, wavelet and wavelet-LLH.
+    family: str | None = None
+    filter: str | None = None
+    image: str | None = None
+
+    @property
+    def groups(self) -> dict[str, str]:
+        """Its group of each kind. Shape stands under a channel, but comes from the mask alone."""
+        kinds = ("region",) if self.branch == "shape" else ("channel", "region", "filter", "family")
+        return {kind: group for kind in ("branch", *kinds) if (group := getattr(self, kind))}
+
+
+# The CNN's columns are explained as this one feature.
+CNN = Feature("deep.cnn", "deep")
+
+
+def parse_features(columns: Iterable[str], clinical: Collection[str]) -> dict[str, Feature]:
+    """The structure of a user's columns. This is the only place where a name is parsed."""
+    return {
+        name: Feature(name, "clinical") if name in clinical else _parse(name) for name in columns
+    }
+
+
+def _parse(name: str) -> Feature:
+    if name.startswith("deep."):
+        return Feature(name, "deep")
+    parts = _IMAGE_FEATURE.fullmatch(name)
+    channel, region, rest = parts.groups() if parts else (None, None, name)
+    if radiomic := _RADIOMIC.fullmatch(rest):
+        image, kind, family, measure = radiomic.groups()
+        if family.startswith("shape"):
+            return Feature(name, "shape", channel, region, measure, family, None, image)
+        return Feature(name, "radiomics", channel, region, measure, family, kind, image)
+    if rest.startswith("deep_"):
+        return Feature(name, "deep", channel, region, rest)
+    branch = {PRESENT: "shape", ITH_SCORE: "ith"}.get(rest, "radiomics")
+    # Other tools put a prefix of their own before PyRadiomics' names.
+    return Feature(name, branch, channel, region, rest.rpartition("_shape_")[2])
 
 
 @dataclass(frozen=True)
@@ -12,30 +71,45 @@ class FeatureTable:
     """One row for each case. There is no outcome in it, and patient and site are no predictors."""
 
     table: pd.DataFrame
+    # By name. It may describe more columns than the table has.
+    features: Mapping[str, Feature]
     patients: pd.Series
     sites: pd.Series
     crops: FloatArray | None = None
 
     @classmethod
-    def of(cls, data: "FeatureTable | pd.DataFrame") -> "FeatureTable":
+    def of(cls, data: "FeatureTable | pd.DataFrame", clinical: Collection[str]) -> "FeatureTable":
         """A DataFrame, as scikit-learn's tools pass it, carries `patient_id` and `site` along."""
         if isinstance(data, FeatureTable):
             return data
         patients = data.get("patient_id", pd.Series(range(len(data)), data.index))
         sites = data.get("site", pd.Series(None, data.index, dtype=object))
-        return cls(data.drop(columns=["patient_id", "site"], errors="ignore"), patients, sites)
+        table = data.drop(columns=["patient_id", "site"], errors="ignore")
+        return cls(table, parse_features(table, clinical), patients, sites)
 
     def __len__(self) -> int:
         return len(self.table)
 
+    @property
+    def ids(self) -> pd.Index:
+        return self.table.index
+
+    @property
+    def columns(self) -> list[Feature]:
+        return [self.features[name] for name in self.table.columns.tolist()]
+
     def take(self, rows: IntArray) -> "FeatureTable":
-        crops = None if self.crops is None else self.crops[rows]
-        return FeatureTable(
-            self.table.iloc[rows], self.patients.iloc[rows], self.sites.iloc[rows], crops
+        return replace(
+            self,
+            table=self.table.iloc[rows],
+            patients=self.patients.iloc[rows],
+            sites=self.sites.iloc[rows],
+            crops=None if self.crops is None else self.crops[rows],
         )
 
     def subset(self, ids: pd.Index) -> "FeatureTable":
-        return self.take(self.table.index.get_indexer(ids))
+        return self.take(self.ids.get_indexer(ids))
 
-    def with_columns(self, columns: pd.DataFrame) -> "FeatureTable":
-        return replace(self, table=self.table.join(columns))
+    def with_columns(self, columns: pd.DataFrame, branch: str) -> "FeatureTable":
+        added = {name: Feature(name, branch) for name in columns}
+        return replace(self, table=self.table.join(columns), features={**self.features, **added})

@@ -1,35 +1,28 @@
-"""A trained model on disk: all that prediction needs, and nothing that can run code."""
+"""A trained model: what it predicts with, how it is stored, and the results that it gives."""
 
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-import SimpleITK as sitk
-from pydantic import TypeAdapter
+import pandas as pd
 
-from radnet.cohort.case import Source
 from radnet.cohort.protocol import Protocol
-from radnet.errors import InputError
+from radnet.errors import InputError, StudyWarning
 from radnet.estimators.chain import Chain
 from radnet.features.extractors import FeatureSettings
 from radnet.features.pretrained import PretrainedSettings
-from radnet.files import new_folder, read_json, write_json
-from radnet.imaging import read_image
-from radnet.model import manifest, probe
-from radnet.model.card import model_card
-from radnet.model.migration import migrated_experience, migrated_study
 from radnet.model.training_summary import TrainingSummary
 from radnet.segmentation import Segmenter
-from radnet.segmentation.stored import is_stored, kind_of, load_segmenter, save_segmenter
 
-_ATLAS = "atlas.mha"
-_ENCODER = "encoder"
-_SEGMENTER = "segmenter"
+if TYPE_CHECKING:
+    from radnet.model.results import Results
 
 
 @dataclass(frozen=True)
-class Study:
-    """What a model expects of a case."""
+class ModelInputs:
+    """What a model expects of a case, and how it measures one."""
 
     synthetic: bool
     # Columns that the table must have, and whether each is numeric.
@@ -43,132 +36,126 @@ class Study:
     patient_header: str | None = None
 
 
-@dataclass(frozen=True)
-class Bundle:
-    study: Study
+@dataclass(frozen=True, repr=False)
+class Model:
+    """All that prediction needs. It comes from `Results.model` or `load_model`."""
+
+    inputs: ModelInputs
     # None where the model was trained on manual masks or on a table.
     segmenter: Segmenter | None
     chain: Chain
     # What a user of its predictions must be told.
-    warnings: tuple[str, ...]
-    experience: TrainingSummary
+    warnings: tuple[StudyWarning, ...]
+    training: TrainingSummary
+    # A new segmenter's weights are in the cache, so a temporary one must last as long as this.
+    cache: object = field(default=None, compare=False)
 
-    def choosing(self, choose: Mapping[str, str]) -> "Bundle":
+    def predict(self, cohort: str | Path | pd.DataFrame, **settings: Any) -> pd.DataFrame:
+        """Predict for new cases.
+
+        Parameters
+        ----------
+        cohort : path or DataFrame
+            A table, one patient's folder, or a folder of those.
+        **settings
+            Those of `radnet predict`, such as `use_masks=False` or `data__id="MRN"`. `workers` is 1
+            unless given. With `out`, the masks, explanations and pages are written there too.
+
+        Returns
+        -------
+        DataFrame
+            The rows of predictions.csv. A case that failed has no probability, and its `status`
+            and `message` say why.
+
+        Examples
+        --------
+        >>> model = radnet.load_model("runs/a/model")
+        >>> model.predict("features.csv")[["predicted_grade", "status"]].shape
+        (120, 2)
+        """
+        from radnet.model.prediction import predict
+
+        typed = self._settings("predict", cohort, {"workers": 1} | settings)
+        return predict(typed, self).returned().predictions
+
+    def evaluate(self, cohort: str | Path | pd.DataFrame, **settings: Any) -> "Results":
+        """Validate the model on a cohort with known outcomes. Nothing is fitted again.
+
+        Parameters
+        ----------
+        cohort : path or DataFrame
+            A table with the model's inputs and its outcome.
+        **settings
+            Those of `radnet evaluate`, such as `target="who_grade"` or `subgroups=["scanner"]`.
+
+        Returns
+        -------
+        Results
+            Cases that the model was trained on are scored apart, as the split `training`.
+
+        Examples
+        --------
+        >>> results = radnet.load_model("runs/a/model").evaluate("other_hospital.csv")
+        >>> results.metrics.query("metric == 'auc'")["split"].tolist()
+        ['test']
+        """
+        from radnet.model.evaluation import evaluate
+
+        return evaluate(self._settings("evaluate", cohort, settings), self).returned()
+
+    def save(self, folder: str | Path) -> None:
+        """Write the model alone, to a folder that does not exist yet."""
+        from radnet.model.storage import write_model
+
+        if (folder := Path(folder).expanduser()).exists():
+            raise InputError(f"{folder} exists. Choose another folder.")
+        write_model(self, folder)
+
+    @classmethod
+    def load(cls, folder: str | Path, trusted: Sequence[type | str] = ()) -> "Model":
+        from radnet.model.storage import read_model
+
+        return read_model(Path(folder).expanduser(), trusted)
+
+    def choosing(self, choose: Mapping[str, str]) -> "Model":
         """With other choices of series or structure, which differ from hospital to hospital."""
-        protocol = self.study.protocol
+        protocol = self.inputs.protocol
         if unknown := choose.keys() - ({*protocol.channels, "mask"} if protocol else set()):
             raise InputError(f"data.choose names {min(unknown)}, which is no image of this model.")
         if protocol is None:
             return self
         protocol = replace(protocol, choose={**protocol.choose, **choose})
-        return replace(self, study=replace(self.study, protocol=protocol))
+        return replace(self, inputs=replace(self.inputs, protocol=protocol))
 
-    def save(self, folder: Path) -> None:
-        with new_folder(folder) as partial:
-            study = self.study
-            if atlas := _atlas(study):
-                sitk.WriteImage(read_image(Source(atlas)), partial / _ATLAS, useCompression=True)
-                study = _with_atlas(study, _ATLAS)
-            if study.pretrained:
-                study.pretrained.copy_encoder(partial / _ENCODER)
-                study = replace(study, pretrained=replace(study.pretrained, encoder=_ENCODER))
-            write_json(partial / "study.json", asdict(study))
-            write_json(partial / "experience.json", asdict(self.experience))
-            write_json(partial / "warnings.json", self.warnings)
-            if self.segmenter is not None:
-                save_segmenter(self.segmenter, partial / _SEGMENTER)
-            self.chain.save(partial / "classifier")
-            for index, link in enumerate(self.chain.links.values()):
-                probe.write(partial / f"probe{index}.npz", link)
-            (partial / "README.md").write_text(
-                model_card(self.chain, study.synthetic, self.warnings, self.experience.performance),
-                encoding="utf-8",
-            )
-            manifest.write(partial)
+    def __repr__(self) -> str:
+        return f"<Model {self.chain.name} of {', '.join(map(str, self.chain.outcomes))}>"
 
-    @classmethod
-    def load(cls, folder: Path) -> "Bundle":
-        """Open a run's `model/` folder, or the run's own folder."""
-        folder = _model_folder(folder)
-        version, changed = manifest.verify(folder)
-        if not (folder / "study.json").exists():
-            raise InputError(
-                f"The model in {folder} is a segmenter with no classifier. Use it with "
-                f"segmenter=monai segmenter.path={folder}."
-            )
-        try:
-            stored = migrated_study(read_json(folder / "study.json"), version)
-            study = TypeAdapter(Study).validate_python(stored)
-            if _atlas(study):
-                study = _with_atlas(study, str(folder / _ATLAS))
-            if study.pretrained:
-                encoder = replace(study.pretrained, encoder=str(folder / _ENCODER)).resolved()
-                study = replace(study, pretrained=encoder)
-            segmenter = None
-            if study.protocol and is_stored(folder / _SEGMENTER):
-                segmenter = load_segmenter(folder / _SEGMENTER, study.protocol)
-            chain = Chain.load(folder / "classifier")
-            stored = migrated_experience(read_json(folder / "experience.json"), version)
-            known = TypeAdapter(TrainingSummary).validate_python(stored)
-            warnings = read_json(folder / "warnings.json")
-        except (OSError, ValueError, TypeError, KeyError, RuntimeError) as error:
-            raise InputError(f"The model in {folder} cannot be opened: {error}") from error
-        for index, link in enumerate(chain.links.values()):
-            probe.verify(folder / f"probe{index}.npz", link)
-        bundle = cls(study, segmenter, chain, tuple(warnings), known)
-        changes = [
-            f"radnet's {stage} stage has changed since this model was trained, so its inputs may "
-            "differ. Train it again, or check it on cases with known outcomes."
-            for stage in changed
-            if stage in bundle.stages
-        ]
-        return replace(bundle, warnings=(*warnings, *changes))
+    def _settings(self, command: str, cohort: Any, keywords: Mapping[str, Any]) -> Any:
+        from radnet.settings.keywords import from_keywords
 
-    @property
-    def stages(self) -> set[str]:
-        """Those that a case goes through, under their names in the manifest."""
-        study, kind = self.study, self.segmenter and kind_of(self.segmenter)
-        used = {
-            "preprocessing": study.protocol,
-            "segmentation" if kind == "unet" else str(kind): self.segmenter,
-            "radiomics": study.features,
-            "ith": study.features and study.features.ith,
-            "crop": study.pretrained or any(link.uses_cnn for link in self.chain.links.values()),
-            "pretrained": study.pretrained,
-        }
-        return {stage for stage, part in used.items() if part}
+        return from_keywords(command, keywords, input=cohort, checkpoint="<Model>")
 
 
-def save_segmenter_alone(segmenter: Segmenter, folder: Path) -> None:
-    """A `model/` folder with no classifier."""
-    with new_folder(folder) as partial:
-        save_segmenter(segmenter, partial / _SEGMENTER)
-        manifest.write(partial)
+def load_model(folder: str | Path, trusted: Sequence[type | str] = ()) -> Model:
+    """Open a saved model, and warn of what its users must know.
 
+    Parameters
+    ----------
+    folder : path
+        A run's `model/` folder, or the run's own.
+    trusted : sequence of classes or of their dotted names
+        For a model of your own estimator, the classes in it that are not scikit-learn's.
 
-def is_model(folder: Path) -> bool:
-    return manifest.is_in(_model_folder(folder))
+    Returns
+    -------
+    Model
 
-
-def open_segmenter(folder: Path, protocol: Protocol) -> Segmenter:
-    """The segmenter of a `model/` folder, for use in another study."""
-    folder = _model_folder(folder)
-    manifest.verify(folder)
-    if not is_stored(folder / _SEGMENTER):
-        raise InputError(f"The model in {folder} has no segmenter.")
-    return load_segmenter(folder / _SEGMENTER, protocol)
-
-
-def _model_folder(folder: Path) -> Path:
-    return (folder / "model" if (folder / "model").is_dir() else folder).absolute()
-
-
-def _atlas(study: Study) -> Path | None:
-    brain = study.protocol.brain if study.protocol else None
-    return Path(brain.atlas) if brain and brain.atlas else None
-
-
-def _with_atlas(study: Study, atlas: str) -> Study:
-    assert study.protocol and study.protocol.brain
-    brain = replace(study.protocol.brain, atlas=atlas)
-    return replace(study, protocol=replace(study.protocol, brain=brain))
+    Examples
+    --------
+    >>> radnet.load_model("runs/a/model")
+    <Model logistic of grade (LGG, GBM; GBM is positive)>
+    """
+    model = Model.load(folder, trusted)
+    for warning in model.warnings:
+        warnings.warn(warning.message, stacklevel=2)
+    return model

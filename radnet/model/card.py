@@ -1,26 +1,20 @@
 """The page that tells a model's recipient what it is and what it holds."""
 
-from collections.abc import Mapping, Sequence
-
-from radnet.estimators.chain import Chain
-from radnet.estimators.learners import KINDS
+from radnet.model import Model
 
 
-def model_card(
-    chain: Chain, synthetic: bool, warnings: Sequence[str], performance: Mapping[str, str]
-) -> str:
+def model_card(model: Model) -> str:
+    chain, performance = model.chain, model.training.performance
     lines = ["# A radnet model", "", "For research use only.", ""]
-    lines += ["- It was trained on synthetic data."] * synthetic
-    lines += [f"- {warning}" for warning in warnings]
+    lines += ["- It was trained on synthetic data."] * model.inputs.synthetic
+    lines += [f"- {warning}" for warning in model.warnings]
     keep_rows = set()
     for target, link in chain.links.items():
-        kinds = [member.candidate.model.name for member in link.head_.members.values()]
-        keep_rows |= {kind for kind in kinds if kind in KINDS and KINDS[kind].keeps_rows}
-        classes = link.recipe.classes
-        positive = f"; {classes[1]} is positive" * (len(classes) == 2)
+        learners = [member.learner for member in link.head_.members.values()]
+        keep_rows |= {learner.step.name for learner in learners if learner.keeps_rows}
         lines.append(
-            f"- It predicts {target} ({', '.join(classes)}{positive}) from "
-            f"{len(set(link.sources))} features with {', '.join(kinds)}."
+            f"- It predicts {link.settings.outcome} from {len(set(link.sources))} features with "
+            f"{', '.join(learner.step.name for learner in learners)}."
         )
         lines += [f"  {performance[target]}"] if target in performance else []
     if performance:
@@ -28,10 +22,13 @@ def model_card(
             "",
             "Nothing here depends on held-out patients. The run's report has their results.",
         ]
-    lines += ["", "It holds no case id, patient id, image or path."]
+    lines += [
+        "",
+        "It holds no case id, patient id, image or path, only hashes.",
+    ]
     if keep_rows:
         lines.append(
-            f"By its nature, {' and '.join(sorted(keep_rows))} keeps the scaled feature values of "
+            f"By its nature, {' and '.join(sorted(keep_rows))} may keep the scaled feature values of "
             "training cases, clinical ones included. Share it as you would share those rows."
         )
     return "\n".join(lines) + "\n"

@@ -1,17 +1,16 @@
 """A bundle's format version, file hashes and library versions."""
 
-import platform
-from importlib import metadata
 from pathlib import Path
 
 from radnet import imaging
 from radnet.errors import InputError
+from radnet.execution.run_record import library_versions
 from radnet.features import crop, ith, pretrained, radiomics
 from radnet.files import folder_digests, read_json, write_json
 from radnet.segmentation import lungs, monai_bundle, nnunet
 from radnet.segmentation.unet import segmenter as monai
 
-FORMAT = 2
+FORMAT = 3
 _NAME = "manifest.json"
 _STAGES = {
     "preprocessing": imaging.VERSION,
@@ -24,19 +23,6 @@ _STAGES = {
     "crop": crop.VERSION,
     "pretrained": pretrained.VERSION,
 }
-_LIBRARIES = (
-    *("radnet", "numpy", "scipy", "pandas", "numba", "scikit-learn", "skops", "statsmodels"),
-    *("simpleitk", "nibabel", "pydicom", "python-gdcm", "deepbet", "scikit-image", "pywavelets"),
-    *("torch", "monai", "pytorch-lightning", "nnunetv2", "transformers", "pyradiomics-bhklab"),
-    *("xgboost", "xgboost-cpu", "lightgbm", "catboost", "imbalanced-learn", "optuna"),
-    *("shap", "lime", "captum", "gseapy"),
-)
-
-
-def library_versions() -> dict[str, str]:
-    installed = {name: next(iter(metadata.distributions(name=name)), None) for name in _LIBRARIES}
-    versions = {name: found.version for name, found in installed.items() if found}
-    return {"python": platform.python_version()} | versions
 
 
 def write(folder: Path) -> None:

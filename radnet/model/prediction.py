@@ -1,187 +1,202 @@
-"""`radnet predict`, and the same from Python."""
+"""`predict`: a trained model on new cases."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
-from warnings import warn
 
 import pandas as pd
 
 from radnet import imaging
-from radnet.cli.summary import print_summary
 from radnet.cohort.reading.sheet import Sheet
 from radnet.cohort.table import Cohort, read_cohort
 from radnet.errors import InputError
 from radnet.estimators.chain import prediction_table
+from radnet.estimators.settings import Off
 from radnet.execution import outputs
 from radnet.execution.console import progress
 from radnet.execution.runner import Runner, open_runner
-from radnet.files import write_csv
-from radnet.model import Bundle, Study
+from radnet.explain.attributions import Explained, attribution_table, explain_links
+from radnet.features.extractors import extractors
+from radnet.model import Model, ModelInputs
+from radnet.model.pages import PredictedCases
+from radnet.model.results import Results
 from radnet.model.review import review_cases, review_rows
 from radnet.pipeline import cohorts
-from radnet.pipeline.dicom import write_segs
 from radnet.pipeline.masks import (
+    CohortMasks,
     automatic_masks,
+    cohort_masks,
     corrected_masks,
     given_masks,
     held_out_segmenters,
     in_order,
-    mask_columns,
 )
+from radnet.pipeline.measurement import MeasurementPlan
 from radnet.pipeline.stages import MaskedScan
-from radnet.report.cases import PredictedCases, write_pages
-from radnet.settings.commands import InputSettings, PredictSettings, parse, unless_off
+from radnet.settings.commands import PredictSettings, unless_off
 from radnet.settings.unused import refuse_typed
-from radnet.study.explanations import Explained, attribution_table, explain_links
 
 
-@dataclass(frozen=True)
-class Model:
-    bundle: Bundle
-
-    def predict(
-        self,
-        input: str | Path | pd.DataFrame,
-        *,
-        id: str | None = None,
-        patient: str | None = None,
-        use_masks: bool = True,
-        coverage: float = 0.9,
-        device: str = "auto",
-        workers: int = 1,
-        cache: str | Path | None = "auto",
-    ) -> pd.DataFrame:
-        """The rows of predictions.csv, for a table, a patient's folder or a folder of those.
-
-        `id` and `patient` name the table's columns of cases and of patients, as `data.id` and
-        `data.patient` do.
-        """
-        if not 0 < coverage < 1:
-            raise InputError(f"coverage is {coverage}. Give a share between 0 and 1.")
-        source = input if isinstance(input, pd.DataFrame) else Path(input).expanduser()
-        with open_runner(str(cache or "none"), workers, device) as runner:
-            cohort = open_cohort(self.bundle, source, InputSettings(id, patient, {}))
-            return predict(runner, self.bundle, cohort, use_masks, coverage)[0]
+def predict(settings: PredictSettings, model: Model | None = None) -> Results:
+    model = open_model(settings, model)
+    inputs = model.inputs
+    if sheet := input_sheet(settings, inputs):
+        cohort = read_cohort(sheet, inputs.protocol, inputs.predictors, strict=False, partial=True)
+    else:
+        assert isinstance(settings.input, Path)
+        cohort = cohorts.found_cases(
+            settings.input, inputs.protocol, inputs.predictors, partial=True
+        )
+    # Explanations go only into files.
+    settings = settings if settings.out else replace(settings, explain=Off("none"))
+    with open_runner(settings.cache, settings.workers, settings.device) as runner:
+        cases = predict_cases(runner, model, cohort, settings)
+    sets = {
+        f"set_{target}": conformal.sets(cases.predictions[target], settings.coverage)
+        for target, conformal in model.training.conformal.items()
+    }
+    statuses = runner.statuses(cohort.ids).join(cases.masks.table)
+    table = prediction_table(cases.predictions).assign(**sets).reindex(cohort.ids).join(statuses)
+    tables = {"predictions": table.reset_index(), "cases": statuses.reset_index()}
+    results = as_results(cases, settings, runner, cohort, tables)
+    return replace(results, warnings=list(model.warnings), main_file="predictions.csv")
 
 
-def load_model(folder: str | Path) -> Model:
-    """Open a run's `model/` folder."""
-    bundle = Bundle.load(Path(folder).expanduser())
-    for warning in bundle.warnings:
-        warn(warning, stacklevel=2)
-    return Model(bundle)
-
-
-def run(values: Mapping[str, Any]) -> int:
-    settings = parse(PredictSettings, values)
+def open_model(settings: PredictSettings, model: Model | None) -> Model:
+    """The model that is given, or else the checkpoint, once the settings are known to suit it."""
     if settings.checkpoint is None or settings.input is None:
         raise InputError("Name the model and the cases: checkpoint=runs/a/model input=new.csv.")
     outputs.check_out(settings.out, settings.overwrite)
-    bundle = Bundle.load(settings.checkpoint).choosing(settings.data.choose)
-    refuse_unused_by(bundle, settings.typed)
-    cohort = open_cohort(bundle, settings.input, settings.data)
-    inputs = [settings.checkpoint, settings.input, *cohort.files()]
-    outputs.refuse_replacing(settings.out, inputs)
+    model, typed = (
+        (model or Model.load(settings.checkpoint)).choosing(settings.data.choose),
+        settings.typed,
+    )
+    if model.inputs.protocol is None:
+        refuse_typed(typed, ["dicom_seg", "use_masks"], "this model reads a table, and no images")
+    if not model.training.conformal:
+        refuse_typed(typed, ["coverage"], "this model was not validated in a way that gives sets")
+    if not any(link.uses_cnn for link in model.chain.links.values()):
+        refuse_typed(typed, ["explain.maps"], "maps show a CNN's evidence, and there is no CNN")
     if settings.dicom_seg:
         imaging.require_seg_writer()
-    with open_runner(settings.cache, settings.workers, settings.device) as runner:
-        table, cases = predict(runner, bundle, cohort, settings.use_masks, settings.coverage)
-        with outputs.writing(settings.out, settings.overwrite, values) as folder:
-            if settings.dicom_seg and bundle.study.protocol:
-                write_segs(folder, runner, cases.masks, bundle.study.protocol)
-            outputs.copy_masks(folder, cases.masks)
-            outputs.copy_maps(folder, cases.measured)
-            if cases.measured:
-                features = cohorts.feature_table(cases.measured)
-                write_csv(folder / "features.csv", features.reset_index())
-            unwritten = _explain(folder, runner, bundle, cases, settings)
-            statuses = runner.statuses(table["case_id"])
-            table[list(statuses)] = statuses.to_numpy()
-            write_csv(folder / "predictions.csv", table)
-    where = settings.out / "predictions.csv"
-    said, classes = [*bundle.warnings, *unwritten], bundle.chain.classes
-    print_summary(runner, table["status"], where, bundle.study.synthetic, said, classes=classes)
-    return runner.exit_status
+    return model
 
 
-def refuse_unused_by(bundle: Bundle, typed: Mapping[str, str]) -> None:
-    if bundle.study.protocol is None:
-        refuse_typed(typed, ["dicom_seg", "use_masks"], "this model reads a table, and no images")
-    if not bundle.experience.conformal:
-        refuse_typed(typed, ["coverage"], "this model was not validated in a way that gives sets")
-    if not any(link.uses_cnn for link in bundle.chain.links.values()):
-        refuse_typed(typed, ["explain.maps"], "maps show a CNN's evidence, and there is no CNN")
-
-
-def open_cohort(bundle: Bundle, source: Path | pd.DataFrame, how: InputSettings) -> Cohort:
-    """New cases, from a table or from folders. They may lack some channels."""
-    study = bundle.study
-    if sheet := _input_sheet(source, how, study):
-        return read_cohort(sheet, study.protocol, study.predictors, strict=False, partial=True)
-    assert isinstance(source, Path)
-    return cohorts.found_cases(source, study.protocol, study.predictors, partial=True)
-
-
-def _input_sheet(source: Path | pd.DataFrame, how: InputSettings, study: Study) -> Sheet | None:
+def input_sheet(settings: PredictSettings, inputs: ModelInputs) -> Sheet | None:
     """The columns of ids are those of training, where the table has them and none are given."""
+    source, how = settings.input, settings.data
+    assert source is not None
     try:
-        sheet = cohorts.input_sheet(source, how)
+        sheet = cohorts.open_sheet(source, how.id, how.patient)
     except InputError:
-        if how.id or not study.id_header:
+        if how.id or not inputs.id_header:
             raise
-        sheet = cohorts.input_sheet(source, replace(how, id=study.id_header))
+        sheet = cohorts.open_sheet(source, inputs.id_header, how.patient)
     if sheet is None:
         return None
     cases, patients = (
-        name and sheet.find(name) for name in (study.id_header, study.patient_header)
+        name and sheet.find(name) for name in (inputs.id_header, inputs.patient_header)
     )
     return replace(sheet, id_header=how.id or cases, patient_header=how.patient or patients)
 
 
-def predict(
-    runner: Runner, bundle: Bundle, cohort: Cohort, use_masks: bool, coverage: float
-) -> tuple[pd.DataFrame, PredictedCases]:
-    """The rows of predictions.csv, and what there is to show about the cases that did not fail."""
-    study = bundle.study
-    needed = _needed_channels(bundle)
+def predict_cases(
+    runner: Runner,
+    model: Model,
+    cohort: Cohort,
+    settings: PredictSettings,
+    score_masks: bool = False,
+) -> PredictedCases:
+    """The cases that did not fail. With `score_masks`, unused masks score the automatic ones."""
+    outputs.refuse_replacing(settings.out, [*settings.inputs(), *cohort.files()])
+    chain, plan = model.chain, _measurement_plan(model)
+    needed = _needed_channels(model, plan) if plan else []
     for case_id, case in cohort.cases.items():
         lacking = " or ".join(name for name in needed if name not in case.images)
         if case.problem or lacking:
             runner.fail(
                 case_id, case.problem or f"there is no {lacking} image, which the classifier needs."
             )
-    masks, measured = {}, None
-    if study.protocol and study.features:
-        masks = _masks(runner, bundle, cohort if use_masks else cohort.without_masks())
-        cnn = next((one.recipe.cnn for one in bundle.chain.links.values() if one.uses_cnn), None)
-        measured = cohorts.measure_cases(
-            runner, masks, study.protocol, study.features, study.pretrained, cnn
-        )
-    review_rows(runner, bundle, cohort)
-    samples = cohorts.to_samples(cohort, measured)
-    samples = samples.subset(samples.table.index.difference(list(runner.failed), sort=False))
-    predictions, samples = bundle.chain.predict(samples)
-    review_cases(runner, bundle, samples, masks)
-    conformal = bundle.experience.conformal
-    sets = {f"set_{name}": one.sets(predictions[name], coverage) for name, one in conformal.items()}
-    table = prediction_table(predictions).assign(**sets).reindex(cohort.ids)
-    table = table.join(runner.statuses(cohort.ids)).join(mask_columns(masks)).reset_index()
-    return table, PredictedCases(samples, predictions, masks, measured or {}, {}, coverage)
+    masks, measured = CohortMasks({}, None, pd.DataFrame()), {}
+    if plan:
+        if score_masks and model.segmenter and not settings.use_masks:
+            scans = cohorts.prepare_scans(runner, cohort, plan.protocol)
+            masks = cohort_masks(runner, scans, cohort.patients, plan.protocol, model.segmenter)
+        else:
+            own = cohort if settings.use_masks or score_masks else cohort.without_masks()
+            masks = CohortMasks(_masks(runner, model, own), model.segmenter, pd.DataFrame())
+        measured = cohorts.measure_cases(runner, masks.masks, plan)
+    review_rows(runner, model, cohort)
+    clinical = next(iter(chain.links.values())).settings.layout.clinical
+    samples = cohorts.feature_table(cohort, clinical, plan, measured)
+    samples = samples.subset(samples.ids.difference(list(runner.failed), sort=False))
+    predictions, samples = chain.predict(samples)
+    review_cases(runner, model, samples, masks.masks)
+    explain, seed = unless_off(settings.explain), settings.seed
+    explained: Explained = {}
+    if explain and len(samples):
+        with progress("Explaining", len(samples) * len(chain.links)) as advance:
+            explained = explain_links(chain, samples, explain, seed, advance)
+    return PredictedCases(
+        model,
+        samples,
+        predictions,
+        masks,
+        measured,
+        explained,
+        explain,
+        samples.ids,
+        seed,
+        settings.coverage,
+    )
 
 
-def _needed_channels(bundle: Bundle) -> list[str]:
+def as_results(
+    cases: PredictedCases,
+    settings: PredictSettings,
+    runner: Runner,
+    cohort: Cohort,
+    tables: dict[str, pd.DataFrame],
+) -> Results:
+    """With the features and attributions added to `tables`."""
+    model = cases.model
+    if cases.measured:
+        tables["features"] = cohorts.measured_values(cases.measured).reset_index()
+    if cases.explained:
+        tables["attributions"] = attribution_table({model.chain.name: cases.explained})
+    return Results(
+        tables=tables,
+        warnings=[],
+        synthetic=model.inputs.synthetic,
+        settings=settings,
+        runner=runner,
+        sources=list(cohort.files()),
+        model=model,
+        pages=cases,
+        protocol=model.inputs.protocol,
+        masks=cases.masks,
+        measured=cases.measured,
+    )
+
+
+def _measurement_plan(model: Model) -> MeasurementPlan | None:
+    inputs = model.inputs
+    if not inputs.protocol or not inputs.features:
+        return None
+    cnn = next((link.settings.cnn for link in model.chain.links.values() if link.uses_cnn), None)
+    jobs = extractors(inputs.features, inputs.protocol, inputs.pretrained)
+    return MeasurementPlan(inputs.protocol, jobs, cnn.crop if cnn else None)
+
+
+def _needed_channels(model: Model, plan: MeasurementPlan) -> list[str]:
     """Those that the classifier reads. Whether a case may lack another is up to the segmenter."""
-    protocol, links = bundle.study.protocol, bundle.chain.links.values()
-    read = {name.split(".")[0] for link in links for name in link.preprocessor_.needed}
-    every = any(link.uses_cnn for link in links)
-    return [name for name in (protocol.channels if protocol else ()) if every or name in read]
+    needed = {name for link in model.chain.links.values() for name in link.preprocessor_.needed}
+    read = {feature.channel for name, feature in plan.features.items() if name in needed}
+    return [name for name in plan.protocol.channels if plan.crop or name in read]
 
 
-def _masks(runner: Runner, bundle: Bundle, cohort: Cohort) -> dict[str, MaskedScan]:
+def _masks(runner: Runner, model: Model, cohort: Cohort) -> dict[str, MaskedScan]:
     """A corrected mask is used, or else the table's mask, or else the model's segmenter."""
-    protocol, segmenter = bundle.study.protocol, bundle.segmenter
+    protocol, segmenter = model.inputs.protocol, model.segmenter
     assert protocol is not None
     if segmenter is None and not any(c.mask or c.corrected_mask for c in cohort.cases.values()):
         raise InputError(
@@ -199,20 +214,3 @@ def _masks(runner: Runner, bundle: Bundle, cohort: Cohort) -> dict[str, MaskedSc
         )
         masks |= automatic_masks(runner, {k: scans[k] for k in segmented_by}, segmented_by)
     return in_order(scans, corrected | masks)
-
-
-def _explain(
-    folder: Path, runner: Runner, bundle: Bundle, cases: PredictedCases, settings: PredictSettings
-) -> list[str]:
-    """Returns a warning if some pages could not be written."""
-    chain, samples = bundle.chain, cases.samples
-    if not len(samples):
-        return []
-    explain = unless_off(settings.explain)
-    explained: Explained = {}
-    if explain:
-        with progress("Explaining", len(samples) * len(chain.links)) as advance:
-            explained = explain_links(chain, samples, explain, settings.seed, advance)
-        write_csv(folder / "attributions.csv", attribution_table({chain.name: explained}))
-    cases = replace(cases, explained=explained)
-    return write_pages(folder, runner, bundle, cases, explain, samples.table.index, settings.seed)

@@ -40,9 +40,9 @@ def _encoder(classifier: Classifier) -> Encoder:
 
 
 def _predict(classifier: Classifier, numbers: FloatArray) -> FloatArray:
-    encoder, recipe, combat = (
+    encoder, settings, combat = (
         _encoder(classifier),
-        classifier.recipe,
+        classifier.settings,
         classifier.preprocessor_.combat,
     )
     table = pd.DataFrame(numbers, columns=list(encoder.numbers))
@@ -50,8 +50,8 @@ def _predict(classifier: Classifier, numbers: FloatArray) -> FloatArray:
     table = table.join(pd.DataFrame(categories, table.index, dtype=object))
     sites = pd.Series(np.resize(combat.sites if combat else [""], _CASES))
     crops = None
-    if recipe.cnn:
-        channels = len(recipe.layout.channels) + len(recipe.layout.regions)
-        shape = (_CASES, channels, *[recipe.cnn.crop_voxels] * 3)
+    if settings.cnn:
+        channels = len(settings.layout.channels) + len(settings.layout.regions)
+        shape = (_CASES, channels, *[settings.cnn.crop_voxels] * 3)
         crops = np.sin(np.arange(np.prod(shape)) / 7).reshape(shape) ** 2
-    return classifier.predict_proba(FeatureTable(table, table.index.to_series(), sites, crops))
+    return classifier.predict_proba(FeatureTable(table, {}, table.index.to_series(), sites, crops))

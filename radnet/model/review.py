@@ -1,4 +1,4 @@
-"""What a model learns of its training cohort, and the new cases that it marks `review`."""
+"""Marking new cases `review` where they are unlike a model's training cohort."""
 
 from collections.abc import Mapping
 
@@ -6,41 +6,19 @@ import pandas as pd
 
 from radnet.cohort.reading.headers import fold
 from radnet.cohort.table import Cohort
-from radnet.evaluation.conformal import Conformal
-from radnet.evaluation.novelty import FeatureRanges, VoxelRanges
 from radnet.evaluation.units import changed_units
-from radnet.evaluation.validation import CROSS_VALIDATED, ValidatedModel
 from radnet.execution.runner import Runner
 from radnet.features.table import FeatureTable
-from radnet.model import Bundle
-from radnet.model.training_summary import TrainingSummary
+from radnet.model import Model
 from radnet.pipeline.stages import MaskedScan
-from radnet.study.design import Design
 from radnet.text import first_names
 
 
-def experience(
-    model: ValidatedModel, design: Design, training: FeatureTable, masks: Mapping[str, MaskedScan]
-) -> TrainingSummary:
-    chain = model.chain
-    table = chain.hand_on(training, design.outcomes).table
-    # With true upstream labels, cross-validation saw better inputs than a new patient will have.
-    parts = model.scored(design.truth, design.cohort.patients) if chain.upstream != "labels" else ()
-    return TrainingSummary(
-        {part.target: Conformal.fit(part) for part in parts if part.part == CROSS_VALIDATED},
-        {
-            target: FeatureRanges.fit(table, link.preprocessor_.encoder)
-            for target, link in chain.links.items()
-        },
-        VoxelRanges.fit(masks[k].prepared.voxels for k in table.index if k in masks),
-    )
-
-
-def review_rows(runner: Runner, bundle: Bundle, cohort: Cohort) -> None:
+def review_rows(runner: Runner, model: Model, cohort: Cohort) -> None:
     """Mark cases with a gap, a category or a site that the training rows did not have."""
-    study = bundle.study
-    steps = [link.preprocessor_ for link in bundle.chain.links.values()]
-    known_sites = {fold(site) for site in study.sites}
+    inputs = model.inputs
+    steps = [link.preprocessor_ for link in model.chain.links.values()]
+    known_sites = {fold(site) for site in inputs.sites}
     missing = cohort.predictors.isna()
     for case_id, row in cohort.predictors.select_dtypes(exclude="number").iterrows():
         warnings, site = runner.warnings[case_id], cohort.sites[case_id]
@@ -51,34 +29,34 @@ def review_rows(runner: Runner, bundle: Bundle, cohort: Cohort) -> None:
         if any(step.combat and fold(str(site)) not in step.combat.sites for step in steps):
             warnings.append("not harmonised, because its site is missing or had too few patients")
         if absent := list(missing.columns[missing.loc[case_id]]):
-            if study.protocol is None and len(absent) == missing.shape[1]:
+            if inputs.protocol is None and len(absent) == missing.shape[1]:
                 runner.fail(case_id, "every predictor is missing.")
             listed = first_names(absent, 5)
             warnings.append(f"missing, and filled in from the training cases: {listed}")
-        if study.synthetic:
+        if inputs.synthetic:
             runner.notes[case_id].append("the model was trained on synthetic data")
 
 
 def review_cases(
-    runner: Runner, bundle: Bundle, samples: FeatureTable, masks: Mapping[str, MaskedScan]
+    runner: Runner, model: Model, samples: FeatureTable, masks: Mapping[str, MaskedScan]
 ) -> None:
     """Mark cases that are far from the training cohort in their features or their scans."""
     if not len(samples):
         return
-    known, protocol = bundle.experience, bundle.study.protocol
-    for target, link in bundle.chain.links.items():
+    known, protocol = model.training, model.inputs.protocol
+    for target, link in model.chain.links.items():
         encoder = link.preprocessor_.encoder
-        for case_id, doubt in known.features[target].warnings(samples.table, encoder):
-            runner.warnings[case_id].append(doubt)
+        for case_id, reason in known.features[target].unusual(samples.table, encoder):
+            runner.warnings[case_id].append(reason)
         # radnet's own features are always in the same units.
         ranges = known.features[target].in_own_units(encoder)
-        ranges = ranges[ranges.index.isin(list(bundle.study.predictors))]
-        for case_id, doubt in changed_units(samples.table, ranges, known.features[target].cases):
-            runner.warnings[case_id].append(doubt)
+        ranges = ranges[ranges.index.isin(list(model.inputs.predictors))]
+        for case_id, reason in changed_units(samples.table, ranges, known.features[target].cases):
+            runner.warnings[case_id].append(reason)
     for case_id, masked in masks.items():
         assert protocol is not None
         voxels = masked.prepared.voxels
-        runner.warnings[case_id] += known.voxels.warnings(voxels)
+        runner.warnings[case_id] += known.voxels.unusual(voxels)
         if lacking := [name for name in protocol.channels if name not in voxels]:
             runner.warnings[case_id].append(
                 f"it has no {' or '.join(lacking)}, which training cases had"

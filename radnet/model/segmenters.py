@@ -12,7 +12,7 @@ from radnet.cohort.protocol import Protocol
 from radnet.cohort.split import patient_folds
 from radnet.errors import InputError
 from radnet.execution.cache import Cache, make_key
-from radnet.model import is_model, open_segmenter
+from radnet.model.storage import is_model, open_segmenter
 from radnet.pipeline.stages import MaskedScan
 from radnet.segmentation import Example, Segmenter, nnunet
 from radnet.segmentation.ensemble import Ensemble

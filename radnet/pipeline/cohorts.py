@@ -1,6 +1,6 @@
 """Opening a cohort, and taking its cases through the per-case path."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -10,49 +10,38 @@ from radnet import datasets, imaging
 from radnet.cohort.protocol import Protocol
 from radnet.cohort.reading.sheet import Sheet, read_sheet, sheet_from_frame
 from radnet.cohort.table import Cohort
+from radnet.datasets import DemoSettings
 from radnet.datasets.cohort import write_demo
 from radnet.errors import InputError
-from radnet.estimators.settings import CnnSettings
 from radnet.execution.cache import Cache, make_key
 from radnet.execution.runner import Runner
-from radnet.features.extractors import FeatureSettings, extractors
-from radnet.features.pretrained import PretrainedSettings
-from radnet.features.table import FeatureTable
+from radnet.features.table import FeatureTable, parse_features
 from radnet.imaging.signature import same_images
 from radnet.pipeline import stages
-from radnet.pipeline.measurement import Measurements, measure
+from radnet.pipeline.measurement import MeasurementPlan, Measurements, measure
 from radnet.pipeline.stages import MaskedScan, PreparedScan
-from radnet.settings.commands import DataSettings, InputSettings
 
 MEASURING = "Measuring features"
 
 
-def open_sheet(data: DataSettings, cache: Cache) -> Sheet:
-    if (settings := data.demo) is None:
-        if data.table is None:
-            raise InputError("Name the cohort table: data.table=cohort.csv.")
-        return read_sheet(data.table, data.id, data.patient)
-    if data.table is not None:
-        raise InputError(
-            "data.table is given, but data is still demo. Say what the table holds: data=glioma, "
-            "lung_nodule, pet_ct, table or your own YAML file."
-        )
-    key = make_key(datasets.VERSION, settings)
-    folder = cache.folder("demo", key, lambda into: write_demo(into, settings))
-    return read_sheet(folder / datasets.COHORT, data.id, data.patient)
-
-
-def input_sheet(source: Path | pd.DataFrame, how: InputSettings) -> Sheet | None:
-    """The table of new cases, or None where they are in folders."""
+def open_sheet(
+    source: Path | pd.DataFrame, cases: str | None, patients: str | None
+) -> Sheet | None:
+    """The table, or None for a folder. `cases` and `patients` are the headers of their ids."""
     if isinstance(source, pd.DataFrame):
-        return sheet_from_frame(source, how.id, how.patient)
+        return sheet_from_frame(source, cases, patients)
     if not source.is_dir():
-        return read_sheet(source, how.id, how.patient)
-    if how.id or how.patient:
+        return read_sheet(source, cases, patients)
+    if cases or patients:
         raise InputError(
             f"data.id and data.patient name a table's columns, and {source} is a folder."
         )
     return None
+
+
+def demo_table(settings: DemoSettings, cache: Cache) -> Path:
+    key = make_key(datasets.VERSION, settings)
+    return cache.folder("demo", key, lambda into: write_demo(into, settings)) / datasets.COHORT
 
 
 def found_cases(
@@ -100,32 +89,31 @@ def refuse_shared_images(scans: Mapping[str, PreparedScan], cohort: Cohort) -> N
 
 
 def measure_cases(
-    runner: Runner,
-    masks: Mapping[str, MaskedScan],
-    protocol: Protocol,
-    features: FeatureSettings,
-    pretrained: PretrainedSettings | None,
-    cnn: CnnSettings | None,
+    runner: Runner, masks: Mapping[str, MaskedScan], plan: MeasurementPlan
 ) -> dict[str, Measurements]:
-    jobs = extractors(features, protocol, pretrained)
-    return runner.each(
-        MEASURING, lambda masked, cache: measure(masked, protocol, jobs, cnn, cache), masks
-    )
+    return runner.each(MEASURING, lambda masked, cache: measure(masked, plan, cache), masks)
 
 
-def feature_table(measured: Mapping[str, Measurements]) -> pd.DataFrame:
+def measured_values(measured: Mapping[str, Measurements]) -> pd.DataFrame:
     ids = pd.Index(list(measured), name="case_id", dtype=object)
     return pd.DataFrame([found.values for found in measured.values()], ids, dtype=float)
 
 
-def to_samples(cohort: Cohort, measured: Mapping[str, Measurements] | None) -> FeatureTable:
+def feature_table(
+    cohort: Cohort,
+    clinical: Collection[str],
+    plan: MeasurementPlan | None,
+    measured: Mapping[str, Measurements],
+) -> FeatureTable:
     """The cases that were measured or, for a cohort without images, all of them."""
-    if measured is None:
-        return FeatureTable(cohort.predictors, cohort.patients, cohort.sites)
-    table = feature_table(measured)
+    features = parse_features(cohort.predictors, clinical)
+    if plan is None:
+        return FeatureTable(cohort.predictors, features, cohort.patients, cohort.sites)
+    table = measured_values(measured)
     crops = [found.crop for found in measured.values() if found.crop is not None]
     return FeatureTable(
         table.join(cohort.predictors),
+        plan.features | features,
         cohort.patients[table.index],
         cohort.sites[table.index],
         np.stack(crops) if crops else None,

@@ -11,31 +11,42 @@ import SimpleITK as sitk
 from radnet.arrays import FloatArray
 from radnet.cohort.protocol import Protocol
 from radnet.errors import CaseError
-from radnet.estimators.settings import CnnSettings
 from radnet.execution.cache import Cache, make_key
+from radnet.execution.runner import StageResult
 from radnet.features import crop
-from radnet.features.extractors import Embedding, Extractor, Measured, Radiomics
+from radnet.features.extractors import Extractor, Measured
+from radnet.features.table import Feature
 from radnet.files import read_json, write_json
 from radnet.imaging import Scan
 from radnet.imaging.grid import Grid
 from radnet.imaging.own_voxels import OwnVoxels
-from radnet.pipeline.stages import MaskedScan, StageResult
+from radnet.pipeline.stages import MaskedScan
+
+
+@dataclass(frozen=True)
+class MeasurementPlan:
+    """What is measured in each case."""
+
+    protocol: Protocol
+    extractors: Sequence[Extractor]
+    # The edge of the CNN's cube, in mm and in voxels.
+    crop: tuple[float, int] | None = None
+
+    @property
+    def features(self) -> dict[str, Feature]:
+        return {one.name: one for extractor in self.extractors for one in extractor.features()}
 
 
 @dataclass(frozen=True)
 class Measurements(StageResult):
     values: dict[str, float]
-    maps: dict[str, Path]
+    # By channel and file name.
+    maps: dict[tuple[str, str], Path]
     crop: FloatArray | None
 
 
-def measure(
-    masked: MaskedScan,
-    protocol: Protocol,
-    extractors: Sequence[Extractor],
-    cnn: CnnSettings | None,
-    cache: Cache,
-) -> Measurements:
+def measure(masked: MaskedScan, plan: MeasurementPlan, cache: Cache) -> Measurements:
+    protocol = plan.protocol
     labels = {region: protocol.region_labels(region) for region in protocol.regions}
     key = make_key(masked.key, labels, protocol.normalise, protocol.own_grid)
     case = _OpenCase(masked, protocol)
@@ -59,18 +70,18 @@ def measure(
         return np.load(folder / "crop.npy")
 
     values: dict[str, float] = {}
-    maps: dict[str, Path] = {}
+    maps: dict[tuple[str, str], Path] = {}
     notes: list[str] = []
-    for extractor in extractors:
+    for extractor in plan.extractors:
         if extractor.channel not in masked.prepared.fingerprints:
             notes.append(f"there is no {extractor.channel} image, so its features are missing")
             continue
         folder = run(extractor)
-        found, said = read_json(folder / "values.json")
+        found, own_notes = read_json(folder / "values.json")
         values |= {f"{extractor.channel}.{name}": value for name, value in found.items()}
-        maps |= {f"{extractor.channel}.{path.name}": path for path in folder.glob("*.nii.gz")}
-        notes += said
-    cube = cut(cnn.crop_mm, cnn.crop_voxels) if cnn else None
+        maps |= {(extractor.channel, path.name): path for path in folder.glob("*.nii.gz")}
+        notes += own_notes
+    cube = cut(*plan.crop) if plan.crop else None
     return Measurements(values, maps, cube, notes=notes)
 
 
@@ -96,10 +107,9 @@ class _OpenCase:
     def measure(self, extractor: Extractor) -> Measured:
         """With its maps on the user's grid."""
         scan, channel = self.scan, extractor.channel
-        is_network = isinstance(extractor, Embedding) and extractor.settings.z_scored
-        if self.protocol.own_grid and not is_network:
+        if self.protocol.own_grid and not extractor.z_scored:
             return self._measure_own_voxels(extractor)
-        scaled = self.protocol.normalise or is_network
+        scaled = self.protocol.normalise or extractor.z_scored
         image = scan.channels[channel] if scaled else scan.unscaled(channel)
         found = extractor.measure(image, self.regions)
         found.maps = {
@@ -117,7 +127,7 @@ class _OpenCase:
         if self.masked.as_drawn and not own.is_moved:
             mask = sitk.ReadImage(self.masked.as_drawn)
         # PyRadiomics resamples a mask straight from its own grid, so never interpolates it twice.
-        if own.is_moved or not (isinstance(extractor, Radiomics) and extractor.resamples):
+        if own.is_moved or not extractor.resamples:
             mask = own.onto(mask)
         elif Grid.of(mask).matches(Grid.of(own.image)):
             mask = Grid.of(own.image).image(sitk.GetArrayViewFromImage(mask))

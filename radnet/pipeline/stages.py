@@ -1,7 +1,6 @@
 """The path of one case, from files to a scan and a mask. Training and prediction both take it."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
@@ -13,6 +12,7 @@ from radnet.cohort.case import Case, Source
 from radnet.cohort.protocol import Protocol
 from radnet.errors import CaseError
 from radnet.execution.cache import Cache, make_key
+from radnet.execution.runner import StageResult
 from radnet.files import file_digest, read_json, write_json
 from radnet.imaging import Scan
 from radnet.imaging.volume import OWN_LABELS
@@ -21,15 +21,7 @@ from radnet.segmentation.fingerprints import public_fingerprints
 
 _MASK = "mask.nii.gz"
 _AS_DRAWN = "as_drawn.mha"
-_REMARKS = "remarks.json"
-
-
-@dataclass(frozen=True, kw_only=True)
-class StageResult:
-    """What a stage has to say about a case. A doubt marks the case `review`."""
-
-    notes: Sequence[str] = ()
-    warnings: Sequence[str] = ()
+_NOTES = "remarks.json"
 
 
 @dataclass(frozen=True)
@@ -49,7 +41,7 @@ class PreparedScan(StageResult):
 
     @property
     def identifiers(self) -> tuple[str, ...]:
-        """Digests by which a segmenter knows that it has met this case."""
+        """Digests by which a model or a segmenter recognises one of its training cases."""
         paths = ["/".join(source.path.parts[-3:]) for source in self.case.images.values()]
         # These outlast a change of file format.
         voxels = [make_key([round(x, 6) + 0.0 for x in one]) for one in self.signatures.values()]
@@ -106,14 +98,14 @@ def prepare(case: Case, protocol: Protocol, cache: Cache) -> PreparedScan:
         warnings = [check.message for check in scan.checks if not check.passed]
         voxels = {name: place.grid.spacing for name, place in scan.placements.items()}
         signatures = {name: place.signature for name, place in scan.placements.items()}
-        remarks = {"notes": scan.notes, "warnings": warnings}
-        write_json(folder / _REMARKS, remarks | {"voxels": voxels, "signatures": signatures})
+        found = {"notes": scan.notes, "warnings": warnings}
+        write_json(folder / _NOTES, found | {"voxels": voxels, "signatures": signatures})
 
     key = make_key(
         imaging.VERSION, imaging.READING_VERSION, fingerprints, _for_scans(protocol), case.point
     )
     folder = cache.folder("prepared_scans", key, write)
-    return PreparedScan(case, folder, fingerprints, **read_json(folder / _REMARKS))
+    return PreparedScan(case, folder, fingerprints, **read_json(folder / _NOTES))
 
 
 def given_mask(
@@ -133,7 +125,7 @@ def given_mask(
         _write_mask(mask, folder)
         if protocol.own_grid and (drawn := imaging.labels_as_drawn(source, scan, own)):
             sitk.WriteImage(drawn, folder / _AS_DRAWN, useCompression=True)
-        write_json(folder / _REMARKS, {"notes": notes})
+        write_json(folder / _NOTES, {"notes": notes})
 
     reading = protocol.labels, protocol.choose.get("mask"), protocol.own_grid
     digest = fingerprint("corrected_mask" if corrected else "mask", source)
@@ -143,7 +135,7 @@ def given_mask(
         folder / _MASK,
         "corrected" if corrected else "given",
         as_drawn=folder / _AS_DRAWN if (folder / _AS_DRAWN).exists() else None,
-        **read_json(folder / _REMARKS),
+        **read_json(folder / _NOTES),
     )
 
 
@@ -154,10 +146,10 @@ def automatic_mask(
         drawing = segmenter.segment(prepared.scan(), device)
         _write_mask(drawing.mask, folder)
         uncertainty = None if math.isnan(drawing.uncertainty) else drawing.uncertainty
-        write_json(folder / _REMARKS, {"uncertainty": uncertainty, "warnings": drawing.warnings})
+        write_json(folder / _NOTES, {"uncertainty": uncertainty, "warnings": drawing.warnings})
 
     folder = cache.folder("automatic_masks", make_key(prepared.key, segmenter.key), write)
-    return MaskedScan(prepared, folder / _MASK, "automatic", **read_json(folder / _REMARKS))
+    return MaskedScan(prepared, folder / _MASK, "automatic", **read_json(folder / _NOTES))
 
 
 def perturbed_mask(

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from radnet.errors import StudyWarning
 from radnet.imaging import Inspection
 from radnet.report.pages import picture_url, render
 from radnet.report.views import display_range, outlined
@@ -18,7 +19,7 @@ class CheckReport:
     synthetic: bool
     # What would stop training, and what would not.
     errors: Sequence[str]
-    warnings: Sequence[str]
+    warnings: Sequence[StudyWarning]
     # The positive classes, and the columns that are no predictors.
     notes: Sequence[str]
     cases: pd.DataFrame
@@ -30,7 +31,7 @@ class CheckReport:
     def findings(self) -> pd.DataFrame:
         """One row for each finding. Those about the whole cohort have no case_id."""
         rows = [("", "error", text) for text in self.errors]
-        rows += [("", "warning", text) for text in self.warnings]
+        rows += [("", "warning", one.message) for one in self.warnings]
         rows += [("", "note", text) for text in self.notes]
         for case_id, case in self.cases.iterrows():
             if (found := self.inspections.get(case_id)) is None:

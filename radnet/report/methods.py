@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 from importlib.metadata import version
 from typing import Any
 
+from sklearn.base import clone
+
 from radnet.cohort.protocol import Protocol
 from radnet.cohort.split import Validation
 from radnet.estimators.classifier import Classifier
@@ -14,6 +16,7 @@ from radnet.estimators.settings import CombatSettings, ModelSettings, Search, St
 from radnet.evaluation.bootstrap import RESAMPLES
 from radnet.features.extractors import FeatureSettings
 from radnet.features.pretrained import PretrainedSettings
+from radnet.features.table import Feature
 from radnet.report.names import word
 from radnet.report.text import readable
 from radnet.segmentation import Segmenter
@@ -44,9 +47,10 @@ class Methods:
     # A sentence on where the masks came from.
     segmenter: str
     pretrained: PretrainedSettings | None
-    validation: Validation
+    # None where a saved model was evaluated.
+    validation: Validation | None = None
     # Whether a column of the table said who is held out.
-    split_given: bool
+    split_given: bool = False
 
     def imaging(self) -> Iterator[str]:
         protocol, features = self.protocol, self.features
@@ -98,7 +102,12 @@ class Methods:
     def evaluation(
         self, held_out: bool, tests: Iterable[str], explainers: Iterable[str]
     ) -> Iterator[str]:
-        how = self.validation
+        if (how := self.validation) is None:
+            yield "A saved model was applied to every case with an outcome, and not fitted again."
+            yield f"An AUC's interval is the percentiles of {RESAMPLES:,} resamples of patients."
+            yield from tests
+            yield f"The software was radnet {version('radnet')}."
+            return
         if held_out and self.split_given:
             yield "The cohort table said which patients were held out."
         elif held_out:
@@ -134,7 +143,9 @@ class Methods:
         yield f"The software was radnet {version('radnet')}."
 
 
-def masks_sentence(settings: SegmenterSettings, segmenter: Segmenter | None, corrected: int) -> str:
+def masks_sentence(
+    settings: SegmenterSettings | None, segmenter: Segmenter | None, corrected: int
+) -> str:
     """Where the masks came from."""
     if isinstance(segmenter, MonaiSegmenter):
         own = segmenter.recipe.settings
@@ -195,24 +206,24 @@ def _binned_images(params: dict[str, Any]) -> str:
     return listed(f"the {listed(names)} images with {bins}" for bins, names in images.items())
 
 
-def modelling(target: str, link: Classifier, columns: Sequence[str]) -> Iterator[str]:
-    recipe, members = link.recipe, link.head_.members
-    kept = kept_columns(columns, recipe.groups, recipe.layout)
-    clinical = [name for name in recipe.layout.clinical if name in kept]
+def modelling(target: str, link: Classifier, columns: Sequence[Feature]) -> Iterator[str]:
+    settings, members = link.settings, link.head_.members
+    kept = kept_columns(columns, settings.groups)
+    clinical = [name for name in settings.layout.clinical if name in kept]
     among = f", among them {listed(clinical)}" if clinical else ""
     yield f"For {target} there were {len(kept)} candidate predictors{among}."
-    if kept != kept_columns(columns, replace(recipe.groups, filter=None), recipe.layout):
-        yield f"Of the filters, only {recipe.groups.filter} was used."
-    if recipe.groups.only:
-        yield f"Only the groups {listed(recipe.groups.only)} were used."
-    if recipe.groups.without:
-        yield f"The groups {listed(recipe.groups.without)} were left out."
+    if kept != kept_columns(columns, replace(settings.groups, filter=None)):
+        yield f"Of the filters, only {settings.groups.filter} was used."
+    if settings.groups.only:
+        yield f"Only the groups {listed(settings.groups.only)} were used."
+    if settings.groups.without:
+        yield f"The groups {listed(settings.groups.without)} were left out."
     yield (
         "Missing values took the training median, and numbers were scaled by the median and "
         "interquartile range, with outliers compressed."
     )
     yield from ["Categories were one-hot coded."] * bool(link.preprocessor_.encoder.categories)
-    if isinstance(combat := recipe.harmonize, CombatSettings) and (
+    if isinstance(combat := settings.harmonize, CombatSettings) and (
         fitted := link.preprocessor_.combat
     ):
         keeping = f", keeping the effects of {listed(combat.covariates)}" * bool(combat.covariates)
@@ -223,46 +234,46 @@ def modelling(target: str, link: Classifier, columns: Sequence[str]) -> Iterator
     if steps := next(iter(members.values())).candidate.select:
         kept_count = len(set(link.preprocessor_.encoder.sources))
         yield f"Selection by {', then '.join(map(_step, steps))} kept {kept_count} of them."
-    if link.uses_cnn and recipe.cnn:
+    if link.uses_cnn and settings.cnn:
         use = (
             "was trained jointly with the network"
             if link.cnn_ is None
             else "added its cross-fitted score"
         )
-        yield f"A 3D CNN on a {recipe.cnn.crop_mm:g} mm cube around the lesion {use}."
-    balance = recipe.balance.name
+        yield f"A 3D CNN on a {settings.cnn.crop_mm:g} mm cube around the lesion {use}."
+    balance = settings.balance.name
     yield (
         "Classes were not rebalanced."
         if balance == "none"
         else f"Classes were balanced by {balance}."
     )
     chosen = listed(_step(member.candidate.model) for member in members.values())
-    inner = f"{recipe.inner_folds}-fold inner cross-validation"
-    repeated = inner + f" with {recipe.inner_repeats} repeats" * (recipe.inner_repeats > 1)
-    if recipe.model.method == "best":
-        yield f"Of {listed(recipe.model.members)}, {repeated} chose {chosen}."
+    inner = f"{settings.inner_folds}-fold inner cross-validation"
+    repeated = inner + f" with {settings.inner_repeats} repeats" * (settings.inner_repeats > 1)
+    if settings.model.method == "best":
+        yield f"Of {listed(settings.model.members)}, {repeated} chose {chosen}."
     else:
-        blend = f"the {recipe.model.method} ensemble of " * (len(members) > 1)
+        blend = f"the {settings.model.method} ensemble of " * (len(members) > 1)
         yield f"The classifier was {blend}{chosen}."
-    if tried := _most_candidates(recipe):
-        yield f"Settings were tuned by {_search(recipe.search, tried)} for the AUC in {repeated}."
-    if recipe.calibration != "none":
+    if tried := _most_candidates(settings):
+        yield f"Settings were tuned by {_search(settings.search, tried)} for the AUC in {repeated}."
+    if settings.calibration != "none":
         yield f"Probabilities were calibrated by a sigmoid fitted in {inner}."
-    if len(recipe.classes) == 2:
-        fixed = isinstance(recipe.threshold, float)
+    if settings.outcome.positive:
+        fixed = isinstance(settings.threshold, float)
         how = (
             "fixed"
             if fixed
-            else f"that with the best {_CRITERIA[str(recipe.threshold)]} in {inner}"
+            else f"that with the best {_CRITERIA[str(settings.threshold)]} in {inner}"
         )
-        yield f"The positive class was {recipe.classes[1]}."
+        yield f"The positive class was {settings.outcome.positive}."
         yield f"Its threshold, {link.threshold_:.2f}, was {how}."
 
 
-def _most_candidates(recipe: ModelSettings) -> int:
+def _most_candidates(settings: ModelSettings) -> int:
     """The size of the largest grid, or 0 if there was nothing to choose."""
-    most = max(SearchGrid(recipe.select, model).size for model in recipe.model.members.values())
-    return most if recipe.search.name != "none" and most > 1 else 0
+    most = max(SearchGrid(settings.select, model).size for model in settings.model.members.values())
+    return most if settings.search.name != "none" and most > 1 else 0
 
 
 def _search(search: Search, candidates: int) -> str:
@@ -274,6 +285,9 @@ def _search(search: Search, candidates: int) -> str:
 
 
 def _step(step: Step) -> str:
+    if not isinstance(step.implementation, type | None):
+        given = {name: value for name, value in step.params.items() if name != "emphasis"}
+        return " ".join(repr(clone(step.implementation).set_params(**given)).split())
     params: dict[str, Any] = {
         k: v for k, v in step.params.items() if v is not None and k != "max_iter"
     }

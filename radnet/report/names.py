@@ -1,9 +1,9 @@
 """Features' names as a reader would say them."""
 
 import re
+from collections.abc import Mapping
 
-from radnet.estimators.preprocessing.groups import describe
-from radnet.estimators.settings import InputLayout
+from radnet.features.table import Feature
 
 _WORDS = {
     "t1": "T1",
@@ -34,15 +34,18 @@ def word(text: str) -> str:
     return _WORDS.get(text, text)
 
 
-def feature_name(name: str) -> str:
+def feature_name(name: str, features: Mapping[str, Feature]) -> str:
     """`t1c.tc.original_glszm_ZoneVariance` is "T1c, tumour core: zone size variance"."""
-    feature = describe(name, InputLayout())
-    rest = name.split(".", 2)[2] if feature.region else name
-    if radiomic := re.fullmatch(r"([^_]+)_(shape2D|shape|firstorder|gl\w+|ngtdm)_(\w+)", rest):
-        image, family, measure = radiomic.groups()
+    if (feature := features.get(name)) is None:
+        return name
+    text = word(feature.measure if feature.measure and feature.region else name)
+    if feature.family and (measure := feature.measure):
         spaced = re.sub(r"(?<=[a-z])(?=[A-Z\d])|(?<=D)(?=[A-Z])", " ", measure).lower()
-        rest = _WORDS.get(measure, re.sub(r"(\d)d\b", r"\1D", spaced))
-        details = [family.upper()] * bool(_SHARED.search(measure)) + [image] * (image != "original")
-        rest += f" ({', '.join(details)})" if details else ""
-    where = ", ".join(word(part) for part in (feature.channel, feature.region) if part)
-    return f"{where[0].upper()}{where[1:]}: {word(rest)}" if where else word(rest)
+        text = _WORDS.get(measure, re.sub(r"(\d)d\b", r"\1D", spaced))
+        details = [feature.family.upper()] * bool(_SHARED.search(measure))
+        details += [str(feature.image)] * (feature.image != "original")
+        text += f" ({', '.join(details)})" if details else ""
+    where = ", ".join(
+        word(part) for part in (feature.groups.get("channel"), feature.region) if part
+    )
+    return f"{where[0].upper()}{where[1:]}: {text}" if where else text

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from radnet.errors import StudyWarning
+from radnet.features.table import Feature
 from radnet.report.pages import render
 from radnet.report.views import Views
 
@@ -34,6 +36,7 @@ class Explanation:
     values: pd.Series
     places: pd.Series
     agreement: pd.DataFrame
+    features: Mapping[str, Feature]
 
     @property
     def steps(self) -> pd.DataFrame:
@@ -61,7 +64,7 @@ class PatientPage:
     case_id: str
     model: str
     synthetic: bool
-    warnings: Sequence[str]
+    warnings: Sequence[StudyWarning]
     # By target, how well the model did in validation.
     performance: Mapping[str, str]
     coverage: float | None

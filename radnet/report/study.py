@@ -1,51 +1,54 @@
 """The study's report."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import pandas as pd
+from matplotlib.figure import Figure
 
+from radnet.errors import InputError, StudyWarning
 from radnet.execution.console import progress
-from radnet.report import plots, summary
+from radnet.report import plots
 from radnet.report.blocks import Block, Plot, Section
 from radnet.report.checklists import CHECKLISTS
+from radnet.report.data import ReportData
 from radnet.report.methods import modelling
 from radnet.report.pages import render
-from radnet.report.results import Results
-from radnet.report.sections import cohort, explanations, performance
+from radnet.report.sections import cohort, explanations, external, performance, summary
 from radnet.text import listed
 
 
-def _imaging(results: Results) -> Iterator[Block]:
-    if text := " ".join(results.methods.imaging()):
+def _imaging(report: ReportData) -> Iterator[Block]:
+    if text := " ".join(report.methods.imaging()):
         yield text
 
 
-def _methods(results: Results) -> Iterator[Block]:
-    handed_on = {
-        name for link in results.chain.links.values() for name in link.recipe.layout.clinical
-    }
-    for target, link in results.chain.links.items():
-        unseen = handed_on - set(link.recipe.layout.clinical)
-        columns = [name for name in results.samples.table if name not in unseen]
+def _methods(report: ReportData) -> Iterator[Block]:
+    links = report.chain.links if report.methods.validation else {}
+    for target, link in links.items():
+        # A link is given the predictions of earlier links only.
+        given = link.settings.layout.clinical
+        columns = [
+            one for one in report.samples.columns if one.branch != "chain" or one.name in given
+        ]
         yield " ".join(modelling(target, link, columns))
-    if len(results.chain.links) > 1 and results.chain.upstream != "none":
-        told = (
-            "out-of-fold probabilities" if results.chain.upstream == "predicted" else "true classes"
+    if len(report.chain.links) > 1 and report.chain.upstream != "none":
+        given_what = (
+            "out-of-fold probabilities" if report.chain.upstream == "predicted" else "true classes"
         )
-        yield f"The targets formed a chain, in which each was given the {told} of those before it."
-    explainers = results.tables["importance"]["method"] if results.explained else ()
-    yield " ".join(results.methods.evaluation(bool(results.pages), _tests(results), explainers))
+        yield f"The targets formed a chain: each was given the {given_what} of those before it."
+    explainers = report.tables["importance"]["method"] if report.explained else ()
+    yield " ".join(report.methods.evaluation(bool(report.pages), _tests(report), explainers))
 
 
-def _tests(results: Results) -> Iterator[str]:
+def _tests(report: ReportData) -> Iterator[str]:
     """The significance tests that gave a p-value."""
     names = {"delong_p": "DeLong's test", "mcnemar_p": "McNemar's test"}
-    compared = pd.concat([results.rows("comparisons"), results.rows("incremental")])
+    compared = pd.concat([report.rows("comparisons"), report.rows("incremental")])
     if used := [name for p, name in names.items() if p in compared and compared[p].notna().any()]:
         holm = "; DeLong's p-values had Holm's correction" * (names["delong_p"] in used)
         yield f"Models were compared by {listed(used)}{holm}."
-    if results.rows("subgroups").filter(like="_p_holm").notna().any(axis=None):
+    if report.rows("subgroups").filter(like="_p_holm").notna().any(axis=None):
         yield "Subgroups were compared by unpaired DeLong and Fisher tests, with Holm's correction."
 
 
@@ -53,6 +56,8 @@ _SECTIONS = (
     ("cohort", "Cohort", cohort.cohort),
     ("segmentation", "Segmentation", cohort.segmentation),
     ("performance", "Performance", performance.performance),
+    ("training", "Against cross-validation", external.against_cross_validation),
+    ("shift", "Shifted features", external.shift),
     ("comparison", "Other classifiers", performance.comparison),
     ("incremental", "What the model adds", performance.incremental),
     ("subgroups", "Subgroups", performance.subgroups),
@@ -66,30 +71,57 @@ _SECTIONS = (
 )
 
 
-def write_report(folder: Path, results: Results, figures: bool) -> None:
-    sections = {
+def _sections(report: ReportData) -> dict[str, Section]:
+    return {
         key: Section(key, title, blocks)
         for key, title, content in _SECTIONS
-        if (blocks := list(content(results)))
+        if (blocks := list(content(report)))
     }
-    drawn = [b for s in sections.values() for b in s.blocks if figures and isinstance(b, Plot)]
+
+
+def _plots(sections: Mapping[str, Section]) -> dict[str, Plot]:
+    blocks = (block for section in sections.values() for block in section.blocks)
+    return {block.name: block for block in blocks if isinstance(block, Plot)}
+
+
+def figure(report: ReportData, name: str, target: str | None) -> Figure:
+    known = _plots(_sections(report))
+    targets = [target] if target else [*report.targets, *report.chain.links]
+    names = [f"{name}_{one}{model}" for one in targets for model in ("", f"_{report.model}")]
+    if (plot := next(filter(None, map(known.get, [*names, name])), None)) is None:
+        raise InputError(f"There is no plot {name!r}. These results have {', '.join(known)}.")
+    with plots.drawn(plot, report.synthetic) as drawn:
+        # Tick labels take their style when they are first drawn.
+        drawn.draw_without_rendering()
+    return drawn
+
+
+def notebook_summary(report: ReportData, warnings: Sequence[str], lines: Mapping[str, str]) -> str:
+    paragraphs = list(summary.paragraphs(report))
+    return render("notebook.html", warnings=warnings, lines=lines, paragraphs=paragraphs)
+
+
+def write_report(folder: Path, report: ReportData, warnings: Sequence[StudyWarning]) -> None:
+    sections = _sections(report)
+    drawn = list(_plots(sections).values()) if report.figures else []
+    verb = "Predicting" if report.methods.validation else "Evaluating the prediction of"
     pictures = {}
     if drawn:
         (folder / "figures").mkdir()
         with progress("Drawing figures", len(drawn)) as advance:
             for plot in drawn:
-                pictures[plot.name] = plots.save(plot, folder / "figures", results.synthetic)
+                pictures[plot.name] = plots.save(plot, folder / "figures", report.synthetic)
                 advance()
     page = render(
         "study.html",
-        title=f"Predicting {listed(results.chain.links)} with {results.model}",
-        synthetic=results.synthetic,
-        warnings=results.warnings,
-        cards=list(summary.cards(results)),
-        summary=list(summary.paragraphs(results)),
+        title=f"{verb} {listed(report.chain.links)} with {report.model}",
+        synthetic=report.synthetic,
+        warnings=warnings,
+        cards=list(summary.cards(report)),
+        summary=list(summary.paragraphs(report)),
         sections=list(sections.values()),
         pictures=pictures,
-        pages=results.pages,
+        pages=report.pages,
         checklists={
             name: [(topic, sections.get(key or "")) for topic, key in items]
             for name, items in CHECKLISTS.items()

@@ -86,7 +86,7 @@ class SweepReport:
 
     def positives(self) -> list[str]:
         scored = (entry.scored for one in self.comparisons for entry in one.entries)
-        said = (text for one in scored for text in positive_classes({one.target: one.names}))
+        said = (text for one in scored for text in positive_classes([one.outcome]))
         return list(dict.fromkeys(said))
 
     def headlines(self) -> Iterator[str]:

@@ -1,7 +1,9 @@
 """Words and numbers as a reader sees them."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator
+
+from radnet.cohort.outcome import Outcome
 
 SYNTHETIC = "Synthetic data: these figures show that radnet runs, and say nothing about patients."
 NAMES = {
@@ -16,6 +18,7 @@ NAMES = {
     "cv": "Cross-validation",
     "test": "Held-out test",
     "train": "Training",
+    "training": "Training cases",
     "auc": "AUC",
     "auc_delong": "AUC, DeLong's interval",
     "pr_auc": "PR-AUC",
@@ -58,10 +61,10 @@ def p_value(p: float) -> str:
     return "" if math.isnan(p) else "<0.001" if p < 0.001 else f"{p:.3f}"
 
 
-def positive_classes(classes: Mapping[str, Sequence[str]]) -> Iterator[str]:
-    for target, names in classes.items():
-        if len(names) == 2:
-            yield f"The positive class of {target} is {names[1]}, against {names[0]}."
+def positive_classes(outcomes: Iterable[Outcome]) -> Iterator[str]:
+    for one in outcomes:
+        if one.positive:
+            yield f"The positive class of {one.name} is {one.positive}, against {one.classes[0]}."
 
 
 def shortened(text: str, most: int) -> str:

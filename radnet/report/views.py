@@ -37,12 +37,13 @@ def three_planes(
     mask: sitk.Image,
     protocol: Protocol,
     source: str,
-    evidence: Mapping[str, sitk.Image],
+    evidence: Mapping[tuple[str, str | None, str], sitk.Image],
     clusters: Mapping[str, sitk.Image],
 ) -> Views:
     """Each channel through the lesion's largest section in each plane, and the maps over it.
 
-    `evidence` is in the working space, and `clusters`, by channel, on the user's grid.
+    `evidence`, by target, channel and method, is in the working space.
+    `clusters`, by channel, are on the user's grid.
     """
     labels = sitk.GetArrayFromImage(scan.from_user_grid(mask))
     at = largest_sections(labels > 0)
@@ -52,16 +53,15 @@ def three_planes(
         window = display_range(np.concatenate([part.ravel() for part in slices]))
         greys[channel] = _grey(slices[0], window)
         pictures[channel] = [
-            picture_url(outlined(part, marks, protocol.written_labels, window, 260))
-            for part, marks in zip(slices, planes(labels, at), strict=True)
+            picture_url(outlined(part, outlines, protocol.written_labels, window, 260))
+            for part, outlines in zip(slices, planes(labels, at), strict=True)
         ]
     maps, lesion = {}, labels[at[0]] > 0
-    for name, image in evidence.items():
+    for (target, source_channel, method), image in evidence.items():
         axial = scan.channels[scan.reference][:, :, at[0] : at[0] + 1]
         values = sitk.GetArrayFromImage(sitk.Resample(image, axial))[0]
         values = (values / max(float(np.percentile(np.abs(values[lesion]), 99)), 1e-12)).clip(-1, 1)
-        head, method = name.rsplit(".", 1)
-        target, channel = (head, "") if method == "gradcam" else head.rsplit(".", 1)
+        channel = source_channel or ""
         colours = np.where(values[..., None] > 0, *_RGB[[1, 0]])
         caption = f"{readable(method)}{f', {word(channel)}' if channel else ''}: {target}"
         maps[caption] = _close_up(greys[channel or scan.reference], colours, np.abs(values), lesion)
@@ -96,9 +96,9 @@ def outlined(
     grey = _grey(pixels, window)
     shape = [max(1, round(length * size / max(pixels.shape))) for length in pixels.shape[::-1]]
     picture = Image.fromarray(grey.astype(np.uint8)).resize(shape, Image.Resampling.BICUBIC)
-    marks = Image.fromarray(labels.astype(np.uint8)).resize(shape, Image.Resampling.NEAREST)
+    outlines = Image.fromarray(labels.astype(np.uint8)).resize(shape, Image.Resampling.NEAREST)
     colours = np.array(picture.convert("RGB"))
-    for level, region in enumerate(nested_regions(np.asarray(marks), values)):
+    for level, region in enumerate(nested_regions(np.asarray(outlines), values)):
         rim = region & ~ndimage.binary_erosion(region)
         colours[rim] = ImageColor.getrgb(OUTLINES[level % len(OUTLINES)])
     return Image.fromarray(colours)

@@ -1,18 +1,19 @@
-"""Typed settings. Their defaults are in conf/."""
+"""One class for each command, with its defaults.
 
-from collections.abc import Callable, Mapping
+This module imports little, so that the command line can refuse a value quickly.
+"""
+
 from dataclasses import dataclass, field, replace
-from functools import cache
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
+import pandas as pd
 from annotated_types import Ge, Gt, Lt
-from pydantic import BeforeValidator, ConfigDict, Field, Strict, TypeAdapter, ValidationError
+from pydantic import ConfigDict, Field, Strict
 
-from radnet.cohort.protocol import BrainSteps, Protocol
+from radnet.cohort.protocol import Protocol
 from radnet.cohort.reading.headers import fold
 from radnet.cohort.split import Validation
-from radnet.datasets import DemoSettings
 from radnet.errors import InputError
 from radnet.estimators.settings import (
     Balance,
@@ -31,84 +32,82 @@ from radnet.explain.settings import ExplainSettings
 from radnet.features.extractors import FeatureSettings
 from radnet.features.pretrained import PretrainedSettings
 from radnet.segmentation.settings import SegmenterSettings
+from radnet.settings.data import DataSettings, InputSettings, LabelledInputSettings
+from radnet.settings.fields import CohortSource, OneOrMany, T, UserPath, composed, option
 
-T = TypeVar("T")
-OneOrMany = Annotated[
-    tuple[T, ...], BeforeValidator(lambda v: v if isinstance(v, list | tuple) else [v])
-]
-UserPath = Annotated[Path, BeforeValidator(lambda v: Path(str(v)).expanduser())]
-Explain = Annotated[ExplainSettings | Off, Field(discriminator="name")]
+_BY_NAME = Field(discriminator="name")
+_GLIOMA_SUBTYPES = {
+    "LGG mutant codeleted": {"grade": "LGG", "idh": "mutant", "codel": "codeleted"},
+    "LGG mutant intact": {"grade": "LGG", "idh": "mutant", "codel": "intact"},
+    "LGG wildtype": {"grade": "LGG", "idh": "wildtype", "codel": "intact"},
+    "GBM mutant": {"grade": "GBM", "idh": "mutant", "codel": "intact"},
+    "GBM wildtype": {"grade": "GBM", "idh": "wildtype", "codel": "intact"},
+}
 
 
 def unless_off(settings: T | Off) -> T | None:
     return None if isinstance(settings, Off) else settings
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class RunSettings:
-    __pydantic_config__ = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
+    """What every command takes."""
 
-    out: UserPath
-    overwrite: bool
-    seed: Annotated[int, Ge(0)]
-    device: Annotated[str, Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$")]
-    # A count, "auto", or a Dask scheduler.
-    workers: Annotated[int, Ge(1)] | Annotated[str, Strict()]
-    cache: str | None
-    # The settings that the user gave, as typed. The others are defaults or a preset's.
-    typed: dict[str, str] = field(default_factory=dict, kw_only=True)
+    __pydantic_config__ = ConfigDict(coerce_numbers_to_str=True)
+
+    # From Python the default is None, which writes nothing.
+    out: UserPath | None = composed("runs/${now:%Y-%m-%d_%H-%M-%S}")
+    overwrite: bool = False
+    seed: Annotated[int, Ge(0)] = 0
+    device: Annotated[str, Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$")] = "auto"
+    # A count, "auto" for one on each core, or a Dask scheduler's address or file.
+    workers: Annotated[int, Ge(1)] | Annotated[str, Strict()] = "auto"
+    # A folder, "auto" for the user's cache folder, or "none".
+    cache: str | None = "auto"
+    # Not settings: those that the user gave, as text, and all of them as run.json records them.
+    typed: dict[str, str] = field(default_factory=dict)
+    record: dict[str, Any] = field(default_factory=dict, repr=False, compare=False)
+
+    def inputs(self) -> list[Path]:
+        """The files and folders that the settings name."""
+        return [path for path in vars(self).values() if isinstance(path, Path) and path != self.out]
 
 
-@dataclass(frozen=True)
-class InputSettings:
-    """How to find the cases, patients and images in what the user brings."""
+@dataclass(frozen=True, kw_only=True)
+class CohortSettings(RunSettings):
+    """How a cohort is read, segmented and measured."""
 
-    id: str | None
-    patient: str | None
-    choose: dict[str, str]
-
-
-@dataclass(frozen=True)
-class DataSettings(InputSettings):
-    table: UserPath | None
-    features: OneOrMany[str]
-    clinical: OneOrMany[str]
-    ignore: OneOrMany[str]
-    channels: dict[str, str | None]
-    reference: str | None
-    spacing: float | None
-    normalise: bool
-    labels: dict[str, OneOrMany[int] | None]
-    regions: dict[str, OneOrMany[str] | None]
-    brain: BrainSteps | None
-    demo: DemoSettings | None
+    data: DataSettings = option("demo", DataSettings)
+    segmenter: SegmenterSettings = option("auto")
+    features: FeatureSettings = option("default")
+    deep: Annotated[CnnSettings | PretrainedSettings | Off, _BY_NAME] = option("cnn")
+    budget: dict[str, Any] = option("default")
 
     def protocol(self) -> Protocol | None:
-        """None where the table's columns are the features. An entry set to null is left out."""
-        channels = _given(self.channels)
-        if not channels:
-            return None
-        labels = _given(self.labels) or {"lesion": (1,)}
-        return Protocol(
-            channels=channels,
-            reference=self.reference or next(iter(channels)),
-            spacing=_network_spacing(channels) if self.spacing is None else self.spacing,
-            labels=labels,
-            regions=_given(self.regions) or {"lesion": tuple(labels)},
-            brain=self.brain,
-            choose=self.choose,
-            normalise=self.normalise,
-            own_grid=self.spacing is None,
-        )
+        """A parameter file alone decides how the user's own voxels are resampled and scaled."""
+        protocol = self.data.protocol()
+        if protocol and self.features.params:
+            return replace(protocol, own_grid=True, normalise=False)
+        return protocol
 
+    @property
+    def source(self) -> Path | pd.DataFrame | None:
+        """The user's cases: `input` where the command has one, or else `data.table`."""
+        given = getattr(self, "input", None)
+        return self.data.table if given is None else given
 
-def _network_spacing(channels: Mapping[str, str]) -> float:
-    """Networks need one grid, even where features keep each image's own."""
-    return 2.5 if "pet" in channels.values() else 1.0
+    def inputs(self) -> list[Path]:
+        named = [self.data.table, self.features.params, getattr(self.segmenter, "path", None)]
+        named += [self.data.brain and self.data.brain.atlas, getattr(self.deep, "encoder", None)]
+        paths = [Path(path).expanduser() for path in named if isinstance(path, str | Path)]
+        return super().inputs() + paths
 
+    @property
+    def cnn(self) -> CnnSettings | None:
+        return self.deep if isinstance(self.deep, CnnSettings) else None
 
-def _given(entries: Mapping[str, T | None]) -> dict[str, T]:
-    return {name: value for name, value in entries.items() if value is not None}
+    def pretrained(self) -> PretrainedSettings | None:
+        return self.deep.resolved() if isinstance(self.deep, PretrainedSettings) else None
 
 
 @dataclass(frozen=True)
@@ -122,10 +121,11 @@ class Link:
     filter: str | None = None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class ChainSettings:
-    upstream: Upstream
-    subtypes: dict[str, dict[str, str]] | None
+    upstream: Upstream = "predicted"
+    # Subtype to the class of each target. It is predicted when a study has all of these.
+    subtypes: dict[str, dict[str, str]] | None = composed(_GLIOMA_SUBTYPES)
 
 
 @dataclass(frozen=True)
@@ -145,37 +145,46 @@ class Reproducibility:
     shift_mm: Positive
 
 
-@dataclass(frozen=True)
-class TrainSettings(RunSettings):
-    data: DataSettings
-    target: OneOrMany[str | None]
-    positive: OneOrMany[str]
-    segmenter: SegmenterSettings
-    features: FeatureSettings
-    deep: Annotated[CnnSettings | PretrainedSettings | Off, Field(discriminator="name")]
-    groups: dict[Literal["only", "without"], OneOrMany[str]]
-    harmonize: Harmonize
-    select: dict[str, dict[str, Any]]
-    selectors: dict[str, dict[str, Any]]
-    select_clinical: bool
-    balance: Balance
-    model: dict[str, Any]
+@dataclass(frozen=True, kw_only=True)
+class ReportSettings:
+    # A column, or a number and a cut. "?" skips one that is absent.
+    subgroups: OneOrMany[str] = ("sex?", "age>60?", "site?")
+    # False leaves the plots out of the report.
+    figures: bool = True
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainSettings(ReportSettings, CohortSettings):
+    # The outcome column, or several for a chain.
+    target: OneOrMany[str | None] = composed("${data.target}")
+    # Unless given, the positive class is the finding, the larger number or the rarer class.
+    positive: OneOrMany[str] = composed("${data.positive}")
+    groups: dict[Literal["only", "without"], OneOrMany[str]] = composed({"only": [], "without": []})
+    harmonize: Harmonize = option("none")
+    select: dict[str, dict[str, Any]] = option("none", {})
+    # True lets selection drop clinical columns.
+    select_clinical: bool = False
+    balance: Balance = option("none")
+    model: dict[str, Any] = option("auto")
+    # Other classifiers to fit on the same folds.
+    baselines: OneOrMany[str] = ()
+    # Every file of conf/model/ and conf/select/, for those that baselines, members or links name.
     models: dict[str, dict[str, Any]]
-    baselines: OneOrMany[str]
-    search: Search
-    calibration: Literal["none", "sigmoid"]
-    threshold: Threshold
-    inner_folds: Folds
-    inner_repeats: Count
-    links: dict[str, Link]
-    chain: ChainSettings
-    validation: Validation
-    subgroups: OneOrMany[str]
-    incremental: Annotated[Incremental | Off, Field(discriminator="name")]
-    reproducibility: Annotated[Reproducibility | Off, Field(discriminator="name")]
-    explain: Explain
-    figures: bool
-    estimate: bool
+    selectors: dict[str, dict[str, Any]]
+    search: Search = option("none")
+    calibration: Literal["none", "sigmoid"] = "none"
+    threshold: Threshold = 0.5
+    # For searches, elimination, stacking, calibration, thresholds and chains.
+    inner_folds: Folds = 5
+    inner_repeats: Count = 1
+    links: dict[str, Link] = composed({})
+    chain: ChainSettings = composed(ChainSettings)
+    validation: Validation = option("holdout")
+    incremental: Annotated[Incremental | Off, _BY_NAME] = option("default")
+    reproducibility: Annotated[Reproducibility | Off, _BY_NAME] = option("default")
+    explain: Annotated[ExplainSettings | Off, _BY_NAME] = option("default")
+    # True first prints how long the classifiers will take.
+    estimate: bool = composed("${by_budget:false,false,true}")
 
     @property
     def targets(self) -> tuple[str, ...]:
@@ -184,78 +193,52 @@ class TrainSettings(RunSettings):
             raise InputError("Name the outcome column once, as in target=grade or target=[a,b].")
         return names
 
-    def protocol(self) -> Protocol | None:
-        """A parameter file alone decides how the user's own voxels are resampled and scaled."""
-        protocol = self.data.protocol()
-        if protocol and self.features.params:
-            return replace(protocol, own_grid=True, normalise=False)
-        return protocol
 
-    def inputs(self) -> list[Path]:
-        """The files and folders that the settings name."""
-        named = [getattr(self, name, None) for name in ("input", "checkpoint")]
-        named += [self.data.table, self.features.params, getattr(self.segmenter, "path", None)]
-        named += [self.data.brain and self.data.brain.atlas, getattr(self.deep, "encoder", None)]
-        return [Path(path).expanduser() for path in named if path]
-
-    @property
-    def cnn(self) -> CnnSettings | None:
-        return self.deep if isinstance(self.deep, CnnSettings) else None
-
-    def pretrained(self) -> PretrainedSettings | None:
-        return self.deep.resolved() if isinstance(self.deep, PretrainedSettings) else None
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class CheckSettings(TrainSettings):
-    input: UserPath | None
+    # In place of data.table: a table, or a folder of patients to write cohort.csv for.
+    input: CohortSource | None = None
 
 
-@dataclass(frozen=True)
-class ExtractSettings(CheckSettings):
-    checkpoint: UserPath | None
-    dicom_seg: bool
+@dataclass(frozen=True, kw_only=True)
+class CheckpointSettings(RunSettings):
+    """What the commands take that can apply a saved model."""
+
+    # A run's model/ folder.
+    checkpoint: UserPath | None = None
+    # A table, one patient's folder, or a folder of those.
+    input: CohortSource | None = None
+    # True also writes each mask of a DICOM case as a DICOM SEG, with its identifiers.
+    dicom_seg: bool = False
 
 
-@dataclass(frozen=True)
-class PredictSettings(RunSettings):
-    checkpoint: UserPath | None
-    input: UserPath | None
-    use_masks: bool
-    dicom_seg: bool
-    coverage: Annotated[float, Gt(0), Lt(1)]
-    data: InputSettings
-    explain: Explain
+@dataclass(frozen=True, kw_only=True)
+class ExtractSettings(CohortSettings, CheckpointSettings):
+    """Those of `extract` and `segment`."""
 
 
-# By command. This module imports little, so that the command line can refuse a value quickly.
-KINDS: dict[str, type[RunSettings]] = {
-    "train": TrainSettings,
-    "predict": PredictSettings,
-    "check": CheckSettings,
-    "segment": ExtractSettings,
-    "extract": ExtractSettings,
-}
-_adapter: Callable[[type], TypeAdapter[Any]] = cache(TypeAdapter)
+@dataclass(frozen=True, kw_only=True)
+class PredictSettings(CheckpointSettings):
+    data: InputSettings = composed(InputSettings)
+    # False segments every case, even where the table gives a mask.
+    use_masks: bool = True
+    # How often the prediction set holds the true class.
+    coverage: Annotated[float, Gt(0), Lt(1)] = 0.9
+    explain: Annotated[ExplainSettings | Off, _BY_NAME] = option("default")
 
 
-def parse(kind: type[T], values: Mapping[str, Any], prefix: str = "") -> T:
-    try:
-        return _adapter(kind).validate_python(values)
-    except ValidationError as error:
-        problems = [
-            f"{prefix}{_key(values, problem['loc'])} is {problem['input']!r}: "
-            + ("there is no such setting" if "unexpected" in problem["type"] else problem["msg"])
-            for problem in error.errors()
-        ]
-        raise InputError("\n".join(problems)) from error
+@dataclass(frozen=True, kw_only=True)
+class EvaluateSettings(ReportSettings, PredictSettings):
+    data: LabelledInputSettings = composed(LabelledInputSettings)
+    # The table's outcome columns, in the model's order. Empty takes the names of training.
+    target: OneOrMany[str] = ()
+    # As in training, the table's masks only score the segmenter's.
+    use_masks: bool = False
+    explain: Annotated[ExplainSettings | Off, _BY_NAME] = option("none")
 
 
-def _key(values: Any, location: tuple[int | str, ...]) -> str:
-    """The key as the user types it, without the names that pydantic gives a union's members."""
-    parts = []
-    for part in location:
-        if isinstance(values, Mapping) and part in values:
-            parts.append(str(part))
-            values = values[part]
-    return ".".join(parts or map(str, location))
+@dataclass(frozen=True, kw_only=True)
+class SummarizeSettings(RunSettings):
+    # The `out` of a multirun.
+    sweep: UserPath | None = None
+    out: UserPath = composed("${sweep}/summary")

@@ -51,8 +51,7 @@ def _override(text: str, sweeping: bool) -> str:
     several = sweeping and key != "out" and not _is_path(value)
     choices = re.findall(r"\[[^\]]*\](?=,|$)|[^,]+", value) if several else [value]
     if key == "data" and any(choice.endswith(_YAML) for choice in choices):
-        names = (_register_preset(Path(c)) if c.endswith(_YAML) else c for c in choices)
-        return f"data={','.join(names)}"
+        return f"data={','.join(map(preset_option, choices))}"
     if key.startswith(("data.choose.", "links.")):
         key = f"++{key}"
     if value.startswith(("'", '"', "{")) or (_is_list(value) and _parses(text)):
@@ -78,10 +77,10 @@ def _as_text(value: str) -> str:
     if _is_list(value):
         items = [item.strip() for item in value[1:-1].split(",")]
         return f"[{','.join(_as_text(item) for item in items if item)}]"
-    return value if value == "null" else _quoted(value)
+    return value if value == "null" else quoted(value)
 
 
-def _quoted(value: str) -> str:
+def quoted(value: str) -> str:
     return QuotedString(value, Quote.single).with_quotes()
 
 
@@ -93,8 +92,11 @@ def _parses(override: str) -> bool:
     return True
 
 
-def _register_preset(path: Path) -> str:
-    """Offer a user's own YAML file as an option of the `data` group."""
+def preset_option(choice: str) -> str:
+    """The option of the `data` group. A user's own YAML file is added to those."""
+    if not choice.endswith(_YAML):
+        return choice
+    path = Path(choice).expanduser()
     try:
         content = yaml.safe_load(path.read_bytes())
     except (OSError, yaml.YAMLError) as error:

@@ -8,6 +8,7 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from radnet.errors import InputError
+from radnet.settings.compose import not_taken
 
 # Keys, and why they have no effect. A key stands for all below it too, unless it ends in "=".
 Rule = tuple[Iterable[str], str]
@@ -21,13 +22,7 @@ _IDLE = {
     "seed": ("0",),
     "budget": ("default",),
 }
-_LEARNING = (
-    *("target", "positive", "model", "models", "baselines", "groups", "harmonize", "select"),
-    *("selectors", "select_clinical", "balance", "search", "calibration", "threshold", "links"),
-    *("inner_folds", "inner_repeats", "chain", "validation", "subgroups", "incremental"),
-    *("reproducibility", "explain", "figures", "estimate", "data.clinical", "data.features"),
-    *("data.target", "data.positive", "data.reference_predictors"),
-)
+_LEARNING_DATA = ("clinical", "features", "target", "positive", "reference_predictors")
 _IMAGING = (
     *("segmenter", "features", "reproducibility", "data.reference", "data.spacing", "data.brain"),
     *("data.normalise", "data.labels", "data.regions", "data.choose", "data.networks"),
@@ -61,13 +56,13 @@ def refuse_unused(command: str, jobs: Sequence[Mapping[str, Any]]) -> None:
         reasons = found | reasons
         given = {key for key, text in values["typed"].items() if not _is_off(key, text)}
         obeyed |= given - found.keys()
-    if said := [reason for key, reason in reasons.items() if key not in obeyed]:
-        raise InputError("\n".join(said))
+    if messages := [reason for key, reason in reasons.items() if key not in obeyed]:
+        raise InputError("\n".join(messages))
 
 
 def refuse_typed(typed: Mapping[str, str], keys: Iterable[str], reason: str) -> None:
-    if said := [message for _, message in _typed_among(typed, keys, reason)]:
-        raise InputError("\n".join(said))
+    if messages := [message for _, message in _typed_among(typed, keys, reason)]:
+        raise InputError("\n".join(messages))
 
 
 def is_typed(typed: Mapping[str, str], key: str) -> bool:
@@ -76,11 +71,11 @@ def is_typed(typed: Mapping[str, str], key: str) -> bool:
 
 def _unused(command: str, values: Mapping[str, Any]) -> dict[str, str]:
     """By key, the message of the first rule that it breaks."""
-    said: dict[str, str] = {}
+    messages: dict[str, str] = {}
     for keys, reason in _rules(command, values):
         for key, message in _typed_among(values["typed"], keys, reason):
-            said.setdefault(key, message)
-    return said
+            messages.setdefault(key, message)
+    return messages
 
 
 def _typed_among(
@@ -102,13 +97,19 @@ def _is_under(key: str, pattern: str) -> bool:
 
 
 def _rules(command: str, values: Mapping[str, Any]) -> Iterator[Rule]:
+    if not values["out"]:
+        yield ("overwrite",), "there is no out"
+        if command in ("predict", "segment", "extract"):
+            yield ("dicom_seg",), "there is no out"
     if command in ("summarize", "genomics"):
         yield ("device", "workers", "cache"), f"{command} runs in one process and keeps no cache"
         if command == "genomics" and not values["gene_sets"]:
             yield ("gsea",), "there are no gene_sets"
-    elif command == "predict":
+    elif command in ("predict", "evaluate"):
         keys = ("cases", "baselines", "stability_cases", "refits")
-        yield (f"explain.{key}" for key in keys), "predict explains every case, once"
+        yield (f"explain.{key}" for key in keys), f"{command} explains every case, once"
+        if command == "predict" and not values["out"]:
+            yield ("explain", "seed"), "explanations are written to files, and there is no out"
     else:
         if command in ("segment", "extract"):
             yield from _extraction_rules(command, values)
@@ -132,7 +133,8 @@ def _rules(command: str, values: Mapping[str, Any]) -> Iterator[Rule]:
 
 
 def _extraction_rules(command: str, values: Mapping[str, Any]) -> Iterator[Rule]:
-    yield _LEARNING, f"{command} fits no classifier"
+    learning = (*not_taken(command), *(f"data.{key}" for key in _LEARNING_DATA))
+    yield learning, f"{command} fits no classifier"
     if command == "segment":
         yield ("features", "deep", "data.normalise"), "segment measures no features"
     if values["deep"]["name"] == "cnn":

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from radnet.evaluation.icc import FEWEST_CASES, icc
+from radnet.evaluation.tables import stacked
 from radnet.execution.console import progress
 from radnet.execution.runner import Runner
 from radnet.features.table import FeatureTable
@@ -15,8 +16,7 @@ from radnet.pipeline import cohorts, stages
 from radnet.pipeline.masks import given_masks
 from radnet.pipeline.stages import MaskedScan, PreparedScan
 from radnet.settings.commands import Reproducibility, TrainSettings
-from radnet.study.statistics import stacked
-from radnet.study.training import Trained
+from radnet.study.fitting import Trained
 
 # A comparison's name to the same cases, once under each of its contours.
 Contours = dict[str, list[FeatureTable]]
@@ -26,10 +26,10 @@ def other_contours(
     runner: Runner, trained: Trained, settings: TrainSettings
 ) -> tuple[Contours, list[str]]:
     """The contours, and a warning for each comparison that lost cases."""
-    study, how = trained.bundle.study, settings.reproducibility
-    protocol, features = study.protocol, study.features
-    if protocol is None or features is None or not isinstance(how, Reproducibility):
+    plan, how = trained.measurement, settings.reproducibility
+    if plan is None or not isinstance(how, Reproducibility):
         return {}, []
+    protocol, design = plan.protocol, trained.design
     masks = {k: trained.masks.masks[k] for k in trained.explanation_order(settings.seed)}
     count = max(how.cases, FEWEST_CASES)
     few = dict(list(masks.items())[:count])
@@ -69,13 +69,11 @@ def other_contours(
     contours: Contours = {}
     warnings = []
     with progress("Measuring other contours", sum(map(len, sources.values()))) as advance:
-        for name, drawers in sources.items():
+        for name, ways in sources.items():
             found, aside = [], runner.aside()
-            for draw in drawers:
-                measured = cohorts.measure_cases(
-                    aside, draw(aside), protocol, features, study.pretrained, settings.cnn
-                )
-                found.append(cohorts.to_samples(trained.design.cohort, measured))
+            for segment in ways:
+                measured = cohorts.measure_cases(aside, segment(aside), plan)
+                found.append(cohorts.feature_table(design.cohort, design.clinical, plan, measured))
                 advance()
             if aside.failed:
                 case_id, reason = next(iter(aside.failed.items()))
@@ -101,12 +99,13 @@ def icc_table(trained: Trained, contours: Contours) -> pd.DataFrame:
         values = []
         for samples in raters:
             table = samples.table.drop(columns=trained.design.cohort.predictors.columns)
-            for target, found in trained.bundle.chain.predict(samples)[0].items():
-                risks = found.probabilities.iloc[:, int(found.probabilities.shape[1] == 2) :]
-                table = table.join(risks.add_prefix(f"prob_{target}_"))
+            for found in trained.model.chain.predict(samples)[0].values():
+                # Of two classes, one's probability gives the other's.
+                columns = found.outcome.score_columns[found.outcome.binary :]
+                table = table.join(found.table()[columns])
             values.append(table.to_numpy(float))
         value, low, high = icc(np.stack(values))
         cases = np.isfinite(values).all(axis=0).sum(axis=0)
-        columns = {"feature": table.columns, "icc": value, "low": low, "high": high, "cases": cases}
-        tables.append(pd.DataFrame({"contours": name, "raters": len(raters)} | columns))
+        own = {"feature": table.columns, "icc": value, "low": low, "high": high, "cases": cases}
+        tables.append(pd.DataFrame({"contours": name, "raters": len(raters)} | own))
     return stacked(tables)

@@ -1,33 +1,36 @@
 """What the table says about a study, checked before any image is read."""
 
-import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import pandas as pd
 
-from radnet.cohort.leaks import find_leaks, join_repeated_rows
-from radnet.cohort.outcome import class_key, order_classes, read_outcome
-from radnet.cohort.patients import implied_patients, refuse_repeating
+from radnet.cohort.classes import class_key, order_classes, read_outcome
+from radnet.cohort.leaks import find_leaks, with_patients
+from radnet.cohort.outcome import Outcome
 from radnet.cohort.predictors import Predictors, choose_predictors
 from radnet.cohort.protocol import Protocol
 from radnet.cohort.reading.headers import fold
+from radnet.cohort.reading.identifiers import read_patients
 from radnet.cohort.reading.sheet import Sheet
 from radnet.cohort.reading.values import NumberReader
 from radnet.cohort.split import TRAIN, Split, make_split
-from radnet.cohort.table import RESERVED, Cohort, read_cohort, read_columns
-from radnet.errors import InputError
+from radnet.cohort.table import Cohort, read_cohort, read_columns, read_subgroups
+from radnet.errors import InputError, StudyWarning, warnings_of
 from radnet.estimators.chain import SUBTYPE, Subtypes, true_subtypes
 from radnet.estimators.settings import InputLayout
-from radnet.settings.commands import Incremental, TrainSettings
+from radnet.execution.cache import Cache
+from radnet.pipeline.cohorts import demo_table, open_sheet
+from radnet.settings.commands import CohortSettings, Incremental, TrainSettings
 from radnet.settings.unused import is_typed
-from radnet.study.optional import settled
+
+# With fewer, some inner fold has no patient of the class to learn from.
+FEWEST_PER_CLASS = 5
 
 
 @dataclass(frozen=True)
 class Design:
-    # Target to its classes.
-    classes: Mapping[str, tuple[str, ...]]
+    outcomes: tuple[Outcome, ...]
     subtypes: Subtypes
     all_ids: pd.Index
     # The cases that have at least one outcome.
@@ -43,12 +46,12 @@ class Design:
     subgroups: pd.DataFrame
     reference_predictors: pd.DataFrame
     # These name no case, and stay with the model.
-    model_warnings: tuple[str, ...]
-    warnings: tuple[str, ...]
+    model_warnings: tuple[StudyWarning, ...]
+    warnings: tuple[StudyWarning, ...]
 
     @property
-    def outcomes(self) -> pd.DataFrame:
-        return self.truth[list(self.classes)]
+    def targets(self) -> list[str]:
+        return [outcome.name for outcome in self.outcomes]
 
     @property
     def layout(self) -> InputLayout:
@@ -59,8 +62,23 @@ class Design:
         )
 
 
+def cohort_sheet(settings: CohortSettings, cache: Cache) -> Sheet | None:
+    """The user's table or the demo's, or None where the cases are in folders."""
+    data, source = settings.data, settings.source
+    if source is None and data.demo is None:
+        raise InputError("Name the cohort table: data.table=cohort.csv.")
+    if source is not None and data.demo is not None:
+        raise InputError(
+            "Your own cases are given, but data is still demo. Say what they are: data=glioma, "
+            "lung_nodule, pet_ct, table or your own YAML file."
+        )
+    if source is None and data.demo is not None:
+        source = demo_table(data.demo, cache)
+    return open_sheet(source, data.id, data.patient)
+
+
 def read_design(sheet: Sheet, settings: TrainSettings) -> Design:
-    settings, left_out = settled(sheet, settings)
+    settings, left_out = without_optional(sheet, settings)
     data, targets, protocol = settings.data, settings.targets, settings.protocol()
     predictors = choose_predictors(
         sheet, protocol, targets, data.clinical, data.ignore, data.features
@@ -70,27 +88,29 @@ def read_design(sheet: Sheet, settings: TrainSettings) -> Design:
     known = {*predictors.named, *predictors.ignored, *map(sheet.find, targets)}
     everyone, joined = with_patients(sheet, everyone, truth.iloc[:, 0], protocol, known)
     cohort = everyone.subset(truth.index)
-    classes = _classes(truth, cohort, settings)
-    _refuse_unused(settings, classes, cohort)
+    outcomes = _outcomes(truth, cohort, settings)
+    _refuse_unused(settings, outcomes, cohort)
     leaks = []
     for name, outcome in truth.items():
         outcome = outcome.dropna()
         leaks += find_leaks(name, outcome, cohort.subset(outcome.index), predictors.named)
     if settings.chain.upstream == "labels" and len(targets) > 1:
-        leaks.append(
-            "Ablation: each link was told the true classes of the links before it. A new patient "
+        message = (
+            "Ablation: each link was given the true classes of the links before it. A new patient "
             "has none, so the figures are better than prediction will be."
         )
-    split = make_split(cohort, truth, settings.validation, settings.seed)
-    if subtypes := _subtypes(settings.chain.subtypes or {}, classes):
+        leaks.append(StudyWarning("leak", message))
+    split = make_split(cohort, truth, outcomes, settings.validation, settings.seed)
+    if subtypes := _subtypes(settings.chain.subtypes or {}, outcomes):
         truth = truth.assign(**{SUBTYPE: true_subtypes(truth, subtypes)})
     clinical = tuple(sheet.require(name, "listed in data.clinical") for name in data.clinical)
-    subgroups, variables = _subgroups(sheet, settings.subgroups)
+    subgroups, variables = read_subgroups(sheet, settings.subgroups)
     wanted = settings.incremental.columns if isinstance(settings.incremental, Incremental) else ()
     if is_typed(settings.typed, "incremental.columns"):
         wanted = tuple(sheet.require(name, "listed in incremental.columns") for name in wanted)
+    numbers, columns = NumberReader(sheet), filter(None, map(sheet.find, wanted))
     return Design(
-        classes=classes,
+        outcomes=outcomes,
         subtypes=subtypes,
         all_ids=everyone.ids,
         cohort=cohort,
@@ -103,63 +123,33 @@ def read_design(sheet: Sheet, settings: TrainSettings) -> Design:
             variables.drop(columns=list(clinical), errors="ignore")
         ),
         subgroups=subgroups,
-        reference_predictors=_read(sheet, filter(None, map(sheet.find, wanted))),
+        reference_predictors=read_columns(
+            sheet, {name: numbers.is_numeric(name) for name in columns}
+        ),
         model_warnings=tuple(leaks),
         warnings=(*left_out, *leaks, *joined),
     )
 
 
-def with_patients(
-    sheet: Sheet,
-    cohort: Cohort,
-    outcome: pd.Series | None,
-    protocol: Protocol | None,
-    known: Collection[str | None],
-) -> tuple[Cohort, list[str]]:
-    """The cohort with all that shows two cases to be one patient's, and what to say about that.
-
-    The user has said what the `known` columns are, so none of them is taken for an identifier.
-    """
-    said = []
-    patients = implied_patients(sheet, cohort.patients, outcome)
-    if (joined := patients.duplicated() & ~cohort.patients.duplicated()).any():
-        second = joined.idxmax()
-        first = patients.eq(patients[second]).idxmax()
-        said.append(
-            f"The table does not name every case's patient, and {first} and {second} seem to be "
-            "one patient's. Such cases stay together in every split. If each case is another "
-            "patient, name the cases' column as data.patient."
-        )
-        cohort = replace(cohort, patients=patients)
-    own = (*RESERVED, *(protocol.channels if protocol else ()))
-    refuse_repeating(sheet, cohort.patients, outcome, {*known, *map(sheet.find, own)})
-    patients, repeats = join_repeated_rows(cohort)
-    return replace(cohort, patients=patients), [*said, *repeats]
-
-
-def _classes(
-    truth: pd.DataFrame, cohort: Cohort, settings: TrainSettings
-) -> dict[str, tuple[str, ...]]:
+def _outcomes(truth: pd.DataFrame, cohort: Cohort, settings: TrainSettings) -> tuple[Outcome, ...]:
     positive = [*settings.positive, *(name.removesuffix("?") for name in settings.positive)]
     # Outcomes that a split column holds out must not decide which class is the rarer.
     counted = None if cohort.splits is None else cohort.ids[cohort.splits == TRAIN]
-    classes = {t: order_classes(t, truth[t], positive, counted) for t in settings.targets}
-    known = {class_key(name) for names in classes.values() if len(names) == 2 for name in names}
+    outcomes = [Outcome(t, order_classes(t, truth[t], positive, counted)) for t in settings.targets]
+    known = {class_key(name) for one in outcomes if one.binary for name in one.classes}
     for name in settings.positive:
         if class_key(name) not in known and not name.endswith("?"):
-            listed = "; ".join(f"{t} has {', '.join(names)}" for t, names in classes.items())
+            listed = "; ".join(f"{one.name} has {', '.join(one.classes)}" for one in outcomes)
             raise InputError(f"positive={name} is not one of a target's two classes: {listed}.")
-    return classes
+    return tuple(outcomes)
 
 
-def _refuse_unused(
-    settings: TrainSettings, classes: Mapping[str, tuple[str, ...]], cohort: Cohort
-) -> None:
+def _refuse_unused(settings: TrainSettings, outcomes: Sequence[Outcome], cohort: Cohort) -> None:
     """The settings that this table leaves without effect."""
     if (
         settings.threshold != 0.5
         and "threshold" in settings.typed
-        and min(map(len, classes.values())) > 2
+        and not any(one.binary for one in outcomes)
     ):
         raise InputError(
             "threshold is for two classes. Of more, the most probable one is predicted."
@@ -175,39 +165,56 @@ def _refuse_unused(
         )
 
 
-def _read(sheet: Sheet, columns: Iterable[str]) -> pd.DataFrame:
-    numbers = NumberReader(sheet)
-    return read_columns(sheet, {column: numbers.is_numeric(column) for column in columns})
-
-
-def _subgroups(sheet: Sheet, wanted: Iterable[str]) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Each case's level in each grouping, and the columns that those come from."""
-    groups, variables = _read(sheet, []), _read(sheet, [])
-    for text in wanted:
-        parts = re.fullmatch(r"(.+?)(?:>\s*(-?\d+\.?\d*))?(\?)?", text.strip())
-        name, cut, optional = parts.groups() if parts else (text, None, None)
-        try:
-            column = sheet.require(name.strip(), "listed in subgroups")
-            values = variables[column] = read_columns(sheet, {column: bool(cut)})[column]
-        except InputError:
-            if optional:
-                continue
-            raise
-        if cut:
-            levels = (values > float(cut)).map({True: f"over {cut}", False: f"{cut} or less"})
-            values = levels.where(values.notna())
-        groups[column] = values
-    return groups, variables
-
-
-def _subtypes(wanted: Subtypes, classes: Mapping[str, tuple[str, ...]]) -> Subtypes:
+def _subtypes(wanted: Subtypes, outcomes: Sequence[Outcome]) -> Subtypes:
     """The subtypes in the table's own spelling, or none unless the study has all their classes."""
     spelling = {
-        (fold(t), class_key(name)): (t, name) for t, names in classes.items() for name in names
+        (fold(one.name), class_key(name)): (one.name, name)
+        for one in outcomes
+        for name in one.classes
     }
     keys = {
         k: [(fold(t), class_key(name)) for t, name in parts.items()] for k, parts in wanted.items()
     }
-    if SUBTYPE in classes or not all(key in spelling for parts in keys.values() for key in parts):
+    is_target = any(one.name == SUBTYPE for one in outcomes)
+    if is_target or not all(key in spelling for parts in keys.values() for key in parts):
         return {}
     return {name: dict(spelling[key] for key in parts) for name, parts in keys.items()}
+
+
+def without_optional(
+    sheet: Sheet, settings: TrainSettings
+) -> tuple[TrainSettings, list[StudyWarning]]:
+    """A target or clinical column that ends in "?" is used only if the table has it."""
+    warnings, targets, ignore = [], [], list(settings.data.ignore)
+    for text in settings.targets:
+        name = _optional(sheet, text)
+        if name is None or not (reason := _cannot_learn(sheet, name)):
+            targets.append(name or text)
+            continue
+        warnings.append(f"The target {name} was left out: {reason}.")
+        # An outcome must not turn into a feature of the others.
+        ignore += [name] * bool(sheet.find(name))
+    names = {text: _optional(sheet, text) for text in settings.data.clinical}
+    absent = [name for name in names.values() if name and not sheet.find(name)]
+    clinical = [name or text for text, name in names.items() if name not in absent]
+    if absent:
+        warnings.append(
+            f"The model does without clinical columns that the table lacks: {', '.join(absent)}."
+        )
+    data = replace(settings.data, clinical=tuple(clinical), ignore=tuple(ignore))
+    return replace(settings, target=tuple(targets), data=data), warnings_of("left_out", warnings)
+
+
+def _optional(sheet: Sheet, text: str) -> str | None:
+    """The name, unless it is required. A header may itself end in a question mark."""
+    return text[:-1] if text.endswith("?") and not sheet.find(text) else None
+
+
+def _cannot_learn(sheet: Sheet, target: str) -> str | None:
+    if not sheet.find(target):
+        return "the table has no such column"
+    counts = read_patients(sheet).groupby(read_outcome(sheet, target)).nunique()
+    if len(counts) > 1 and counts.min() >= FEWEST_PER_CLASS:
+        return None
+    found = ", ".join(f"{name}: {count}" for name, count in counts.items()) or "none"
+    return f"it needs {FEWEST_PER_CLASS} patients in each of its classes, and has {found}"

@@ -9,13 +9,14 @@ import numpy as np
 import pandas as pd
 
 from radnet.estimators.chain import Plan
-from radnet.estimators.learners import needs_sigmoid
+from radnet.estimators.learners import new_learner
 from radnet.estimators.prepared import PreparedRows
 from radnet.estimators.search import SearchGrid
 from radnet.estimators.settings import ModelSettings, Step
 from radnet.execution.console import progress
-from radnet.features.extractors import column_names
-from radnet.features.table import FeatureTable
+from radnet.features.extractors import extractors
+from radnet.features.table import FeatureTable, parse_features
+from radnet.pipeline.measurement import MeasurementPlan
 from radnet.settings.commands import Incremental, TrainSettings
 from radnet.study.design import Design
 from radnet.study.references import parts, refits, with_members
@@ -28,90 +29,92 @@ _FACTORS = 40
 class Estimate:
     fits: int
     seconds: float
-    rounds: int
+    folds: int
 
     def __str__(self) -> str:
         minutes = self.seconds / 60
         duration = f"{minutes / 60:.1f} hours" if minutes > 90 else f"{max(minutes, 1):.0f} min"
         return (
-            f"Estimate: {self.fits:,} fits of classifiers in {self.rounds} rounds take about "
-            f"{duration} of one core, from timing one of each here. Workers share the rounds. "
+            f"Estimate: {self.fits:,} fits of classifiers in {self.folds} folds take about "
+            f"{duration} of one core, from timing one of each here. Workers share the folds. "
             "Images, the CNN and explanations come on top."
         )
 
 
 def estimate(plans: Sequence[Plan], design: Design, settings: TrainSettings) -> Estimate:
-    samples, how = _stand_in(design, settings), settings.incremental
+    samples, how = _simulated(design, settings), settings.incremental
     others: list[Plan] = []
-    if isinstance(how, Incremental) and how.refit_primary and design.split.rounds:
-        chosen = parts(how.parts, list(samples.table), design.layout)
-        primary = with_members(plans[0], {t: _kept(r) for t, r in plans[0].recipes.items()})
+    if isinstance(how, Incremental) and how.refit_primary and design.split.folds:
+        chosen = parts(how.parts, samples.columns)
+        primary = with_members(plans[0], {t: _kept(r) for t, r in plans[0].models.items()})
         others = refits(primary, chosen)
-    # Models of one round share their preparation, and the fits of a classifier that several have.
+    # Models of one fold share their preparation, and the fits of a classifier that several have.
     work: dict[str, tuple[str, ModelSettings, dict[str, tuple[Step, int]]]] = {}
     for plan in (*plans, *others):
-        for position, (target, recipe) in enumerate(plan.recipes.items()):
+        for position, (target, model) in enumerate(plan.models.items()):
             chained = plan.upstream != "none"
             apart = plan in others or (chained and position > 0)
-            key = repr((target, recipe.groups, recipe.select, apart and plan.name))
-            members = work.setdefault(key, (target, recipe, {}))[2]
-            for step in recipe.model.members.values():
-                inner = _inner_fits(recipe, step, chained and position < len(plan.recipes) - 1)
+            key = repr((target, model.groups, model.select, apart and plan.name))
+            members = work.setdefault(key, (target, model, {}))[2]
+            for step in model.model.members.values():
+                inner = _inner_fits(model, step, chained and position < len(plan.models) - 1)
                 members[repr(step)] = step, max(inner, members.get(repr(step), (step, 0))[1])
     fits, seconds = 0, 0.0
     with progress("Timing one fit of each classifier", len(work)) as advance:
-        for target, recipe, members in work.values():
-            outcome = design.outcomes.loc[samples.table.index, target].dropna()
+        for target, model, members in work.values():
+            outcome = design.truth.loc[samples.table.index, target].dropna()
             known = samples.subset(outcome.index)
             fits += sum(1 + inner for _, inner in members.values())
-            seconds += _seconds(known, outcome, recipe, list(members.values()))
+            seconds += _seconds(known, outcome, model, list(members.values()))
             advance()
-    rounds = 1 + len(design.split.rounds)
-    return Estimate(fits * rounds, seconds * rounds, rounds)
+    folds = 1 + len(design.split.folds)
+    return Estimate(fits * folds, seconds * folds, folds)
 
 
-def _kept(recipe: ModelSettings) -> list[str]:
+def _kept(model: ModelSettings) -> list[str]:
     """The members of the fitted model, supposing that model=best takes the largest grid."""
-    members = recipe.model.members
-    if recipe.model.method != "best":
+    members = model.model.members
+    if model.model.method != "best":
         return list(members)
     return [max(members, key=lambda name: SearchGrid((), members[name]).size)]
 
 
-def _inner_fits(recipe: ModelSettings, step: Step, hands_on: bool) -> int:
-    if recipe.search.name != "none":
-        trials = SearchGrid(recipe.select, step).trials(recipe.search)
-        return trials * recipe.inner_folds * recipe.inner_repeats
-    if recipe.model.method == "best":
-        return recipe.inner_folds * recipe.inner_repeats
-    adjusted = recipe.calibration != "none" or not isinstance(recipe.threshold, float)
-    stacked = recipe.model.method == "stacking"
-    return recipe.inner_folds * (hands_on or adjusted or stacked or needs_sigmoid(step))
+def _inner_fits(model: ModelSettings, step: Step, passes_on: bool) -> int:
+    if model.search.name != "none":
+        trials = SearchGrid(model.select, step).trials(model.search)
+        return trials * model.inner_folds * model.inner_repeats
+    if model.model.method == "best":
+        return model.inner_folds * model.inner_repeats
+    adjusted = model.calibration != "none" or not isinstance(model.threshold, float)
+    stacked = model.model.method == "stacking"
+    return model.inner_folds * (
+        passes_on or adjusted or stacked or new_learner(step, model).needs_sigmoid
+    )
 
 
 def _seconds(
     samples: FeatureTable,
     outcome: pd.Series,
-    recipe: ModelSettings,
+    model: ModelSettings,
     members: Sequence[tuple[Step, int]],
 ) -> float:
-    """Of one round's fit of one target."""
-    classes, recipe = outcome.map(recipe.classes.index).to_numpy(int), replace(recipe, cnn=None)
-    grids = [SearchGrid(recipe.select, step) for step, _ in members]
+    """Of one fold's fit of one target."""
+    classes, model = model.outcome.encode(outcome), replace(model, cnn=None)
+    grids = [SearchGrid(model.select, step) for step, _ in members]
     candidates = [grid.candidate(grid.start).unrepeated() for grid in grids]
 
     def prepare() -> PreparedRows:
-        rows = PreparedRows(samples, classes, np.empty((len(samples), 0)), recipe, "cpu")
+        rows = PreparedRows(samples, classes, np.empty((len(samples), 0)), model, "cpu")
         rows.selected(candidates[0].select)
         return rows
 
     def fit(number: int) -> None:
-        rows.fit(candidates[number]).logits(rows.inputs[:: recipe.inner_folds])
+        rows.fit(candidates[number]).logits(rows.inputs[:: model.inner_folds])
 
     rows = prepare()
-    folds = min(max(inner for _, inner in members), recipe.inner_folds * recipe.inner_repeats)
+    folds = min(max(inner for _, inner in members), model.inner_folds * model.inner_repeats)
     fitting = [(1 + inner) * _timed(partial(fit, n)) for n, (_, inner) in enumerate(members)]
-    return (folds + recipe.inner_repeats) * _timed(prepare) + sum(fitting)
+    return (folds + model.inner_repeats) * _timed(prepare) + sum(fitting)
 
 
 def _timed(work: Callable[[], object]) -> float:
@@ -122,16 +125,18 @@ def _timed(work: Callable[[], object]) -> float:
     return time.thread_time() - start
 
 
-def _stand_in(design: Design, settings: TrainSettings) -> FeatureTable:
+def _simulated(design: Design, settings: TrainSettings) -> FeatureTable:
     """The training cases, with random numbers for the features that are yet to be measured."""
     cohort = design.cohort.subset(design.split.training)
-    table = cohort.predictors
+    table, features = cohort.predictors, parse_features(cohort.predictors, design.clinical)
     if protocol := design.protocol:
-        names = column_names(settings.features.resolved(protocol), protocol)
+        jobs = extractors(settings.features.resolved(protocol), protocol, None)
+        measured = MeasurementPlan(protocol, jobs).features
+        names, features = list(measured), measured | features
         random = np.random.default_rng(0)
         factors = random.standard_normal((len(table), _FACTORS))
-        factors[:, :5] += design.outcomes.loc[table.index].iloc[:, 0].factorize()[0][:, None]
+        factors[:, :5] += design.truth.loc[table.index].iloc[:, 0].factorize()[0][:, None]
         values = factors[:, random.integers(_FACTORS, size=len(names))]
         values += random.uniform(0, 1, len(names)) * random.standard_normal(values.shape)
         table = pd.DataFrame(values, table.index, names).join(table)
-    return FeatureTable(table, cohort.patients, cohort.sites)
+    return FeatureTable(table, features, cohort.patients, cohort.sites)

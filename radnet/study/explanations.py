@@ -1,55 +1,31 @@
 """Explaining a study's models, and finding out which explanations hold."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
+from radnet.cohort.outcome import Outcome
 from radnet.estimators.chain import Chain
 from radnet.estimators.preprocessing.encoder import Encoder
 from radnet.estimators.preprocessing.groups import kept_columns
-from radnet.estimators.preprocessing.selection import anova_p
+from radnet.evaluation.tables import stacked
 from radnet.evaluation.validation import CROSS_VALIDATED, ValidatedModel
 from radnet.execution.console import progress
 from radnet.explain import stability, sums
-from radnet.explain.attributions import Attributions, explain
+from radnet.explain.attributions import (
+    Attributions,
+    Explained,
+    attribution_table,
+    explain_links,
+)
 from radnet.explain.deletion import deletion
 from radnet.explain.settings import ExplainSettings
 from radnet.explain.stability import Variations
 from radnet.features.table import FeatureTable
 from radnet.study.contours import Contours
-from radnet.study.statistics import stacked
-from radnet.study.training import Trained
-
-# Target to attributions.
-Explained = Mapping[str, Attributions]
-
-
-def explain_links(
-    chain: Chain,
-    samples: FeatureTable,
-    settings: ExplainSettings,
-    seed: int,
-    advance: Callable[[], None],
-    like: Explained | None = None,
-) -> Explained:
-    """Every link, for the classes of `like` if given. `samples` are those from `Chain.predict`."""
-    return {
-        target: explain(
-            link, samples, settings, seed, like[target].cases["class"] if like else None, advance
-        )
-        for target, link in chain.links.items()
-    }
-
-
-def attribution_table(by_model: Mapping[str, Explained]) -> pd.DataFrame:
-    rows = pd.concat(
-        found.long().assign(target=target, model=model)
-        for model, explained in by_model.items()
-        for target, found in explained.items()
-    )
-    return rows[["case_id", "target", "model", "method", "feature", "value", "class", "scale"]]
+from radnet.study.fitting import Trained
 
 
 @dataclass(frozen=True)
@@ -67,22 +43,22 @@ def explain_study(
 ) -> StudyExplanations:
     by_model: dict[str, Explained] = {}
     changed: dict[str, dict[str, list[Explained]]] = {}
-    models = trained.models if settings.baselines else trained.models[:1]
+    models = trained.validated if settings.baselines else trained.validated[:1]
     for model in models:
-        primary = by_model.get(trained.models[0].name)
+        primary = by_model.get(trained.validated[0].name)
         found = _explain_model(trained, model, contours, primary, settings, seed)
         by_model[model.name], changed[model.name] = found
-    good = metrics[(metrics["metric"] == "auc") & (metrics["split"] == CROSS_VALIDATED)]
-    good = good[good["low"] > 0.5]
-    beat_chance = set(zip(good["model"], good["target"], strict=True))
+    cross_validated = metrics[metrics["split"] == CROSS_VALIDATED]
+    lows = cross_validated.set_index(["model", "target", "metric"])["low"].to_dict()
     parts: dict[str, list[pd.DataFrame]] = {}
     for model in models:
-        samples = model.chain.hand_on(trained.samples, trained.design.outcomes)
+        samples = model.chain.with_upstream(trained.samples, trained.design.truth)
         rivals = [explained for name, explained in by_model.items() if name != model.name]
         changes = changed[model.name] | {"classifier": rivals}
         for target, main in by_model[model.name].items():
             others = {source: [one[target] for one in each] for source, each in changes.items()}
-            useful = (model.name, target) in beat_chance
+            outcome = model.chain.links[target].settings.outcome
+            useful = lows.get((model.name, target, outcome.metric), np.nan) > outcome.chance
             tables = _tables(
                 trained,
                 model,
@@ -121,14 +97,14 @@ def _explain_model(
         if len(common := few.table.index.intersection(moved.table.index)):
             jobs["contour"] = [(model.chain, moved.subset(common), seed)]
     count = len(ids) + sum(len(cases) for group in jobs.values() for _, cases, _ in group)
-    outcomes = trained.design.outcomes
+    outcomes = trained.design.truth
     with progress(f"Explaining {model.name}", count * len(model.chain.links)) as advance:
 
         def run(
             chain: Chain, cases: FeatureTable, own_seed: int, like: Explained | None
         ) -> Explained:
-            handed_on = chain.hand_on(cases, outcomes)
-            return explain_links(chain, handed_on, settings, own_seed, advance, like)
+            given = chain.with_upstream(cases, outcomes)
+            return explain_links(chain, given, settings, own_seed, advance, like)
 
         main = run(model.chain, trained.samples.subset(ids), seed, primary)
         return main, {source: [run(*job, main) for job in group] for source, group in jobs.items()}
@@ -154,7 +130,7 @@ def _tables(
     ]
     summary = [stability.summarise(pd.concat(by_case), samples.patients, seed)]
     # Columns that the link was never offered would make any selection look stable.
-    offered = kept_columns(samples.table, link.recipe.groups, link.recipe.layout)
+    offered = kept_columns(samples.columns, link.settings.groups)
     candidates = len(offered) + link.uses_cnn
     summary += [
         stability.set_stability(
@@ -162,7 +138,7 @@ def _tables(
         )
         for method in main.by_method
     ]
-    if link.recipe.select:
+    if link.settings.select:
         chosen = [_selected(refit, target) for refit in model.refits]
         summary.append(
             stability.set_stability("selection", "nogueira_selected", chosen, candidates)
@@ -170,31 +146,31 @@ def _tables(
     explained = _every_feature([main, *(a for group in variations.others.values() for a in group)])
     importance = main.by_method["shap"].abs().mean().reindex(explained, fill_value=0.0)
     clusters = sums.correlated_clusters(training, importance)
-    outcome = trained.design.outcomes.loc[training.index, target].dropna()
+    outcome = trained.design.truth.loc[training.index, target].dropna()
     outcome = outcome[samples.patients[outcome.index].drop_duplicates().index]
     return {
         "stability": stacked(summary),
         "importance": sums.feature_summary(main),
-        "importance_groups": sums.group_summary(
-            main, clusters[main.by_method["shap"].columns], link.recipe.layout
-        ),
+        "importance_groups": sums.group_summary(main, clusters[main.by_method["shap"].columns]),
         "robust_features": variations.holding_up(
-            clusters, _p_values(training, outcome), beats_chance, top
+            clusters, _p_values(training, outcome, link.settings.outcome), beats_chance, top
         ),
     }
 
 
 def _selected(chain: Chain, target: str) -> set[str]:
     link = chain.links[target]
-    return set(link.preprocessor_.encoder.sources) - set(link.recipe.layout.clinical)
+    return set(link.preprocessor_.encoder.sources) - set(link.settings.layout.clinical)
 
 
 def _every_feature(attributions: Iterable[Attributions]) -> list[str]:
     return list(dict.fromkeys(name for one in attributions for name in one.by_method["shap"]))
 
 
-def _p_values(table: pd.DataFrame, outcome: pd.Series) -> pd.Series:
+def _p_values(table: pd.DataFrame, values: pd.Series, outcome: Outcome) -> pd.Series:
     """ANOVA of each predictor against the outcome. A categorical one has its best category's."""
-    encoder = Encoder.fit(table.loc[outcome.index])
-    p = anova_p(encoder.transform(table.loc[outcome.index]), pd.factorize(outcome)[0])
-    return pd.Series(np.nan_to_num(p, nan=1), encoder.sources).groupby(level=0).min()
+    encoder = Encoder.fit(table.loc[values.index])
+    _, p = outcome.feature_scores(
+        encoder.transform(table.loc[values.index]), outcome.encode(values)
+    )
+    return pd.Series(p, encoder.sources).groupby(level=0).min()

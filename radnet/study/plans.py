@@ -6,10 +6,13 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
+from radnet.cohort.outcome import Outcome
 from radnet.cohort.reading.headers import column_key
 from radnet.errors import InputError, MissingExtraError
 from radnet.estimators.chain import Plan
-from radnet.estimators.learners import check_learners
+from radnet.estimators.classifier import check_steps
+from radnet.estimators.learners import learner_class
+from radnet.estimators.preprocessing.selection import Selector
 from radnet.estimators.settings import (
     CombatSettings,
     EnsembleSettings,
@@ -18,9 +21,12 @@ from radnet.estimators.settings import (
     Harmonize,
     InputLayout,
     ModelSettings,
+    Step,
 )
 from radnet.features.radiomics.catalogue import IMAGE_TYPES
-from radnet.settings.commands import Link, TrainSettings, parse
+from radnet.features.radiomics.names import filter_name
+from radnet.registry import find_class, parse
+from radnet.settings.commands import Link, TrainSettings
 from radnet.study.design import Design
 
 
@@ -30,27 +36,24 @@ def model_plans(design: Design, settings: TrainSettings) -> list[Plan]:
         raise InputError(f"deep={settings.deep.name} needs images, and there are no channels.")
     # An experiment's links stay in the settings when the user names fewer targets.
     usual = {target for classes in (settings.chain.subtypes or {}).values() for target in classes}
-    if unknown := settings.links.keys() - design.classes.keys() - usual:
+    if unknown := settings.links.keys() - {*design.targets, *usual}:
         raise InputError(f"links names {unknown.pop()!r}, which is not a target.")
-    links = {target: settings.links.get(target, Link()) for target in design.classes}
-    choices = [{target: link.model for target, link in links.items()}]
-    choices += [dict.fromkeys(links, name) for name in settings.baselines]
+    links = {outcome: settings.links.get(outcome.name, Link()) for outcome in design.outcomes}
+    choices = [links]
+    choices += [
+        {k: replace(v, model=name) for k, v in links.items()} for name in settings.baselines
+    ]
     plans: dict[str, Plan] = {}
-    for models in choices:
-        recipes = {
-            target: recipe(
-                settings,
-                design.classes[target],
-                design.layout,
-                replace(link, model=models[target]),
-            )
-            for target, link in links.items()
+    for choice in choices:
+        models = {
+            outcome.name: model_settings(settings, outcome, design.layout, link)
+            for outcome, link in choice.items()
         }
-        name = "+".join(dict.fromkeys(one.model.name for one in recipes.values()))
+        name = "+".join(dict.fromkeys(one.model.name for one in models.values()))
         # A baseline may be the primary model's classifier with other settings.
-        if name in plans and plans[name].recipes != recipes:
+        if name in plans and plans[name].models != models:
             name += " (baseline)"
-        plans.setdefault(name, Plan(name, recipes, settings.chain.upstream, design.subtypes))
+        plans.setdefault(name, Plan(name, models, settings.chain.upstream, design.subtypes))
     if isinstance(combat := settings.harmonize, CombatSettings):
         training = design.cohort.subset(design.split.training)
         if (training.patients.groupby(training.sites).nunique() >= combat.smallest_site).sum() < 2:
@@ -61,13 +64,13 @@ def model_plans(design: Design, settings: TrainSettings) -> list[Plan]:
     if settings.search.name == "bayesian" and find_spec("optuna") is None:
         raise MissingExtraError("search=bayesian", "bayesian")
     for plan in plans.values():
-        for one in plan.recipes.values():
-            check_learners(one)
+        for one in plan.models.values():
+            check_steps(one)
     return list(plans.values())
 
 
-def recipe(
-    settings: TrainSettings, classes: tuple[str, ...], layout: InputLayout, link: Link
+def model_settings(
+    settings: TrainSettings, outcome: Outcome, layout: InputLayout, link: Link
 ) -> ModelSettings:
     steps = settings.select
     if link.select is not None:
@@ -83,9 +86,7 @@ def recipe(
             _filter(link),
         ),
         harmonize=_harmonize(settings.harmonize, layout),
-        select=tuple(
-            TypeAdapter(FlatStep).validate_python({"name": k, **v}) for k, v in steps.items()
-        ),
+        select=tuple(_selector(name, values) for name, values in steps.items()),
         select_clinical=settings.select_clinical,
         balance=settings.balance,
         search=settings.search,
@@ -94,7 +95,7 @@ def recipe(
         inner_folds=settings.inner_folds,
         inner_repeats=settings.inner_repeats,
         layout=layout,
-        classes=classes,
+        outcome=outcome,
         seed=settings.seed,
     )
 
@@ -118,17 +119,31 @@ def _filter(link: Link) -> str | None:
         return None
     if link.filter not in IMAGE_TYPES:
         raise InputError(f"There is no filter {link.filter!r}. Use {', '.join(IMAGE_TYPES)}.")
-    return link.filter.lower().removesuffix("2d").removesuffix("3d")
+    return filter_name(link.filter)
 
 
 def _model(values: dict[str, Any], settings: TrainSettings) -> EnsembleSettings:
     if "members" not in values:
-        values = {"name": values["name"], "method": "voting", "members": {values["name"]: values}}
+        name = values["name"]
+        member = values | {"name": "estimator"} if "implementation" in values else values
+        values = {"name": name, "method": "voting", "members": {name: member}}
     elif not isinstance(values["members"], dict):
         simple = {name: one for name, one in settings.models.items() if "members" not in one}
         names = values["members"] if isinstance(values["members"], list) else [values["members"]]
         values = values | {"members": {name: _named(simple, name, "member") for name in names}}
-    return parse(EnsembleSettings, values, "model.")
+    ensemble = parse(EnsembleSettings, values, "model.")
+    members = {
+        key: replace(step, implementation=learner_class(step.name))
+        if step.implementation is None
+        else step
+        for key, step in ensemble.members.items()
+    }
+    return replace(ensemble, members=members)
+
+
+def _selector(name: str, values: dict[str, Any]) -> Step:
+    kind = find_class(Selector, name, "selection step")
+    return TypeAdapter(FlatStep).validate_python({**values, "name": name, "implementation": kind})
 
 
 def _named(options: dict[str, dict[str, Any]], name: str, what: str) -> dict[str, Any]:

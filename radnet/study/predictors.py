@@ -1,13 +1,14 @@
 """Telling the user which columns a model is given, and which it is not."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 import pandas as pd
 
 from radnet.cohort.predictors import Predictors
 from radnet.estimators.chain import Plan
-from radnet.estimators.preprocessing.groups import describe, kept_columns, kept_crop_channels
+from radnet.estimators.preprocessing.groups import kept_columns, kept_crop_channels
+from radnet.features.table import FeatureTable
 from radnet.study.design import Design
 from radnet.text import first_names
 
@@ -16,10 +17,10 @@ _OTHER = "measurements"
 _BRANCHES = {"ith": "ITH", "deep": "pretrained"}
 
 
-def predictor_table(design: Design, plan: Plan) -> pd.DataFrame:
+def predictor_table(design: Design, samples: FeatureTable, plan: Plan) -> pd.DataFrame:
     """Each column of the cohort table, whether the model is given it, and why."""
     values, reasons = design.cohort.predictors, dict(design.predictors.reasons)
-    offered = _offered(values, plan)
+    offered = _offered(samples, plan)
     varies, missing = values.nunique() > 1, values.isna().sum()
     for name in values:
         if name not in offered:
@@ -32,12 +33,12 @@ def predictor_table(design: Design, plan: Plan) -> pd.DataFrame:
     return pd.DataFrame({"column": list(reasons), "used": used, "reason": list(reasons.values())})
 
 
-def used_line(table: pd.DataFrame, plan: Plan) -> str:
+def used_line(samples: FeatureTable, plan: Plan) -> str:
     """The predictors by group."""
-    recipe = next(iter(plan.recipes.values()))
+    model = next(iter(plan.models.values()))
     groups = defaultdict(list)
-    for name in _offered(table, plan):
-        feature = describe(name, recipe.layout)
+    for name in _offered(samples, plan):
+        feature = samples.features[name]
         is_known = feature.family or feature.branch != "radiomics"
         groups[_BRANCHES.get(feature.branch, feature.branch) if is_known else _OTHER].append(name)
     parts = [
@@ -45,7 +46,7 @@ def used_line(table: pd.DataFrame, plan: Plan) -> str:
         + f" ({first_names(names, _SHOWN)})" * (group in ("clinical", _OTHER))
         for group, names in groups.items()
     ]
-    if recipe.cnn and kept_crop_channels(recipe.groups, recipe.layout)[0]:
+    if model.cnn and kept_crop_channels(model.groups, model.layout)[0]:
         parts.append("a CNN")
     return "Predictors: " + ", ".join(parts)
 
@@ -59,6 +60,6 @@ def left_out_lines(predictors: Predictors) -> Iterator[str]:
         yield f"Not a predictor: {first_names(names, _SHOWN)} ({reason})."
 
 
-def _offered(columns: Iterable[str], plan: Plan) -> dict[str, None]:
-    kept = (kept_columns(columns, one.groups, one.layout) for one in plan.recipes.values())
+def _offered(samples: FeatureTable, plan: Plan) -> dict[str, None]:
+    kept = (kept_columns(samples.columns, one.groups) for one in plan.models.values())
     return dict.fromkeys(name for names in kept for name in names)

@@ -7,26 +7,22 @@ import pandas as pd
 
 from radnet.estimators.chain import Plan
 from radnet.estimators.preprocessing.encoder import MAX_CATEGORIES
-from radnet.estimators.preprocessing.groups import describe, kept_columns
+from radnet.estimators.preprocessing.groups import kept_columns
 from radnet.estimators.settings import (
     Balance,
     EnsembleSettings,
     Groups,
-    InputLayout,
     ModelSettings,
     Off,
     Search,
     Step,
 )
-from radnet.features.table import FeatureTable
-from radnet.report.results import ALL_FEATURES, NO_ITH, SITE_ALONE
+from radnet.evaluation.tables import ALL_FEATURES, NO_ITH, SITE_ALONE
+from radnet.features.table import Feature, FeatureTable, parse_features
 from radnet.settings.commands import Incremental, TrainSettings
 from radnet.study.design import Design
 
-_SIZES = {
-    "volume": ("_shape_MeshVolume", "_shape_VoxelVolume"),
-    "diameter": ("_shape_Maximum3DDiameter",),
-}
+_SIZES = {"volume": ("MeshVolume", "VoxelVolume"), "diameter": ("Maximum3DDiameter",)}
 
 
 @dataclass(frozen=True)
@@ -39,14 +35,16 @@ class Reference:
 def references(
     primary: Plan, design: Design, settings: TrainSettings, samples: FeatureTable
 ) -> Iterator[Reference]:
-    """A simple model on the site, a model on each part of the data, and one on each yardstick."""
-    table, layout, how = samples.table, design.layout, settings.incremental
+    """A model on the site, on each part of the data, and on each reference predictor."""
+    table, how = samples.table, settings.incremental
     step = how.model if isinstance(how, Incremental) else Step("logistic", {"C": 30.0})
-    recipes = {target: _simple(one, step) for target, one in primary.recipes.items()}
+    models = {target: _simple(one, step) for target, one in primary.models.items()}
 
     def simple(name: str, columns: pd.DataFrame) -> Reference:
-        plan = Plan(name, recipes, "none", design.subtypes)
-        return Reference(plan, replace(samples, table=columns, crops=None))
+        plan = Plan(name, models, "none", design.subtypes)
+        features = parse_features(columns.columns.difference(list(samples.features)), ())
+        own = replace(samples, table=columns, features={**samples.features, **features}, crops=None)
+        return Reference(plan, own)
 
     # This is a check for confounding, so it does not depend on `incremental`.
     if samples.sites.nunique() > 1 and settings.validation.name != "sites":
@@ -54,27 +52,28 @@ def references(
         yield simple(SITE_ALONE, samples.sites.where(samples.sites.isin(common)).to_frame("site"))
     if not isinstance(how, Incremental):
         return
-    chosen = parts(how.parts, list(table), layout)
+    chosen = parts(how.parts, samples.columns)
     if how.refit_primary:
         yield from (Reference(plan, samples, is_primary=True) for plan in refits(primary, chosen))
     else:
         for name, groups in chosen.items():
-            yield simple(name, table[kept_columns(table, groups, layout)])
+            yield simple(name, table[kept_columns(samples.columns, groups)])
     for name in design.reference_predictors:
         yield simple(f"{name} alone", design.reference_predictors.loc[table.index, [name]])
     if (chosen or design.reference_predictors.shape[1]) and not how.refit_primary:
         yield simple(ALL_FEATURES, table)
 
 
-def parts(kinds: Sequence[str], columns: Sequence[str], layout: InputLayout) -> dict[str, Groups]:
+def parts(kinds: Sequence[str], features: Sequence[Feature]) -> dict[str, Groups]:
     """Those that these columns have, by the name under which the report shows them."""
-    features = [describe(name, layout) for name in columns]
     branches = {feature.branch for feature in features}
-    channels = list(dict.fromkeys(f.channel for f in features if f.channel))
-    sizes = {size: [n for n in columns if n.endswith(ends)] for size, ends in _SIZES.items()}
+    channels = list(dict.fromkeys(f.channel for f in features if "channel" in f.groups))
+    sizes = {
+        size: [f.name for f in features if f.measure in names] for size, names in _SIZES.items()
+    }
     known = {
         "size": {f"mask {size} alone": Groups((n[0],)) for size, n in sizes.items() if n},
-        "channels": {f"{c} alone": Groups((c,)) for c in channels if len(channels) > 1},
+        "channels": {f"{c} alone": Groups((str(c),)) for c in channels if len(channels) > 1},
     }
     if "clinical" in branches:
         known["clinical"] = {"clinical alone": Groups(("clinical",))}
@@ -87,16 +86,16 @@ def parts(kinds: Sequence[str], columns: Sequence[str], layout: InputLayout) -> 
 
 def with_members(plan: Plan, chosen: Mapping[str, Collection[str]]) -> Plan:
     """Parts take the classifier that model=best chose, so that they differ in their data alone."""
-    recipes = {}
-    for target, recipe in plan.recipes.items():
-        members = {name: recipe.model.members[name] for name in chosen[target]}
-        recipes[target] = replace(recipe, model=replace(recipe.model, members=members))
-    return replace(plan, recipes=recipes)
+    models = {}
+    for target, model in plan.models.items():
+        members = {name: model.model.members[name] for name in chosen[target]}
+        models[target] = replace(model, model=replace(model.model, members=members))
+    return replace(plan, models=models)
 
 
 def refits(primary: Plan, chosen: Mapping[str, Groups]) -> list[Plan]:
-    """With model=best, all features are one more part: its own rounds each chose for themselves."""
-    if chosen and any(recipe.model.method == "best" for recipe in primary.recipes.values()):
+    """With model=best, all features are one more part: its own folds each chose for themselves."""
+    if chosen and any(model.model.method == "best" for model in primary.models.values()):
         chosen = {ALL_FEATURES: Groups(), **chosen}
     return [_on_part(primary, name, groups) for name, groups in chosen.items()]
 
@@ -107,13 +106,13 @@ def _on_part(primary: Plan, name: str, part: Groups) -> Plan:
     def narrowed(own: Groups) -> Groups:
         return replace(own, only=part.only or own.only, without=(*own.without, *part.without))
 
-    recipes = {t: replace(one, groups=narrowed(one.groups)) for t, one in primary.recipes.items()}
-    return replace(primary, name=name, recipes=recipes)
+    models = {t: replace(one, groups=narrowed(one.groups)) for t, one in primary.models.items()}
+    return replace(primary, name=name, models=models)
 
 
-def _simple(recipe: ModelSettings, step: Step) -> ModelSettings:
+def _simple(model: ModelSettings, step: Step) -> ModelSettings:
     return replace(
-        recipe,
+        model,
         model=EnsembleSettings(step.name, "voting", {step.name: step}),
         cnn=None,
         groups=Groups(),

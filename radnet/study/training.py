@@ -1,138 +1,197 @@
-"""From a study's design to validated models."""
+"""`train`: from a cohort table to a validated and explained model."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+import shutil
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 
 import pandas as pd
 
-from radnet.cohort.split import Split, require_patients
-from radnet.errors import InputError
-from radnet.estimators.chain import Plan
-from radnet.estimators.preprocessing.groups import check_groups
-from radnet.evaluation.validation import ValidatedModel, validate
-from radnet.execution.console import console, progress
-from radnet.execution.runner import Runner
-from radnet.features.table import FeatureTable
-from radnet.model import Bundle, Study
-from radnet.model.review import experience
-from radnet.model.segmenters import segmenter_source
+from radnet import datasets
+from radnet.errors import InputError, StudyWarning, warnings_of
+from radnet.evaluation.tables import SITE_ALONE, cohort_tables, performance_tables
+from radnet.evaluation.validation import CROSS_VALIDATED
+from radnet.execution import outputs
+from radnet.execution.runner import Runner, open_runner
+from radnet.model import Model
+from radnet.model.pages import PredictedCases
+from radnet.model.results import Results, case_table, failed_cases
 from radnet.pipeline import cohorts
-from radnet.pipeline.masks import CohortMasks, cohort_masks
-from radnet.pipeline.measurement import Measurements
-from radnet.settings.commands import TrainSettings
-from radnet.study.design import Design
-from radnet.study.estimate import estimate
-from radnet.study.plans import model_plans
-from radnet.study.predictors import left_out_lines, used_line
-from radnet.study.references import Reference, references, with_members
+from radnet.report.data import ReportData
+from radnet.report.methods import Methods, masks_sentence
+from radnet.report.sections import summary
+from radnet.report.text import with_interval
+from radnet.settings.commands import TrainSettings, unless_off
+from radnet.study.audit import audit_tables, leaderboard
+from radnet.study.contours import icc_table, other_contours
+from radnet.study.design import cohort_sheet, read_design
+from radnet.study.explanations import StudyExplanations, explain_study
+from radnet.study.fitting import Trained, fit_study
+from radnet.study.predictors import left_out_lines, predictor_table, used_line
+
+# From this AUC on, a model of the site alone shows confounding.
+_CONFOUNDED_AUC = 0.6
 
 
-@dataclass(frozen=True)
-class Trained:
-    design: Design
-    bundle: Bundle
-    masks: CohortMasks
-    measured: Mapping[str, Measurements]
-    # These two hold the cases that did not fail.
-    samples: FeatureTable
-    split: Split
-    # The primary model comes first.
-    models: list[ValidatedModel]
-    references: list[ValidatedModel]
-    # The names of those that are the primary model on a part of the data.
-    refitted: list[str]
-    plan: Plan
-
-    def explanation_order(self, seed: int) -> pd.Index:
-        """The cases in the order in which to explain them: held-out ones first, each at random."""
-        shuffled = self.split.parts.sample(frac=1, random_state=seed).index
-        return shuffled[(~shuffled.isin(self.split.held_out)).argsort(kind="stable")]
-
-
-def train(runner: Runner, design: Design, settings: TrainSettings) -> Trained:
-    cohort, protocol = design.cohort, design.protocol
-    plans = model_plans(design, settings)
-    features = settings.features.resolved(protocol) if protocol else None
-    pretrained = settings.pretrained()
-    if settings.estimate:
-        console.print(str(estimate(plans, design, settings)))
-    for line in left_out_lines(design.predictors):
-        console.print(line)
-    masks, measured = CohortMasks({}, None, pd.DataFrame()), None
-    if protocol and features:
-        source = segmenter_source(settings.segmenter, protocol, settings.typed)
-        scans = cohorts.prepare_scans(runner, cohort, protocol)
-        cohorts.refuse_shared_images(scans, cohort)
-        _require_enough(runner, design)
-        kept_apart = cohort.sites if settings.validation.name == "sites" else cohort.patients
-        masks = cohort_masks(runner, scans, kept_apart[design.split.training], protocol, source)
-        measured = cohorts.measure_cases(
-            runner, masks.masks, protocol, features, pretrained, settings.cnn
-        )
-        _require_enough(runner, design)
-    samples = cohorts.to_samples(cohort, measured)
-    for recipe in plans[0].recipes.values():
-        check_groups(samples.table, recipe.groups, recipe.layout, recipe.cnn is not None)
-    console.print(used_line(samples.table, plans[0]))
-    split = design.split.subset(samples.table.index)
-
-    def fit(title: str, plans: list[Plan], samples: FeatureTable) -> list[ValidatedModel]:
-        return validate(
-            title, plans, samples, design.outcomes, split, runner.device, runner.workers
-        )
-
-    models = fit("Fitting classifiers", plans, samples)
-    chain = models[0].chain
-    primary = with_members(plans[0], {t: link.head_.members for t, link in chain.links.items()})
-    others = list(references(primary, design, settings, samples)) if split.rounds else []
-    compared, warnings = _fit_references(others, fit)
-    design = replace(design, warnings=(*design.warnings, *warnings))
-
-    needed = {name for link in chain.links.values() for name in link.preprocessor_.needed}
-    study = Study(
-        synthetic=settings.data.demo is not None,
-        predictors={
-            name: kind for name, kind in design.predictors.numeric.items() if name in needed
-        },
-        sites=tuple(sorted(cohort.sites[split.training].dropna().unique())),
-        protocol=protocol,
-        features=features,
-        pretrained=pretrained,
-        id_header=settings.data.id,
-        patient_header=settings.data.patient,
+def train(settings: TrainSettings) -> Results:
+    outputs.check_out(settings.out, settings.overwrite, writes_model=True)
+    with open_runner(settings.cache, settings.workers, settings.device) as runner:
+        if (sheet := cohort_sheet(settings, runner.cache)) is None:
+            raise InputError(f"{settings.source} is a folder. `radnet check` makes a table of it.")
+        design = read_design(sheet, settings)
+        outputs.refuse_replacing(settings.out, [*settings.inputs(), *design.cohort.files()])
+        trained = fit_study(runner, design, settings)
+        contours, lost = other_contours(runner, trained, settings)
+        tables = _tables(runner, trained, settings.seed) | {"icc": icc_table(trained, contours)}
+        explanations = StudyExplanations({}, {})
+        if explain := unless_off(settings.explain):
+            explanations = explain_study(
+                trained, contours, tables["metrics"], explain, settings.seed
+            )
+    tables |= explanations.tables
+    report = _report(trained, settings, tables, explanations)
+    # What is saved depends on no held-out outcome.
+    model = _with_performance(trained.model, report, held_out=False)
+    results = Results(
+        tables=tables,
+        warnings=[
+            *design.warnings,
+            *_warnings(runner, trained, report),
+            *warnings_of("left_out", lost),
+        ],
+        synthetic=report.synthetic,
+        settings=settings,
+        runner=runner,
+        sources=list(design.cohort.files()),
+        model=model,
+        report=report,
+        pages=_held_out_cases(trained, report, settings),
+        masks=trained.masks,
+        measured=trained.measured,
+        files={"model": model.save},
+        main_file="report.html",
     )
-    known = experience(models[0], design, samples.subset(split.training), masks.masks)
-    bundle = Bundle(study, masks.segmenter, chain, design.model_warnings, known)
-    refitted = [other.plan.name for other in others if other.is_primary]
-    return Trained(
-        design, bundle, masks, measured or {}, samples, split, models, compared, refitted, plans[0]
+    if settings.data.demo:
+        name = datasets.NEW_PATIENTS
+        results.files[name] = partial(shutil.copytree, sheet.folder / name)
+    return results
+
+
+def _tables(runner: Runner, trained: Trained, seed: int) -> dict[str, pd.DataFrame]:
+    design, samples, parts = trained.design, trained.samples, trained.split.parts
+    features = cohorts.measured_values(trained.measured) if trained.measured else samples.table
+    models, references = trained.scored(trained.validated), trained.scored(trained.references)
+    patients = design.cohort.patients
+    return {
+        "cases": case_table(runner, design.all_ids, design.split.parts, patients, trained.masks),
+        "features": features.reset_index(),
+        "predictors": predictor_table(design, samples, trained.plan),
+        "predictions": trained.validated[0].table(design.truth),
+        **performance_tables(models, design.subgroups, seed, references, trained.refitted),
+        **cohort_tables(
+            design.truth[design.targets], design.described, parts, samples.patients, seed
+        ),
+        **audit_tables(trained),
+        "leaderboard": leaderboard(trained),
+    }
+
+
+def _report(
+    trained: Trained,
+    settings: TrainSettings,
+    tables: dict[str, pd.DataFrame],
+    explanations: StudyExplanations,
+) -> ReportData:
+    design, chain, inputs = trained.design, trained.model.chain, trained.model.inputs
+    return ReportData(
+        chain=chain,
+        synthetic=inputs.synthetic,
+        tables=tables,
+        scored=trained.scored(trained.validated),
+        dice=trained.masks.dice,
+        samples=chain.with_upstream(trained.samples, design.truth),
+        pages=list(trained.split.held_out),
+        methods=Methods(
+            inputs.protocol,
+            inputs.features,
+            masks_sentence(settings.segmenter, trained.masks.segmenter, trained.masks.corrected),
+            inputs.pretrained,
+            settings.validation,
+            design.cohort.splits is not None,
+        ),
+        figures=settings.figures,
+        explained=explanations.by_model,
+        predictors=[
+            used_line(trained.samples, trained.plan) + ".",
+            *left_out_lines(design.predictors),
+        ],
     )
 
 
-def _fit_references(
-    others: Sequence[Reference],
-    fit: Callable[[str, list[Plan], FeatureTable], list[ValidatedModel]],
-) -> tuple[list[ValidatedModel], list[str]]:
-    fitted, warnings = [], []
-    if not others:
-        return [], []
-    with progress("Fitting reference models", len(others)) as advance:
-        for other in others:
-            try:
-                fitted += fit(other.plan.name, [other.plan], other.samples)
-            except InputError as error:
-                warnings.append(f"There is no comparison with {other.plan.name}: {error}")
-            advance()
-    return fitted, warnings
+def _with_performance(model: Model, report: ReportData, held_out: bool) -> Model:
+    """With what a reader of its predictions must know about how well it did."""
+    warnings = [*model.warnings, *_site_warnings(report, model)]
+    if not report.targets:
+        message = "This model was not validated, so nothing shows how well it predicts."
+        warnings.append(StudyWarning("performance", message))
+    for row in report.headline(model=report.model, split=CROSS_VALIDATED).itertuples():
+        if not row.low > report.primary(row.target, row.split).outcome.chance:
+            message = (
+                f"This model is not clearly better than chance at predicting {row.target}: its "
+                f"cross-validated AUC is {with_interval(row.value, row.low, row.high, 2)}."
+            )
+            warnings.append(StudyWarning("performance", message, row.target))
+    rows = report.rows("metrics", model=report.model, split=CROSS_VALIDATED)
+    training = replace(
+        model.training,
+        performance={t: summary.performance(report, t, held_out) for t in report.targets},
+        metrics=tuple(rows[["target", "metric", "value", "low", "high"]].itertuples(False, None)),
+    )
+    return replace(model, warnings=tuple(warnings), training=training)
 
 
-def _require_enough(runner: Runner, design: Design) -> None:
-    usable = design.split.training.difference(list(runner.failed))
-    try:
-        require_patients(design.cohort.patients[usable], design.outcomes, 2)
-    except InputError as error:
-        case_id, reason = next(iter(runner.failed.items()))
-        raise InputError(
-            f"{len(runner.failed)} of {len(design.cohort.ids)} cases failed, which leaves too few "
-            f"to train on. `radnet check` lists their problems. The first, {case_id}: {reason}"
-        ) from error
+def _held_out_cases(
+    trained: Trained, report: ReportData, settings: TrainSettings
+) -> PredictedCases:
+    held_out, explain = trained.split.held_out, unless_off(settings.explain)
+    predictions, samples = report.chain.predict(
+        trained.samples.subset(held_out), trained.design.truth
+    )
+    mapped = min(len(held_out), explain.stability_cases if explain else 0)
+    return PredictedCases(
+        model=_with_performance(trained.model, report, held_out=True),
+        samples=samples,
+        predictions=predictions,
+        masks=trained.masks,
+        measured=trained.measured,
+        explained=report.explained.get(report.model, {}),
+        explain=explain,
+        mapped=trained.explanation_order(settings.seed)[:mapped],
+        seed=settings.seed,
+    )
+
+
+def _warnings(runner: Runner, trained: Trained, report: ReportData) -> Iterator[StudyWarning]:
+    yield from warnings_of("masks", trained.masks.warnings)
+    yield from failed_cases(runner, len(trained.design.cohort.ids))
+    if seen := report.rows("audit", step="segmenter")["patients_in_both"].sum():
+        yield StudyWarning(
+            "masks",
+            f"The segmenter was trained on {seen} of the patients that it segmented, so their "
+            "masks are better than a new patient's will be, and so may the figures be.",
+        )
+    yield from _site_warnings(report, trained.model)
+
+
+def _site_warnings(report: ReportData, model: Model) -> Iterator[StudyWarning]:
+    """For the targets that the model does not warn of already."""
+    known = {one.target for one in model.warnings if one.kind == "site"}
+    for row in report.rows(
+        "reference_models", model=SITE_ALONE, split=CROSS_VALIDATED
+    ).itertuples():
+        if row.auc >= _CONFOUNDED_AUC and row.low > 0.5 and row.target not in known:
+            message = (
+                f"{row.target} is confounded with site: site alone predicts it with an AUC of "
+                f"{row.auc:.2f}. validation=sites shows how the model does at a new site."
+            )
+            yield StudyWarning("site", message, row.target)

@@ -4,10 +4,10 @@ import pickle
 import numpy as np
 import pytest
 
-from radnet.cli.jobs import compose
 from radnet.errors import InputError
 from radnet.features.ith import IthSettings, measure_ith
 from radnet.features.radiomics import extract_regions, feature_names, load_params
+from radnet.settings.compose import compose
 from tests.radiomics.comparison import image_of, random_case
 
 

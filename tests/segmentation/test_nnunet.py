@@ -10,11 +10,11 @@ import SimpleITK as sitk
 import torch
 from pydantic import TypeAdapter
 
-from radnet.cli.jobs import compose
 from radnet.errors import CaseError, InputError
 from radnet.segmentation import Example
 from radnet.segmentation.nnunet import NnunetSegmenter, fit
 from radnet.segmentation.settings import NnunetSettings
+from radnet.settings.compose import compose
 from tests.segmentation.foreign import GLIOMA, Trap, drawn, study
 
 pytest.importorskip("nnunetv2")

@@ -8,11 +8,10 @@ import pytest
 import SimpleITK as sitk
 
 from benchmarks.shipped_weights import off_centre
-from radnet.cli.jobs import compose
 from radnet.errors import InputError
 from radnet.segmentation.fingerprints import public_fingerprints
 from radnet.segmentation.unet.shipped import CHECKPOINTS, shipped_segmenter
-from radnet.settings.commands import TrainSettings, parse
+from radnet.settings.compose import compose, parse_settings
 from tests.support import located, radnet, read
 
 
@@ -58,7 +57,7 @@ def test_a_glioma_is_segmented_from_any_of_its_sequences(shared_data, tmp_path, 
 
 def test_each_training_patient_has_just_one_network_that_never_saw_it(shared_data):
     for name in ("glioma", "lung_nodule"):
-        protocol = parse(TrainSettings, compose("train", [f"data={name}"])).data.protocol()
+        protocol = parse_settings("train", compose("train", [f"data={name}"])).data.protocol()
         whole = shipped_segmenter(name, protocol)
         for case_id in pd.read_csv(shared_data / name / "cohort.csv")["case_id"]:
             (mark,) = public_fingerprints([case_id.lower().replace("-", "_")])

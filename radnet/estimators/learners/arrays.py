@@ -1,6 +1,6 @@
 """Classifiers whose fitted state is a few arrays, which any version of any library can read."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +27,7 @@ class _ArrayLearner(SklearnLearner):
     def _write(self, folder: Path) -> None:
         np.savez(folder / "model.npz", **self.model)
 
-    def _read(self, folder: Path) -> Any:
+    def _read(self, folder: Path, trusted: Sequence[type | str]) -> Any:
         with np.load(folder / "model.npz") as arrays:
             return dict(arrays)
 
@@ -41,8 +41,25 @@ class LinearLearner(_ArrayLearner):
         return inputs @ self.model["weights"].astype(inputs.dtype) + self.model["bias"]
 
 
+class Logistic(LinearLearner):
+    name, estimator = "logistic", "sklearn.linear_model:LogisticRegression"
+
+
+class Lda(LinearLearner):
+    name, estimator = "lda", "sklearn.discriminant_analysis:LinearDiscriminantAnalysis"
+    needs_sigmoid, takes_weights = True, False
+
+
+class Perceptron(LinearLearner):
+    name, estimator = "perceptron", "sklearn.linear_model:Perceptron"
+    needs_sigmoid = True
+
+
 class SvmLearner(_ArrayLearner):
     """Each class against the rest. Scoring by matrix products is also far faster than libsvm's."""
+
+    name, estimator = "svm", "sklearn.svm:SVC"
+    needs_sigmoid, keeps_rows = True, True
 
     def _fitted(self, estimator: Any, inputs: FloatArray, classes: IntArray, **weights: Any) -> Any:
         values = np.unique(classes)
@@ -78,9 +95,19 @@ def _kernel(rows: FloatArray, others: FloatArray | None, settings: dict[str, Any
 
 
 class MlpLearner(_ArrayLearner):
-    @property
-    def activation(self) -> str:
-        return str(self.model["activation"])
+    name, estimator = "mlp", "sklearn.neural_network:MLPClassifier"
+
+    def as_module(self) -> Any:
+        import torch
+        from torch import nn
+
+        kinds = {"relu": nn.ReLU, "tanh": nn.Tanh, "logistic": nn.Sigmoid, "identity": nn.Identity}
+        layers: list[nn.Module] = []
+        for weights, bias in self.layers:
+            linear = nn.Linear(*weights.shape)
+            linear.load_state_dict({"weight": torch.tensor(weights.T), "bias": torch.tensor(bias)})
+            layers += [linear, kinds[str(self.model["activation"])]()]
+        return nn.Sequential(*layers[:-1])
 
     @property
     def layers(self) -> list[tuple[FloatArray, FloatArray]]:
@@ -96,5 +123,5 @@ class MlpLearner(_ArrayLearner):
     def _scores(self, inputs: FloatArray) -> FloatArray:
         *hidden, (weights, bias) = self.layers
         for inner, inner_bias in hidden:
-            inputs = _ACTIVATIONS[self.activation](inputs @ inner + inner_bias)
+            inputs = _ACTIVATIONS[str(self.model["activation"])](inputs @ inner + inner_bias)
         return inputs @ weights + bias

@@ -1,5 +1,6 @@
-"""The boosting libraries, each stored in its own format."""
+"""Gradient boosting. Each library's model is stored in that library's own format."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,24 @@ from radnet.arrays import BoolArray, FloatArray, IntArray
 from radnet.estimators.learners.base import SklearnLearner
 
 
-class XgboostLearner(SklearnLearner):
+class GradientBoosting(SklearnLearner):
+    name, estimator = "gradient_boosting", "sklearn.ensemble:GradientBoostingClassifier"
+    scores = "decision_function"
+
+    @property
+    def tree_shap(self) -> bool:
+        """shap refuses it with more than two classes."""
+        return self.settings.outcome.binary
+
+
+class Xgboost(SklearnLearner):
+    name, estimator = "xgboost", "xgboost:XGBClassifier"
+    tree_shap = True
+
+    def _build(self, seed: int, rows: int) -> Any:
+        # Cohorts are too small for threads to pay, and one thread gives one result.
+        return self._class()(**{"random_state": seed, "n_jobs": 1} | self.params)
+
     def _fitted(self, estimator: Any, inputs: FloatArray, classes: IntArray, **weights: Any) -> Any:
         return estimator.fit(inputs, classes, **weights).get_booster()
 
@@ -27,14 +45,22 @@ class XgboostLearner(SklearnLearner):
     def _write(self, folder: Path) -> None:
         (folder / "xgboost.json").write_bytes(self.model.save_raw("json"))
 
-    def _read(self, folder: Path) -> Any:
-        stored = bytearray((folder / "xgboost.json").read_bytes())
-        return self._library().Booster({"nthread": 1}, model_file=stored)
+    def _read(self, folder: Path, trusted: Sequence[type | str]) -> Any:
+        from xgboost import Booster
+
+        return Booster({"nthread": 1}, model_file=bytearray((folder / "xgboost.json").read_bytes()))
 
 
-class LightgbmLearner(SklearnLearner):
-    def _params(self, seed: int, classes: IntArray) -> dict[str, Any]:
-        return super()._params(seed, classes) | {"verbose": -1}
+class Lightgbm(SklearnLearner):
+    name, estimator, extra = "lightgbm", "lightgbm:LGBMClassifier", "boosters"
+
+    @property
+    def tree_shap(self) -> bool:
+        """shap gives wrong values with more than two classes."""
+        return self.settings.outcome.binary
+
+    def _build(self, seed: int, rows: int) -> Any:
+        return self._class()(**{"random_state": seed, "n_jobs": 1, "verbose": -1} | self.params)
 
     def _fitted(self, estimator: Any, inputs: FloatArray, classes: IntArray, **weights: Any) -> Any:
         return estimator.fit(inputs, classes, **weights).booster_
@@ -48,14 +74,21 @@ class LightgbmLearner(SklearnLearner):
     def _write(self, folder: Path) -> None:
         (folder / "lightgbm.txt").write_bytes(self.model.model_to_string().encode())
 
-    def _read(self, folder: Path) -> Any:
-        return self._library().Booster(model_str=(folder / "lightgbm.txt").read_bytes().decode())
+    def _read(self, folder: Path, trusted: Sequence[type | str]) -> Any:
+        self.check()
+        from lightgbm import Booster
+
+        return Booster(model_str=(folder / "lightgbm.txt").read_bytes().decode())
 
 
-class CatboostLearner(SklearnLearner):
-    def _params(self, seed: int, classes: IntArray) -> dict[str, Any]:
+class Catboost(SklearnLearner):
+    """shap cannot read it, and its own values against a background differ from enumeration."""
+
+    name, estimator, extra = "catboost", "catboost:CatBoostClassifier", "boosters"
+
+    def _build(self, seed: int, rows: int) -> Any:
         quiet = {"verbose": False, "allow_writing_files": False, "thread_count": 1}
-        return {"random_seed": seed, **quiet, **self.step.params}
+        return self._class()(**{"random_seed": seed, **quiet, **self.params})
 
     def _scores(self, inputs: FloatArray) -> FloatArray:
         return self.model.predict(inputs, prediction_type="RawFormulaVal", thread_count=1)
@@ -63,6 +96,5 @@ class CatboostLearner(SklearnLearner):
     def _write(self, folder: Path) -> None:
         self.model.save_model(str(folder / "catboost.cbm"))
 
-    def _read(self, folder: Path) -> Any:
-        stored = (folder / "catboost.cbm").read_bytes()
-        return self._library().CatBoostClassifier().load_model(blob=stored)
+    def _read(self, folder: Path, trusted: Sequence[type | str]) -> Any:
+        return self._class()().load_model(blob=(folder / "catboost.cbm").read_bytes())

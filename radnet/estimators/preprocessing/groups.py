@@ -1,60 +1,16 @@
-"""Which groups a feature belongs to, and switching groups on and off."""
+"""Switching groups of features on and off."""
 
-import re
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import replace
 from fnmatch import fnmatchcase
 
 from radnet.errors import InputError
 from radnet.estimators.settings import Groups, InputLayout
-
-_CLASSES = "shape|shape2D|firstorder|glcm|glrlm|glszm|gldm|ngtdm"
-_RADIOMIC = re.compile(rf"([a-z]+)[^_]*_({_CLASSES})_\w+")
-_IMAGE_FEATURE = re.compile(r"([a-z]\w*)\.([a-z]\w*)\.(.+)")
+from radnet.features.table import CNN, Feature
 
 
-@dataclass(frozen=True)
-class Feature:
-    """What a column's name says about it."""
-
-    name: str
-    branch: str
-    channel: str | None = None
-    region: str | None = None
-    filter: str | None = None
-    family: str | None = None
-
-    @property
-    def tags(self) -> set[str]:
-        tags = (self.branch, self.channel, self.region, self.filter, self.family)
-        return {tag for tag in tags if tag}
-
-
-def describe(name: str, layout: InputLayout) -> Feature:
-    if name.startswith("prob_") and name in layout.clinical:
-        return Feature(name, "chain")
-    if name in layout.clinical:
-        return Feature(name, "clinical")
-    if name.startswith("deep."):
-        return Feature(name, "deep")
-    channel = region = None
-    rest = name
-    if parts := _IMAGE_FEATURE.fullmatch(name):
-        channel, region, rest = parts.groups()
-    radiomic = _RADIOMIC.fullmatch(rest)
-    # Shape stands under the reference channel's name, but comes from the mask alone.
-    if rest == "present" or (radiomic and radiomic[2].startswith("shape")):
-        return Feature(name, "shape", None, region)
-    if rest == "ith_score":
-        return Feature(name, "ith", channel, region)
-    if rest.startswith("deep_"):
-        return Feature(name, "deep", channel, region)
-    return Feature(name, "radiomics", channel, region, *(radiomic.groups() if radiomic else ()))
-
-
-def kept_columns(columns: Iterable[str], groups: Groups, layout: InputLayout) -> list[str]:
+def kept_columns(features: Sequence[Feature], groups: Groups) -> list[str]:
     """A chain's upstream predictions are no group of features, and stay."""
-    features = [describe(name, layout) for name in columns]
     if groups.filter and any(feature.filter == groups.filter for feature in features):
         features = [feature for feature in features if feature.filter in (None, groups.filter)]
     return [f.name for f in features if f.branch == "chain" or _is_kept(f, groups)]
@@ -72,13 +28,14 @@ def kept_crop_channels(groups: Groups, layout: InputLayout) -> tuple[list[int], 
     return [index for index, image in enumerate(images) if _is_kept(image, groups)], kept_masks
 
 
-def check_groups(columns: Iterable[str], groups: Groups, layout: InputLayout, cnn: bool) -> None:
-    """A group that holds nothing is a typing error, and would make an ablation of nothing."""
-    features = [describe(name, layout) for name in columns]
-    features += _crop_parts(layout)[0] if cnn else []
+def check_groups(
+    features: Sequence[Feature], groups: Groups, layout: InputLayout, cnn: bool
+) -> None:
+    """A group that holds nothing is a typing error, and its ablation would change nothing."""
+    features = [*features, *(_crop_parts(layout)[0] if cnn else [])]
     for group in (*groups.only, *groups.without):
         if not any(_is_in(feature, group) for feature in features):
-            known = sorted({tag for feature in features for tag in feature.tags})
+            known = sorted({tag for feature in features for tag in feature.groups.values()})
             raise InputError(
                 f"No feature is in the group {group!r}. Use {', '.join(known)}, several of those "
                 "joined by dots, or a column's name, in which * stands for any text."
@@ -87,7 +44,7 @@ def check_groups(columns: Iterable[str], groups: Groups, layout: InputLayout, cn
 
 def _crop_parts(layout: InputLayout) -> tuple[list[Feature], list[list[Feature]]]:
     masks = [
-        [Feature("deep.cnn", "deep", channel, region) for channel in layout.channels]
+        [replace(CNN, channel=channel, region=region) for channel in layout.channels]
         for region in layout.regions
     ]
     return masks[0] if masks else [], masks
@@ -100,4 +57,4 @@ def _is_kept(feature: Feature, groups: Groups) -> bool:
 
 def _is_in(feature: Feature, group: str) -> bool:
     named = feature.name == group or fnmatchcase(feature.name, group)
-    return named or set(group.split(".")) <= feature.tags
+    return named or set(group.split(".")) <= set(feature.groups.values())

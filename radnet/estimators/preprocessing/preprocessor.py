@@ -24,15 +24,15 @@ class Preprocessor:
     combat: Combat | None = None
 
     @classmethod
-    def fit(cls, samples: FeatureTable, recipe: ModelSettings) -> "Preprocessor":
-        table, settings = samples.table, recipe.harmonize
-        encoder = Encoder.fit(table[kept_columns(table, recipe.groups, recipe.layout)])
+    def fit(cls, samples: FeatureTable, model: ModelSettings) -> "Preprocessor":
+        table, settings = samples.table, model.harmonize
+        encoder = Encoder.fit(table[kept_columns(samples.columns, model.groups)])
         if not isinstance(settings, CombatSettings):
             return cls(encoder, Encoder({}, {}))
         covariates = Encoder.fit(table[list(settings.covariates)])
         # A flag has no scale to correct.
         counts = table[list(encoder.numbers)].nunique()
-        names = tuple(counts.index[counts > 2].difference(recipe.layout.clinical, sort=False))
+        names = tuple(counts.index[counts > 2].difference(model.layout.clinical, sort=False))
         values = encoder.keep(set(names)).transform(table)
         combat = Combat.fit(
             values, covariates.transform(table), samples.sites, samples.patients, settings

@@ -24,13 +24,20 @@ def image_names(image_type: str, settings: Settings) -> list[str]:
     return [image_type.lower()]
 
 
-def feature_names(params: Params, shape: bool = True) -> list[str]:
-    """Every feature that these parameters give, in output order."""
+def filter_name(image_type: str) -> str:
+    """As it starts the names of that filter's images."""
+    return image_type.lower().removesuffix("2d").removesuffix("3d")
+
+
+def feature_parts(params: Params, shape: bool = True) -> list[tuple[str | None, str, str, str]]:
+    """Each feature's filter, image, class and measure, in output order. Shape has no filter."""
     shapes = [family for family in params.features if family in SHAPE_CLASSES]
     others = [family for family in params.features if family not in SHAPE_CLASSES]
-    groups = [("original", family) for family in shapes if shape]
+    groups: list[tuple[str | None, str, str]] = [(None, "original", one) for one in shapes if shape]
     for image_type, settings in params.image_types.items():
-        groups += product(image_names(image_type, settings), others)
-    return [
-        f"{image}_{family}_{name}" for image, family in groups for name in params.features[family]
-    ]
+        groups += product([filter_name(image_type)], image_names(image_type, settings), others)
+    return [(*group, measure) for group in groups for measure in params.features[group[2]]]
+
+
+def feature_names(params: Params, shape: bool = True) -> list[str]:
+    return ["_".join(parts[1:]) for parts in feature_parts(params, shape)]

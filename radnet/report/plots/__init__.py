@@ -1,6 +1,8 @@
 """The study's figures. Each function sizes and fills an empty figure."""
 
+import io
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -28,14 +30,29 @@ _DASHES = ("-", "--", "-.", ":")
 _MARKERS = "osD^vP"
 
 
-def save(plot: Plot, folder: Path, synthetic: bool) -> str:
-    """Write an SVG and a 300 dpi PNG, and return the SVG for a page."""
-    stem = file_stem(plot.name)
+class InlineFigure(Figure):
+    """A notebook shows it, whether or not pyplot has been imported."""
+
+    def _repr_png_(self) -> bytes:
+        self.savefig(buffer := io.BytesIO(), format="png", dpi=110)
+        return buffer.getvalue()
+
+
+@contextmanager
+def drawn(plot: Plot, synthetic: bool) -> Iterator[Figure]:
+    """The figure, with radnet's style in force for the block."""
     with matplotlib.rc_context(_STYLE):
-        figure = Figure(layout="constrained")
+        figure = InlineFigure(layout="constrained")
         plot.draw(figure)
         if synthetic:
             figure.suptitle("Synthetic data", x=0.995, ha="right", color="#666666", fontsize=8)
+        yield figure
+
+
+def save(plot: Plot, folder: Path, synthetic: bool) -> str:
+    """Write an SVG and a 300 dpi PNG, and return the SVG for a page."""
+    stem = file_stem(plot.name)
+    with drawn(plot, synthetic) as figure:
         figure.savefig(folder / f"{stem}.png", dpi=300, pil_kwargs={"compress_level": 3})
         # The layout is settled by now.
         figure.set_layout_engine("none")

@@ -23,13 +23,17 @@ def _largest(found: Attributions, count: int) -> pd.Index:
     return found.by_method["shap"].abs().mean().nlargest(count).index
 
 
+def _labels(found: Attributions, names: pd.Index) -> list[str]:
+    return [feature_name(name, found.features) for name in names]
+
+
 def bars(found: Attributions, figure: Figure) -> None:
     features, count = _largest(found, _SHOWN), len(found.by_method)
     figure.set_size_inches(9, 0.9 + len(features) * (0.14 + 0.07 * count))
     axes = figure.add_subplot(xlabel=f"Mean absolute contribution to the {found.scale}")
     sizes = {method: table[features].abs().mean() for method, table in found.by_method.items()}
     _side_by_side(axes, pd.DataFrame(sizes))
-    name_rows(axes, map(feature_name, features))
+    name_rows(axes, _labels(found, features))
     legend(figure)
 
 
@@ -63,7 +67,7 @@ def beeswarm(found: Attributions, table: pd.DataFrame, figure: Figure) -> None:
         dots = axes.scatter(
             values[known], rows[known], 14, ranks[feature][known], cmap="cividis", vmin=0, vmax=100
         )
-    name_rows(axes, map(feature_name, features))
+    name_rows(axes, _labels(found, features))
     figure.colorbar(dots, label="Percentile", pad=0.01, aspect=max(4, 2.5 * len(features)))
 
 
@@ -74,7 +78,9 @@ def dependence(found: Attributions, table: pd.DataFrame, figure: Figure) -> None
         values = table.loc[shap.index, feature].dropna()
         axes.axhline(0, color="#999999", linewidth=0.8)
         axes.scatter(values.tolist(), shap.loc[values.index, feature], 14, COLOURS[0])
-        label = "\n".join(shortened(part, 40) for part in feature_name(feature).split(": ", 1))
+        label = "\n".join(
+            shortened(part, 40) for part in feature_name(feature, found.features).split(": ", 1)
+        )
         axes.set(xlabel=label, ylabel="SHAP value")
         if pd.api.types.is_numeric_dtype(values):
             axes.locator_params("x", nbins=4)
@@ -103,7 +109,7 @@ def waterfall(found: Attributions, case_id: str, figure: Figure) -> None:
     axes.axvline(facts["score"], color="#999999", linewidth=0.8, linestyle="--", label="this case")
     axes.use_sticky_edges = False
     axes.margins(x=0.12)
-    name_rows(axes, map(feature_name, steps.index))
+    name_rows(axes, _labels(found, steps.index))
     legend(figure)
 
 

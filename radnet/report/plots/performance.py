@@ -168,3 +168,13 @@ def strips(columns: Mapping[str, pd.Series], label: str, figure: Figure) -> None
         axes.scatter(values.clip(lower=0), row + jitter, 10, COLOURS[0], alpha=0.45, linewidths=0)
         axes.vlines(max(values.median(), 0), row - 0.38, row + 0.38, "black")
     name_rows(axes, columns)
+
+
+def shift(rows: pd.DataFrame, figure: Figure) -> None:
+    """Columns label, mean_percentile and shifted."""
+    figure.set_size_inches(9, 1 + 0.24 * len(rows))
+    axes = figure.add_subplot(xlabel="Mean percentile among the training cases", xlim=(0, 100))
+    colours = np.where(rows["shifted"], COLOURS[1], "#bbbbbb")
+    axes.barh(range(len(rows)), rows["mean_percentile"] - 50, 0.7, 50, color=colours)
+    axes.axvline(50, **_GUIDE)
+    name_rows(axes, rows["label"])

@@ -5,13 +5,14 @@ from functools import partial
 
 import pandas as pd
 
+from radnet.evaluation.tables import SITE_ALONE
 from radnet.report.blocks import Block, Heading, Note, Plot, Table, wide
+from radnet.report.data import ReportData
 from radnet.report.names import feature_name, word
 from radnet.report.plots import performance as plots
-from radnet.report.results import SITE_ALONE, Results
 from radnet.report.text import number, p_value, readable, with_interval
 
-_FATES = {
+_STATUSES = {
     "left out": "were left out for having no outcome",
     "failed": "failed, and are in none of the classifier's figures",
     "review": "were used, but are marked for review",
@@ -19,17 +20,17 @@ _FATES = {
 _GOOD_ICC = 0.75
 
 
-def cohort(results: Results) -> Iterator[Block]:
-    cases, flow = results.tables["cases"], results.tables["flow"]
+def cohort(report: ReportData) -> Iterator[Block]:
+    cases, flow = report.tables["cases"], report.tables["flow"]
     yield f"The table has {len(cases)} cases, of which {flow['cases'].sum()} were used."
-    for status, fate in _FATES.items():
-        if len(rows := results.rows("cases", status=status)):
+    for status, meaning in _STATUSES.items():
+        if len(rows := report.rows("cases", status=status)):
             reasons = rows[["case_id", "message"]].set_axis(["Case", "Reason"], axis=1)
-            yield Table(reasons, f"{len(rows)} {fate}", words=True)
+            yield Table(reasons, f"{len(rows)} {meaning}", words=True)
     names = {"split": "Part", "patients": "Patients", "cases": "Cases"}
     yield Table(flow.assign(split=flow["split"].map(readable)).rename(columns=names))
-    yield from results.predictors
-    if not len(baseline := results.tables["baseline"]):
+    yield from report.predictors
+    if not len(baseline := report.rows("baseline")):
         return
     for by, rows in baseline.groupby("by", sort=False):
         yield Heading(f"Patients by {by}")
@@ -46,12 +47,12 @@ def cohort(results: Results) -> Iterator[Block]:
     )
 
 
-def segmentation(results: Results) -> Iterator[Block]:
-    if results.methods.protocol:
-        yield results.methods.segmenter
-    if not len(dice := results.dice):
+def segmentation(report: ReportData) -> Iterator[Block]:
+    if report.methods.protocol:
+        yield report.methods.segmenter
+    if not len(dice := report.dice):
         return
-    cases = results.tables["cases"].set_index("case_id").loc[dice.index]
+    cases = report.tables["cases"].set_index("case_id").loc[dice.index]
     measures = {"dice": ("Dice", 2), "surface_dice": ("Surface Dice", 2), "hd95": ("HD95, mm", 1)}
     yield Table(
         wide(
@@ -73,14 +74,16 @@ def segmentation(results: Results) -> Iterator[Block]:
     )
 
 
-def reproducibility(results: Results) -> Iterator[Block]:
-    if not len(table := results.tables["icc"]):
+def reproducibility(report: ReportData) -> Iterator[Block]:
+    if not len(table := report.rows("icc")):
         return
     yield (
         "The same cases were measured under other contours. ICC(2,1) is 1 where the contour makes "
         "no difference."
     )
-    is_probability = table["feature"].str.startswith("prob_")
+    described = report.samples.features
+    measured = [name for name, feature in described.items() if feature.branch != "chain"]
+    is_probability = ~table["feature"].isin(measured)
     features = {name: rows["icc"] for name, rows in table[~is_probability].groupby("contours")}
     cells = [
         ({"ICC (95% interval)": what}, name, text)
@@ -91,11 +94,12 @@ def reproducibility(results: Results) -> Iterator[Block]:
             f"Features above {_GOOD_ICC}": f"{(values > _GOOD_ICC).sum()} of {values.count()}",
         }.items()
     ]
-    lesion = results.methods.protocol.lesion if results.methods.protocol else ""
-    shown = table[is_probability | table["feature"].str.endswith(f".{lesion}.ith_score")]
+    lesion = report.methods.protocol.lesion if report.methods.protocol else ""
+    scores = [k for k, one in described.items() if (one.branch, one.region) == ("ith", lesion)]
+    shown = table[is_probability | table["feature"].isin(scores)]
     cells += [
         (
-            {"ICC (95% interval)": feature_name(row.feature)},
+            {"ICC (95% interval)": feature_name(row.feature, described)},
             row.contours,
             with_interval(row.icc, row.low, row.high, 2),
         )
@@ -109,8 +113,9 @@ def reproducibility(results: Results) -> Iterator[Block]:
     )
 
 
-def audit(results: Results) -> Iterator[Block]:
-    rows = results.tables["audit"]
+def audit(report: ReportData) -> Iterator[Block]:
+    if not len(rows := report.rows("audit")):
+        return
     yield (
         "The classifier's fit covers imputation, scaling, harmonisation, selection, balancing, "
         "the CNN, tuning, calibration and the threshold. tables/audit_cases.csv names the cases."
@@ -118,17 +123,19 @@ def audit(results: Results) -> Iterator[Block]:
     columns = ["Step", "Fit", "Patients fitted on", "Patients predicted", "In both"]
     yield Table(rows.set_axis(columns, axis=1), f"{len(rows)} fits" if len(rows) > 12 else None)
     yield f"Patients who were on both sides of a fit: {rows['patients_in_both'].sum()}."
-    for row in results.rows("reference_models", model=SITE_ALONE, split="cv").itertuples():
+    for row in report.rows("reference_models", model=SITE_ALONE, split="cv").itertuples():
         auc = with_interval(row.auc, row.low, row.high)
         yield f"Site alone predicts {row.target} with an AUC of {auc}."
 
 
-def files(results: Results) -> Iterator[Block]:
+def files(report: ReportData) -> Iterator[Block]:
     contents = {
         "model/": "All that prediction needs, with a model card",
         "run.json": "Every setting and library version of this run",
-        "features.csv, predictions.csv, metrics.csv": "The main results",
+        "predictions.csv, metrics.csv, cases.csv": "The main results",
         "tables/predictors.csv": "Each column of the cohort table, and why it was used or not",
         "tables/, figures/": "Every table as CSV, and every figure as SVG and as PNG at 300 dpi",
     }
+    if report.methods.validation is None:
+        del contents["model/"], contents["tables/predictors.csv"]
     yield Table(pd.DataFrame(contents.items(), columns=["Beside this page", "Content"]), words=True)

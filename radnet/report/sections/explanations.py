@@ -9,9 +9,9 @@ from radnet.explain.attributions import Attributions
 from radnet.explain.stability import USUALLY
 from radnet.explain.sums import CORRELATED
 from radnet.report.blocks import Block, Heading, Note, Plot, Table, wide
+from radnet.report.data import ReportData
 from radnet.report.names import feature_name
 from radnet.report.plots import explanations as plots
-from radnet.report.results import Results
 from radnet.report.text import number, p_value, readable, with_interval
 
 _CHANGES = {
@@ -30,23 +30,23 @@ _CHECKS = {
 }
 
 
-def explanations(results: Results) -> Iterator[Block]:
-    for model, by_target in results.explained.items():
+def explanations(report: ReportData) -> Iterator[Block]:
+    for model, by_target in report.explained.items():
         for target, found in by_target.items():
             yield Heading(f"{target}, by {model}")
-            held_out = found.cases.index.isin(results.pages).sum()
+            held_out = found.cases.index.isin(report.pages).sum()
             caption = (
                 f"Over {len(found.cases)} cases, {held_out} of them held out. Correlated features "
                 "share their credit."
             )
             yield Plot(f"importance_{target}_{model}", partial(plots.bars, found), caption)
-            if model == results.model:
-                yield from _closer_look(results, target, found)
+            if model == report.model:
+                yield from _closer_look(report, target, found)
 
 
-def _closer_look(results: Results, target: str, found: Attributions) -> Iterator[Block]:
-    table, case_id = results.samples.table, found.cases.index[0]
-    groups = results.rows("importance_groups", target=target, model=results.model)
+def _closer_look(report: ReportData, target: str, found: Attributions) -> Iterator[Block]:
+    table, case_id = report.samples.table, found.cases.index[0]
+    groups = report.rows("importance_groups", target=target, model=report.model)
     groups = groups[groups["method"].isin(["shap", "lime"]) & (groups["kind"] != "cluster")]
     groups = groups[groups.duplicated(["method", "kind"], keep=False)]
     if len(groups):
@@ -66,8 +66,8 @@ def _closer_look(results: Results, target: str, found: Attributions) -> Iterator
     yield Plot(f"force_{target}", partial(plots.force, found, case_id), caption)
 
 
-def stability(results: Results) -> Iterator[Block]:
-    if not results.explained:
+def stability(report: ReportData) -> Iterator[Block]:
+    if not report.explained:
         return
     yield (
         "Some cases were explained again after changes that should not matter. A feature holds up "
@@ -75,16 +75,19 @@ def stability(results: Results) -> Iterator[Block]:
         "the explanations after each kind of change, if it differs between the classes at a false "
         "discovery rate of 5%, and if the model is clearly better than chance."
     )
-    for target in results.chain.links:
-        for model in results.explained:
+    for target in report.chain.links:
+        for model in report.explained:
             yield Heading(f"{target}, by {model}")
-            yield from _holding_up(results.rows("robust_features", target=target, model=model))
-            yield from _measures(results.rows("stability", target=target, model=model))
-        refits = results.rows(
+            yield from _holding_up(
+                report.rows("robust_features", target=target, model=model),
+                report.explained[model][target],
+            )
+            yield from _measures(report.rows("stability", target=target, model=model))
+        refits = report.rows(
             "stability", target=target, method="shap", source="refit", measure="top_overlap"
         )
         if len(refits):
-            aucs = results.rows("metrics", target=target, split="cv", metric="auc")
+            aucs = report.headline(target=target, split="cv")
             rows = refits.set_index("model").join(aucs.set_index("model").add_suffix("_auc"))
             draw = partial(plots.auc_against_stability, rows)
             yield Plot(f"auc_against_stability_{target}", draw, "With 95% intervals.")
@@ -95,12 +98,15 @@ def stability(results: Results) -> Iterator[Block]:
     )
 
 
-def _holding_up(rows: pd.DataFrame) -> Iterator[Block]:
+def _holding_up(rows: pd.DataFrame, found: Attributions) -> Iterator[Block]:
     if not len(rows):
         yield "The model relies on no feature."
         return
     table = pd.DataFrame(
-        {"Feature": rows["feature"].map(feature_name), "Cluster size": rows["features"]}
+        {
+            "Feature": rows["feature"].apply(feature_name, args=(found.features,)),
+            "Cluster size": rows["features"],
+        }
     )
     for source, change in _CHANGES.items():
         if source in rows and rows[source].notna().any():
@@ -127,10 +133,10 @@ def _measures(rows: pd.DataFrame) -> Iterator[Block]:
                 )
                 for row in part.itertuples()
             ]
-            chances = part.drop_duplicates("measure").itertuples()
+            levels = part.drop_duplicates("measure").itertuples()
             cells += [
                 ({"Change": "By chance", "Method": ""}, readable(r.measure), number(r.chance, 2))
-                for r in chances
+                for r in levels
             ]
             yield Table(wide(cells), folded)
     cells = [

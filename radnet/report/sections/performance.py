@@ -6,9 +6,10 @@ from functools import partial
 import pandas as pd
 
 from radnet.evaluation.subgroups import FEWEST_PER_CLASS
+from radnet.evaluation.tables import ALL_FEATURES
 from radnet.report.blocks import Block, Heading, Note, Plot, Table, wide
+from radnet.report.data import ReportData
 from radnet.report.plots import performance as plots
-from radnet.report.results import ALL_FEATURES, Results
 from radnet.report.text import number, p_value, readable, with_interval
 
 _CURVES = (
@@ -20,29 +21,29 @@ _CURVES = (
 )
 
 
-def performance(results: Results) -> Iterator[Block]:
-    for target in results.targets:
-        parts, metrics = results.parts(target), results.rows("metrics", target=target)
-        names = next(iter(parts.values()))[0].names
+def performance(report: ReportData) -> Iterator[Block]:
+    for target in report.targets:
+        parts, metrics = report.parts(target), report.rows("metrics", target=target)
+        positive = next(iter(parts.values()))[0].outcome.positive
         yield Heading(target)
-        if len(names) == 2 and (link := results.chain.links.get(target)):
-            fixed = isinstance(link.recipe.threshold, float)
+        if positive and (link := report.chain.links.get(target)):
+            fixed = isinstance(link.settings.threshold, float) or not report.methods.validation
             own = "" if fixed else " In cross-validation, each fit chose its own."
             cut = f"{link.threshold_:.2f}"
-            yield f"{names[1]} is positive, and predicted above a probability of {cut}.{own}"
+            yield f"{positive} is positive, and predicted above a probability of {cut}.{own}"
         else:
             yield "A metric is the mean over the classes, each against the rest."
-        yield from _metric_tables(metrics, results.model)
+        yield from _metric_tables(metrics, report.model)
         for draw, caption in _CURVES:
             yield Plot(f"{draw.__name__}_{target}", partial(draw, parts), caption)
-        counts = results.rows("confusion", target=target, model=results.model)
+        counts = report.rows("confusion", target=target, model=report.model)
         yield Plot(
-            f"confusion_{target}", partial(plots.confusion, counts), f"Cases, for {results.model}."
+            f"confusion_{target}", partial(plots.confusion, counts), f"Cases, for {report.model}."
         )
         draw_metrics = partial(plots.parallel_coordinates, metrics)
         yield Plot(f"parallel_coordinates_{target}", draw_metrics, "The metrics side by side.")
-    if results.targets:
-        repeated = results.methods.validation.name == "repeated"
+    if report.targets:
+        repeated = any(one.repeated for one in report.scored)
         yield Note(
             "Intervals come from resampling patients, and leave out how a model changes with its "
             "training cases."
@@ -70,11 +71,11 @@ def _metric(row: pd.Series) -> str:
     return with_interval(row.value, row.low, row.high)
 
 
-def comparison(results: Results) -> Iterator[Block]:
-    if len(rows := results.tables["comparisons"]):
-        yield f"{results.model} against each baseline, on the same cases."
+def comparison(report: ReportData) -> Iterator[Block]:
+    if len(rows := report.rows("comparisons")):
+        yield f"{report.model} against each baseline, on the same cases."
         yield Table(_differences(rows))
-    if len(board := results.tables["leaderboard"]):
+    if len(board := report.rows("leaderboard")):
         yield (
             "Each classifier's best settings in the final fit, by inner cross-validation. The best "
             "of many scores flatters its model, so report the figures under Performance. "
@@ -90,11 +91,11 @@ def comparison(results: Results) -> Iterator[Block]:
         yield Table(pd.DataFrame(columns), words=True)
 
 
-def incremental(results: Results) -> Iterator[Block]:
-    if not len(results.tables["incremental"]):
+def incremental(report: ReportData) -> Iterator[Block]:
+    if not len(report.rows("incremental")):
         return
-    shown = [results.model]
-    if len(refitted := results.tables["part_metrics"]):
+    shown = [report.model]
+    if len(refitted := report.tables["part_metrics"]):
         yield (
             "The model's own steps and classifier were fitted again on parts of the data, in the "
             "same folds."
@@ -110,16 +111,16 @@ def incremental(results: Results) -> Iterator[Block]:
             "One simple classifier was fitted on each part of the data and on all features "
             "(without the CNN), in the same folds as the model."
         )
-    for target in results.targets:
-        own = results.rows("metrics", target=target, model=results.model, metric="auc")
+    for target in report.targets:
+        own = report.headline(target=target, model=report.model)
         aucs = pd.concat(
-            [own.rename(columns={"value": "auc"}), results.rows("reference_models", target=target)]
+            [own.rename(columns={"value": "auc"}), report.rows("reference_models", target=target)]
         )
         draw = partial(plots.forest, aucs.rename(columns={"model": "label"}))
         yield Plot(f"incremental_{target}", draw, f"Predicting {target}.")
-        if len(rows := results.rows("part_metrics", target=target)):
-            yield from _metric_tables(rows, results.model)
-    for model, rows in results.tables["incremental"].groupby("model", sort=False):
+        if len(rows := report.rows("part_metrics", target=target)):
+            yield from _metric_tables(rows, report.model)
+    for model, rows in report.rows("incremental").groupby("model", sort=False):
         folded = None if model in shown else f"The gain of {model}"
         yield Table(_differences(rows), folded)
 
@@ -142,9 +143,9 @@ def _differences(rows: pd.DataFrame) -> pd.DataFrame:
     return table if rows["target"].nunique() > 1 else table.drop(columns="Target")
 
 
-def subgroups(results: Results) -> Iterator[Block]:
-    for target in results.targets:
-        if not len(rows := results.rows("subgroups", target=target)):
+def subgroups(report: ReportData) -> Iterator[Block]:
+    for target in report.targets:
+        if not len(rows := report.rows("subgroups", target=target)):
             continue
         rows = rows.assign(label=rows["variable"] + ": " + rows["level"])
         yield Heading(target)
@@ -159,7 +160,7 @@ def subgroups(results: Results) -> Iterator[Block]:
             yield Table(
                 table, None if group["note"].isna().any() else f"{readable(part)}: all too small"
             )
-    if len(results.tables["subgroups"]):
+    if len(report.rows("subgroups")):
         yield Note(
             f"A subgroup is too small unless two classes have {FEWEST_PER_CLASS} patients in it. "
             "Each p compares a level with the other levels, after Holm's correction."

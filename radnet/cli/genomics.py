@@ -1,12 +1,8 @@
 """`radnet genomics`: the genes and pathways that differ between high and low scores."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
 from importlib.util import find_spec
-from typing import Annotated, Any
 
 import pandas as pd
-from annotated_types import Interval
 
 from radnet.errors import InputError, MissingExtraError
 from radnet.execution import outputs
@@ -15,36 +11,23 @@ from radnet.files import write_csv
 from radnet.genomics import patients
 from radnet.genomics.analysis import compare, enrich
 from radnet.genomics.cases import Cases
-from radnet.genomics.enrichment import GseaSettings
 from radnet.genomics.grid import read_grid
-from radnet.genomics.matrix import Duplicates, Edge, one_row_each, orient
+from radnet.genomics.matrix import one_row_each, orient
 from radnet.genomics.remarks import Remarks
-from radnet.genomics.scale import Transform, to_log_scale
+from radnet.genomics.scale import to_log_scale
 from radnet.genomics.sets import GeneSets, read_gmt
 from radnet.report.genomics import GenomicsReport
-from radnet.settings.commands import OneOrMany, RunSettings, UserPath, parse
+from radnet.settings.genomics import GenomicsSettings
 
 
-@dataclass(frozen=True)
-class GenomicsSettings(RunSettings):
-    expression: UserPath
-    table: OneOrMany[UserPath]
-    score: str | None
-    gene_sets: UserPath | None
-    covariates: OneOrMany[str]
-    categorical: OneOrMany[str]
-    only: dict[str, OneOrMany[str]] | None
-    missing: OneOrMany[str]
-    per_patient: patients.PerPatient
-    transform: Transform
-    duplicates: Duplicates
-    samples_in: Edge
-    gsea: GseaSettings
-    fdr: Annotated[float, Interval(gt=0, lt=1)]
-
-
-def run(values: Mapping[str, Any]) -> int:
-    settings = read_settings(values)
+def run(settings: GenomicsSettings) -> int:
+    if not (settings.expression and settings.table and settings.out):
+        raise InputError(
+            "Give a matrix and a table with a score, as in expression=genes.tsv "
+            "table=runs/a/features.csv gene_sets=hallmark.gmt."
+        )
+    if settings.gene_sets and find_spec("gseapy") is None:
+        raise MissingExtraError("gene_sets", "genomics")
     outputs.check_out(settings.out, settings.overwrite)
     inputs = [settings.expression, *settings.table, settings.gene_sets]
     outputs.refuse_replacing(settings.out, filter(None, inputs))
@@ -55,7 +38,7 @@ def run(values: Mapping[str, Any]) -> int:
     if sets:
         enrichment = enrich(comparison, sets, settings.gsea, settings.seed, remarks)
     report = GenomicsReport(comparison, enrichment, remarks, settings.fdr, settings.seed)
-    with outputs.writing(settings.out, settings.overwrite, values) as folder:
+    with outputs.writing(settings.out, settings.overwrite, settings.record) as folder:
         (folder / "tables").mkdir()
         for name, table in report.tables().items():
             write_csv(folder / "tables" / f"{name}.csv", table)
@@ -68,22 +51,11 @@ def run(values: Mapping[str, Any]) -> int:
     return 0
 
 
-def read_settings(values: Mapping[str, Any]) -> GenomicsSettings:
-    if not (values["expression"] and values["table"]):
-        raise InputError(
-            "Give a matrix and a table with a score, as in expression=genes.tsv "
-            "table=runs/a/features.csv gene_sets=hallmark.gmt."
-        )
-    settings = parse(GenomicsSettings, values)
-    if settings.gene_sets and find_spec("gseapy") is None:
-        raise MissingExtraError("gene_sets", "genomics")
-    return settings
-
-
 def read_patients(
     settings: GenomicsSettings, sets: GeneSets, remarks: Remarks
 ) -> tuple[patients.Paired, pd.DataFrame]:
     """The patients that can be analysed, and their log expression as genes by patients."""
+    assert settings.expression is not None
     cases = Cases(settings.table, settings.missing)
     score = settings.score or cases.ith_column()
     ids = list(dict.fromkeys(name for _, names in cases.ids().items() for name in names.dropna()))

@@ -1,52 +1,45 @@
 """`radnet check`: all of a cohort's problems at once, before any training."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
 from radnet import imaging
-from radnet.cli.summary import print_summary
 from radnet.cohort.case import Case
-from radnet.cohort.outcome import read_outcome
+from radnet.cohort.classes import read_outcome
 from radnet.cohort.predictors import choose_predictors
 from radnet.cohort.protocol import Protocol
 from radnet.cohort.reading.sheet import Sheet
 from radnet.cohort.reading.values import NumberReader
 from radnet.cohort.table import Cohort, read_cohort
-from radnet.errors import InputError, collecting
+from radnet.errors import InputError, StudyWarning, collecting, warnings_of
 from radnet.execution import outputs
 from radnet.execution.console import console
 from radnet.execution.runner import Runner, open_runner
-from radnet.files import write_csv
+from radnet.model.results import Results
 from radnet.model.segmenters import segmenter_source
 from radnet.pipeline import cohorts
 from radnet.report.check import CheckReport
 from radnet.report.text import positive_classes
-from radnet.settings.commands import CheckSettings, TrainSettings, parse
-from radnet.study.design import Design, read_design
-from radnet.study.optional import settled
+from radnet.settings.commands import CheckSettings, TrainSettings
+from radnet.study.design import Design, cohort_sheet, read_design, without_optional
 from radnet.study.plans import model_plans
 from radnet.study.predictors import left_out_lines
 
-_TABLE = "cohort.csv"
 
-
-def run(values: Mapping[str, Any]) -> int:
-    settings = parse(CheckSettings, values)
+def check(settings: CheckSettings) -> Results:
     outputs.check_out(settings.out, settings.overwrite)
     protocol = settings.protocol()
     errors: list[str] = []
     listing = outcome = design = None
     with open_runner(settings.cache, settings.workers, "cpu") as runner:
-        if settings.input and settings.input.is_dir():
-            name = settings.input.absolute().name
-            cohort, listing, warnings = _list_folder(settings.input, settings)
+        if (sheet := cohort_sheet(settings, runner.cache)) is None:
+            folder = settings.source
+            assert isinstance(folder, Path)
+            name = folder.absolute().name
+            cohort, listing, warnings = _list_folder(folder, settings)
         else:
-            data = replace(settings.data, table=settings.input or settings.data.table)
-            sheet = cohorts.open_sheet(data, runner.cache)
             name, cohort = sheet.name, read_cohort(sheet, protocol, {})
             outcome, design, warnings = _check_table(sheet, settings, errors)
             if design:
@@ -62,8 +55,10 @@ def run(values: Mapping[str, Any]) -> int:
                 segmenter_source(settings.segmenter, protocol, settings.typed)
             manual = settings.segmenter.name == "manual"
             inspections = _check_images(runner, cohort, protocol, manual, errors)
-    classes = design.classes if design else {}
-    notes = [*positive_classes(classes), *(left_out_lines(design.predictors) if design else ())]
+    notes = [
+        *positive_classes(design.outcomes if design else ()),
+        *(left_out_lines(design.predictors) if design else ()),
+    ]
     report = CheckReport(
         notes=notes,
         table=name,
@@ -76,49 +71,60 @@ def run(values: Mapping[str, Any]) -> int:
         inspections=inspections,
         labels=protocol.written_labels if protocol else (),
     )
-    with outputs.writing(settings.out, settings.overwrite, values) as folder:
-        (folder / "check.html").write_text(report.render(), encoding="utf-8")
-        write_csv(folder / "check.csv", report.findings())
-        if listing is not None:
-            write_csv(folder / _TABLE, listing)
     for note in notes:
         console.print(note)
-    said = [*report.errors, *warnings]
-    page = settings.out / "check.html"
-    print_summary(runner, report.cases["status"], page, report.synthetic, said)
-    return 2 if errors else runner.exit_status
+    tables = {"check": report.findings(), "cases": report.cases.reset_index()}
+    return Results(
+        tables=tables if listing is None else tables | {"cohort": listing},
+        warnings=warnings,
+        errors=report.errors,
+        synthetic=report.synthetic,
+        settings=settings,
+        runner=runner,
+        sources=list(cohort.files()),
+        files={"check.html": lambda path: path.write_text(report.render(), encoding="utf-8")},
+        main_file="check.html",
+    )
 
 
-def _list_folder(folder: Path, settings: CheckSettings) -> tuple[Cohort, pd.DataFrame, list[str]]:
+def _list_folder(
+    folder: Path, settings: CheckSettings
+) -> tuple[Cohort, pd.DataFrame, list[StudyWarning]]:
     """The cases in a folder, their table, and what to tell the user about it."""
-    protocol, path = settings.data.protocol(), settings.out / _TABLE
+    assert settings.out is not None
+    protocol, path = settings.data.protocol(), settings.out / "cohort.csv"
     if protocol is None or settings.data.demo:
         raise InputError("Say what the folder holds: data=glioma, ..., or your own YAML file.")
     if path.exists():
         raise InputError(f"{path} exists, and may hold your outcomes. Choose another out.")
     cases = imaging.find_cases(folder, protocol, masks=True)
-    said = [f"To train, add the outcomes as columns to {path}, and give that as data.table."]
+    messages = [f"To train, add the outcomes as columns to {path}, and give that as data.table."]
     if without := sum(case.mask is None for case in cases):
-        said.append(f"{without} of {len(cases)} cases have no file that is clearly their mask.")
-    return Cohort.of_cases(cases), imaging.as_table(cases, protocol), said
+        messages.append(f"{without} of {len(cases)} cases have no file that is clearly their mask.")
+    return Cohort.of_cases(cases), imaging.as_table(cases, protocol), warnings_of("other", messages)
 
 
 def _check_table(
     sheet: Sheet, settings: TrainSettings, errors: list[str]
-) -> tuple[pd.Series | None, Design | None, list[str]]:
+) -> tuple[pd.Series | None, Design | None, list[StudyWarning]]:
     """The outcome and design, if a target is named, and the warnings that training would give."""
     # A preset's outcome may not have been collected yet.
     absent = "target" not in settings.typed and not any(sheet.find(t) for t in settings.target if t)
     if settings.target == (None,) or absent:
-        return None, None, ["No target is named, so the classes and the split were not checked."]
-    outcome, design, warnings = None, None, list[str]()
+        message = "No target is named, so the classes and the split were not checked."
+        return None, None, [StudyWarning("other", message)]
+    outcome, design, warnings = None, None, list[StudyWarning]()
     with collecting(InputError, errors):
-        settings, warnings = settled(sheet, settings)
+        settings, warnings = without_optional(sheet, settings)
         data = settings.data
         outcomes = pd.DataFrame({name: read_outcome(sheet, name) for name in settings.targets})
         outcome = outcomes.fillna("missing").agg(", ".join, axis=1).rename(", ".join(outcomes))
         warnings += [
-            f"{unknown} cases have no {target}, and will be left out for it."
+            StudyWarning(
+                "left_out",
+                f"{unknown} cases have no {target}, and will be left out for it.",
+                target,
+            )
             for target, unknown in outcomes.isna().sum().items()
             if unknown
         ]

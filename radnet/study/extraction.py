@@ -1,31 +1,32 @@
-"""`radnet extract`: masks and features for a cohort, with no outcome and no classifier."""
+"""`extract` and `segment`: masks and features for a cohort, with no outcome and no classifier."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import partial
+from pathlib import Path
 
 import pandas as pd
 
 from radnet import imaging
-from radnet.cli.summary import print_summary
+from radnet.cohort.leaks import with_patients
+from radnet.cohort.predictors import matching_columns
 from radnet.cohort.protocol import Protocol
-from radnet.cohort.reading.sheet import Sheet
 from radnet.cohort.table import Cohort, read_cohort
-from radnet.errors import InputError
+from radnet.errors import InputError, StudyWarning, warnings_of
 from radnet.execution import outputs
-from radnet.execution.runner import open_runner
-from radnet.features.extractors import FeatureSettings
+from radnet.execution.runner import Runner, open_runner
+from radnet.features.extractors import FeatureSettings, extractors
 from radnet.features.pretrained import PretrainedSettings
-from radnet.files import write_csv
-from radnet.model import Bundle, save_segmenter_alone
+from radnet.model import Model
+from radnet.model.results import Results, failed_cases
 from radnet.model.segmenters import MaskSource, adjusted, segmenter_source
+from radnet.model.storage import save_segmenter_alone
 from radnet.pipeline import cohorts
-from radnet.pipeline.dicom import write_segs
 from radnet.pipeline.masks import cohort_masks
+from radnet.pipeline.measurement import MeasurementPlan
 from radnet.segmentation.settings import ManualMasks, Trainable
-from radnet.settings.commands import ExtractSettings, parse
+from radnet.settings.commands import ExtractSettings
 from radnet.settings.unused import is_typed, refuse_typed
-from radnet.study.design import with_patients
+from radnet.study.design import cohort_sheet
 
 _PROTOCOL_KEYS = ("channels", "reference", "spacing", "normalise", "labels", "regions", "brain")
 
@@ -41,55 +42,50 @@ class Extraction:
     synthetic: bool
 
 
-def run(values: Mapping[str, Any], with_features: bool = True) -> int:
-    settings = parse(ExtractSettings, values)
-    data, given, how = settings.data, settings.input or settings.data.table, extraction(settings)
+def segment(settings: ExtractSettings) -> Results:
+    return extract(settings, with_features=False)
+
+
+def extract(settings: ExtractSettings, with_features: bool = True) -> Results:
+    how = extraction(settings)
     protocol, learns = how.protocol, isinstance(how.source, Trainable)
     outputs.check_out(settings.out, settings.overwrite, writes_model=learns)
     if settings.dicom_seg:
         imaging.require_seg_writer()
     with open_runner(settings.cache, settings.workers, settings.device) as runner:
-        sheet = (
-            cohorts.input_sheet(given, data) if given else cohorts.open_sheet(data, runner.cache)
-        )
-        if sheet:
-            cohort = read_cohort(sheet, protocol, {}, strict=False, partial=not learns)
-        else:
-            assert given is not None
-            cohort = cohorts.found_cases(given, protocol, {}, partial=not learns, find_masks=True)
+        cohort, warnings = _read_cohort(runner, settings, protocol, learns)
         outputs.refuse_replacing(settings.out, [*settings.inputs(), *cohort.files()])
-        said: list[str] = []
-        if sheet and learns:
-            cohort, said = _with_patients(sheet, cohort, protocol, settings)
         scans = cohorts.prepare_scans(runner, cohort, protocol)
         if learns:
             cohorts.refuse_shared_images(scans, cohort)
         masks = cohort_masks(runner, scans, _training(cohort), protocol, how.source)
         measured = {}
         if with_features:
-            measured = cohorts.measure_cases(
-                runner, masks.masks, protocol, how.features, how.encoder, None
-            )
-        with outputs.writing(settings.out, settings.overwrite, values) as folder:
-            if settings.dicom_seg:
-                write_segs(folder, runner, masks.masks, protocol)
-            cases = runner.statuses(cohort.ids).join(masks.table)
-            if learns and masks.segmenter:
-                save_segmenter_alone(masks.segmenter, folder / "model")
-            outputs.copy_masks(folder, masks.masks)
-            outputs.copy_maps(folder, measured)
-            write_csv(folder / "cases.csv", cases.reset_index())
-            if measured:
-                write_csv(folder / "features.csv", cohorts.feature_table(measured).reset_index())
-    warnings = [*said, *masks.warnings]
-    print_summary(runner, cases["status"], settings.out, how.synthetic, warnings, masks.dice)
-    return runner.exit_status
+            plan = MeasurementPlan(protocol, extractors(how.features, protocol, how.encoder))
+            measured = cohorts.measure_cases(runner, masks.masks, plan)
+    warnings += [*warnings_of("masks", masks.warnings), *failed_cases(runner, len(cohort.ids))]
+    trained = masks.segmenter if learns else None
+    return Results(
+        tables={
+            "cases": runner.statuses(cohort.ids).join(masks.table).reset_index(),
+            "features": cohorts.measured_values(measured).reset_index(),
+        },
+        warnings=warnings,
+        synthetic=how.synthetic,
+        settings=settings,
+        runner=runner,
+        sources=list(cohort.files()),
+        protocol=protocol,
+        masks=masks,
+        measured=measured,
+        files={"model": partial(save_segmenter_alone, trained)} if trained else {},
+    )
 
 
 def extraction(settings: ExtractSettings) -> Extraction:
     if settings.checkpoint:
-        return _as_the_model_does(Bundle.load(settings.checkpoint), settings)
-    if settings.data.demo and (settings.input or settings.data.table):
+        return _as_the_model_does(Model.load(settings.checkpoint), settings)
+    if settings.data.demo and settings.source is not None:
         raise InputError("Say what the cases are: data=glioma, ..., or checkpoint=runs/a/model.")
     if (protocol := settings.protocol()) is None:
         raise InputError("There are no images to work on: this data has no channels.")
@@ -102,10 +98,10 @@ def extraction(settings: ExtractSettings) -> Extraction:
     )
 
 
-def _as_the_model_does(bundle: Bundle, settings: ExtractSettings) -> Extraction:
+def _as_the_model_does(model: Model, settings: ExtractSettings) -> Extraction:
     """Another segmenter may stand in for the model's. Any other setting must agree with it."""
-    study, typed = bundle.choosing(settings.data.choose).study, settings.typed
-    protocol, features = study.protocol, study.features
+    inputs, typed = model.choosing(settings.data.choose).inputs, settings.typed
+    protocol, features = inputs.protocol, inputs.features
     if protocol is None or features is None:
         raise InputError("There are no images to work on: this model was trained on a table.")
     asked = settings.data.protocol()
@@ -120,7 +116,7 @@ def _as_the_model_does(bundle: Bundle, settings: ExtractSettings) -> Extraction:
     if asked != protocol:
         own = ["data", *(f"data.{key}" for key in _PROTOCOL_KEYS)]
         differing += [key for key in typed if ".".join(key.split(".")[:2]) in own]
-    if is_typed(typed, "deep") and (settings.deep.name != "none" or study.pretrained):
+    if is_typed(typed, "deep") and (settings.deep.name != "none" or inputs.pretrained):
         differing += [key for key in typed if key.split(".")[0] == "deep" or "crop" in key]
     if differing:
         raise InputError(
@@ -132,18 +128,27 @@ def _as_the_model_does(bundle: Bundle, settings: ExtractSettings) -> Extraction:
     if isinstance(source, Trainable):
         if typed.get("segmenter", "auto") != "auto":
             refuse_typed(typed, ["segmenter"], "beside a checkpoint, no segmenter is trained")
-        if bundle.segmenter is None:
+        if model.segmenter is None:
             refuse_typed(typed, ["segmenter.*"], "this model was trained with segmenter=manual")
         source = (
-            adjusted(bundle.segmenter, source, typed) if bundle.segmenter else ManualMasks("manual")
+            adjusted(model.segmenter, source, typed) if model.segmenter else ManualMasks("manual")
         )
-    return Extraction(protocol, source, features, study.pretrained, study.synthetic)
+    return Extraction(protocol, source, features, inputs.pretrained, inputs.synthetic)
 
 
-def _with_patients(
-    sheet: Sheet, cohort: Cohort, protocol: Protocol, settings: ExtractSettings
-) -> tuple[Cohort, list[str]]:
-    ignored = {sheet.require(name, "listed in data.ignore") for name in settings.data.ignore}
+def _read_cohort(
+    runner: Runner, settings: ExtractSettings, protocol: Protocol, learns: bool
+) -> tuple[Cohort, list[StudyWarning]]:
+    """Who is one patient matters only where a segmenter is trained."""
+    if settings.checkpoint and settings.source is not None:
+        settings = replace(settings, data=replace(settings.data, demo=None))
+    if (sheet := cohort_sheet(settings, runner.cache)) is None:
+        assert isinstance(settings.source, Path)
+        return cohorts.found_cases(settings.source, protocol, {}, not learns, find_masks=True), []
+    cohort = read_cohort(sheet, protocol, {}, strict=False, partial=not learns)
+    if not learns:
+        return cohort, []
+    ignored = matching_columns(sheet, settings.data.ignore, "data.ignore")
     return with_patients(sheet, cohort, None, protocol, ignored)
 
 

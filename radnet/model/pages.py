@@ -13,76 +13,71 @@ from radnet.estimators.chain import Prediction
 from radnet.execution.console import progress
 from radnet.execution.runner import Runner
 from radnet.explain.agreement import between_methods
+from radnet.explain.attributions import Explained
 from radnet.explain.settings import ExplainSettings
 from radnet.features.crop import crop_as_image
 from radnet.features.table import FeatureTable
 from radnet.files import file_stem
-from radnet.model import Bundle
+from radnet.model import Model
+from radnet.pipeline.masks import CohortMasks
 from radnet.pipeline.measurement import Measurements, region_masks
 from radnet.pipeline.stages import MaskedScan
 from radnet.report.patient import Explanation, Finding, PatientPage
 from radnet.report.views import Views, three_planes
-from radnet.study.explanations import Explained
 
-# Name to a map on the CNN's crop, and that crop's size in mm.
-CropMaps = dict[str, tuple[FloatArray, float]]
+# A map on the CNN's crop and that crop's size in mm, by its target, channel and method.
+CropMaps = dict[tuple[str, str | None, str], tuple[FloatArray, float]]
+ClusterMaps = Mapping[tuple[str, str], Path]
 
 
 @dataclass(frozen=True)
 class PredictedCases:
     """What there is to show about some predicted cases."""
 
-    # With the columns that a chain hands on.
+    model: Model
+    # With the columns that a chain passes on.
     samples: FeatureTable
     predictions: Mapping[str, Prediction]
-    masks: Mapping[str, MaskedScan]
+    masks: CohortMasks
     measured: Mapping[str, Measurements]
     explained: Explained
+    explain: ExplainSettings | None
+    # The cases that get maps of the CNN's evidence.
+    mapped: Collection[str]
+    seed: int
     # Of the prediction sets. None leaves them out.
     coverage: float | None = None
 
 
-def write_pages(
-    folder: Path,
-    runner: Runner,
-    bundle: Bundle,
-    cases: PredictedCases,
-    settings: ExplainSettings | None,
-    mapped: Collection[str],
-    seed: int,
-) -> list[str]:
-    """One page for each case, and the CNN's maps for those that are `mapped`.
-
-    Returns a warning if some pages could not be written. Their cases keep their predictions.
-    """
+def write_pages(folder: Path, runner: Runner, cases: PredictedCases) -> list[str]:
+    """Returns a warning if some pages could not be written. Their cases keep their predictions."""
+    model = cases.model
     ids, patients = cases.samples.table.index, cases.samples.patients
-    findings = _findings(bundle, cases, settings.top if settings else 0)
-    maps = _crop_maps(bundle, cases, settings, mapped, seed) if settings else {}
+    findings = _findings(cases)
+    maps = _crop_maps(cases)
     statuses, of_patient = runner.statuses(ids), patients.groupby(patients).groups
     jobs = {
         case_id: (
             PatientPage(
                 case_id=case_id,
-                model=bundle.chain.name,
-                synthetic=bundle.study.synthetic,
-                warnings=bundle.warnings,
-                performance=bundle.experience.performance,
+                model=model.chain.name,
+                synthetic=model.inputs.synthetic,
+                warnings=model.warnings,
+                performance=model.training.performance,
                 coverage=cases.coverage,
                 status=statuses.loc[case_id],
                 findings={other: findings[other] for other in of_patient[patients[case_id]]},
             ),
-            cases.masks.get(case_id),
+            cases.masks.masks.get(case_id),
             cases.measured[case_id].maps if cases.measured else {},
             maps.get(case_id, {}),
         )
         for case_id in ids
     }
-    protocol = bundle.study.protocol
+    protocol = model.inputs.protocol
     (folder / "reports").mkdir()
 
-    def write(
-        job: tuple[PatientPage, MaskedScan | None, dict[str, Path], CropMaps], _: object
-    ) -> None:
+    def write(job: tuple[PatientPage, MaskedScan | None, ClusterMaps, CropMaps], _: object) -> None:
         page, masked, clusters, own_maps = job
         name, views = file_stem(page.case_id), None
         if masked is not None and protocol is not None:
@@ -90,16 +85,17 @@ def write_pages(
         (folder / "reports" / f"{name}.html").write_text(page.render(views), encoding="utf-8")
 
     writing = runner.aside()
-    writing.each("Writing patients' pages", write, jobs, parallel=bool(cases.masks))
+    writing.each("Writing patients' pages", write, jobs, parallel=bool(cases.masks.masks))
     return runner.review_failures(writing, "the page could not be written")
 
 
-def _findings(bundle: Bundle, cases: PredictedCases, top: int) -> dict[str, list[Finding]]:
+def _findings(cases: PredictedCases) -> dict[str, list[Finding]]:
+    model, top = cases.model, cases.explain.top if cases.explain else 0
     findings: dict[str, list[Finding]] = {case_id: [] for case_id in cases.samples.table.index}
     for target, found in cases.predictions.items():
-        link, explanations = bundle.chain.links.get(target), {}
+        link, explanations = model.chain.links.get(target), {}
         if link is not None and (attributions := cases.explained.get(target)):
-            places = link.places(cases.samples)
+            places = link.percentiles(cases.samples)
             pairs = between_methods(attributions, top)
             for case_id, agreement in pairs[pairs["case_id"].isin(places.index)].groupby("case_id"):
                 explanations[case_id] = Explanation(
@@ -111,9 +107,10 @@ def _findings(bundle: Bundle, cases: PredictedCases, top: int) -> dict[str, list
                     cases.samples.table.loc[case_id],
                     places.loc[case_id],
                     agreement,
+                    attributions.features,
                 )
-        threshold = link.threshold_ if link and len(link.recipe.classes) == 2 else None
-        conformal = bundle.experience.conformal.get(target)
+        threshold = link.threshold_ if link and found.outcome.binary else None
+        conformal = model.training.conformal.get(target)
         sets = conformal.sets(found, cases.coverage) if conformal and cases.coverage else None
         for case_id, own in findings.items():
             probabilities, predicted = found.probabilities.loc[case_id], found.classes[case_id]
@@ -130,32 +127,33 @@ def _findings(bundle: Bundle, cases: PredictedCases, top: int) -> dict[str, list
     return findings
 
 
-def _crop_maps(
-    bundle: Bundle,
-    cases: PredictedCases,
-    settings: ExplainSettings,
-    mapped: Collection[str],
-    seed: int,
-) -> dict[str, CropMaps]:
+def _crop_maps(cases: PredictedCases) -> dict[str, CropMaps]:
     """For the predicted class of each target."""
-    links = {target: link for target, link in bundle.chain.links.items() if link.uses_cnn}
-    if not links or not settings.maps or not len(mapped):
+    links = {target: link for target, link in cases.model.chain.links.items() if link.uses_cnn}
+    if not links or not cases.explain or not cases.explain.maps or not len(cases.mapped):
         return {}
     from radnet.explain.images import image_maps
 
     maps: dict[str, CropMaps] = {}
-    with progress("Mapping the CNN's evidence", len(mapped)) as advance:
-        for case_id in mapped:
+    with progress("Mapping the CNN's evidence", len(cases.mapped)) as advance:
+        for case_id in cases.mapped:
             crop = cases.measured[case_id].crop
             for target, link in links.items():
-                recipe = link.recipe
-                assert recipe.cnn is not None and crop is not None
-                predicted = recipe.classes.index(cases.predictions[target].classes[case_id])
+                settings = link.settings
+                assert settings.cnn is not None and crop is not None
+                predicted = settings.outcome.classes.index(
+                    cases.predictions[target].classes[case_id]
+                )
                 found = image_maps(
-                    link.cnns, crop, predicted, recipe.layout.channels, settings.maps, seed
+                    link.cnns,
+                    crop,
+                    predicted,
+                    settings.layout.channels,
+                    cases.explain.maps,
+                    cases.seed,
                 )
                 for name, values in found.items():
-                    maps.setdefault(case_id, {})[f"{target}.{name}"] = values, recipe.cnn.crop_mm
+                    maps.setdefault(case_id, {})[target, *name] = values, settings.cnn.crop_mm
             advance()
     return maps
 
@@ -164,7 +162,7 @@ def _views(
     folder: Path,
     masked: MaskedScan,
     protocol: Protocol,
-    clusters: Mapping[str, Path],
+    clusters: ClusterMaps,
     maps: CropMaps,
 ) -> Views:
     """Write the maps on the user's grid, and draw them over the scan."""
@@ -174,7 +172,8 @@ def _views(
     for name, image in placed.items():
         folder.mkdir(parents=True, exist_ok=True)
         sitk.WriteImage(
-            scan.to_user_grid(image, labels=False), folder / f"{file_stem(name)}.nii.gz"
+            scan.to_user_grid(image, labels=False),
+            folder / f"{file_stem('.'.join(filter(None, name)))}.nii.gz",
         )
-    cluster_maps = {name.split(".")[0]: sitk.ReadImage(path) for name, path in clusters.items()}
+    cluster_maps = {channel: sitk.ReadImage(path) for (channel, _), path in clusters.items()}
     return three_planes(scan, mask, protocol, masked.source, placed, cluster_maps)

@@ -1,13 +1,11 @@
 """`radnet summarize`: what each factor of a sweep changes, and which jobs failed."""
 
 import os
-from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
+from radnet.cli.job_results import JobResults, read_job
 from radnet.errors import InputError
 from radnet.evaluation.factors import Comparison, comparable
 from radnet.execution import outputs
@@ -16,19 +14,12 @@ from radnet.execution.sweep import Sweep
 from radnet.files import write_csv
 from radnet.report.sweep import SweepReport
 from radnet.report.text import SYNTHETIC
-from radnet.settings.commands import RunSettings, UserPath, parse
-from radnet.study.job_results import JobResults, read_job
+from radnet.settings.commands import SummarizeSettings
 
 
-@dataclass(frozen=True)
-class SummarizeSettings(RunSettings):
-    sweep: UserPath
-
-
-def run(values: Mapping[str, Any]) -> int:
-    if values["sweep"] is None:
+def run(settings: SummarizeSettings) -> int:
+    if settings.sweep is None:
         raise InputError("Name the `out` of a multirun: radnet summarize sweep=runs/sweep.")
-    settings = parse(SummarizeSettings, values)
     sweep = Sweep.load(settings.sweep)
     outputs.check_out(
         settings.out, settings.overwrite, also_writes=["ranking.csv", "effects.csv", "jobs.csv"]
@@ -49,7 +40,7 @@ def run(values: Mapping[str, Any]) -> int:
             if found.settings["chain"]["upstream"] == "labels" and len(found.entries) > 1
         ],
     )
-    with outputs.writing(settings.out, settings.overwrite, values) as folder:
+    with outputs.writing(settings.out, settings.overwrite, settings.record) as folder:
         for name, table in report.tables().items():
             marked = table.assign(data="synthetic") if report.synthetic else table
             write_csv(folder / f"{name}.csv", marked)

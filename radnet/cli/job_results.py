@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from radnet.cohort.outcome import Outcome
 from radnet.errors import InputError
 from radnet.evaluation.factors import Entry
 from radnet.evaluation.scored import Scored
@@ -59,24 +60,23 @@ def _entries(
         raise ValueError("predictions.csv has no column predicted_<target>. Run the job again.")
     crossed = table["split"] == CROSS_VALIDATED
     for start, stop in zip(starts, [*starts[1:], end], strict=True):
-        target, chances = columns[start].removeprefix("predicted_"), columns[start + 1 : stop]
-        names = pd.Index(name.removeprefix(f"prob_{target}_") for name in chances)
-        truth = table[f"true_{target}"]
-        known = truth.isin(names)
+        target, scores = columns[start].removeprefix("predicted_"), columns[start + 1 : stop]
+        outcome = Outcome(target, tuple(name.removeprefix(f"prob_{target}_") for name in scores))
+        truth = table[outcome.true_column]
+        known = truth.isin(outcome.classes)
         if not len(rows := table[crossed & known]):
             continue
         repeats = rows["repeat"] if "repeat" in rows else np.zeros(len(rows))
         scored = Scored(
             model=str(number),
-            target=target,
+            outcome=outcome,
             part=CROSS_VALIDATED,
-            names=tuple(names),
             ids=rows["case_id"].to_numpy(),
             patients=patients[rows["case_id"]].to_numpy(),
             repeats=np.asarray(repeats).astype(int),
-            truth=names.get_indexer(truth[rows.index]),
-            decided=names.get_indexer(rows[columns[start]]),
-            probabilities=rows[chances].to_numpy(float),
+            truth=outcome.encode(truth[rows.index]),
+            decided=outcome.encode(rows[columns[start]]),
+            probabilities=rows[scores].to_numpy(float),
         )
         classes = truth[known].groupby(table["case_id"]).first().reindex(patients.index)
         held_out = frozenset(patients[table.loc[~crossed, "case_id"]])

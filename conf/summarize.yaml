@@ -1,6 +1,0 @@
-defaults:
-  - run
-  - _self_
-
-sweep: null # the `out` of a multirun
-out: ${sweep}/summary

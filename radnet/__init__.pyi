@@ -1,0 +1,13 @@
+from .errors import CaseError as CaseError
+from .errors import InputError as InputError
+from .errors import RadnetError as RadnetError
+from .features.ith import ith_score as ith_score
+from .features.radiomics import extract_features as extract_features
+from .model import Model as Model
+from .model import load_model as load_model
+from .model.results import Results as Results
+from .study import extract as extract
+from .study import segment as segment
+from .study import train as train
+from .study.scikit import FeatureExtractor as FeatureExtractor
+from .study.scikit import RadnetClassifier as RadnetClassifier
