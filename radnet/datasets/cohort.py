@@ -1,17 +1,28 @@
-"""Writing the synthetic cohort."""
+"""The synthetic cohort: heads with a tumour, in two MRI contrasts."""
 
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import SimpleITK as sitk
+from scipy import ndimage
+from scipy.special import expit
 
+from radnet.arrays import FloatArray, IntArray
 from radnet.datasets import COHORT, NEW_PATIENTS, DemoSettings
-from radnet.datasets.head import SITES, draw_head
 from radnet.execution.console import progress
 from radnet.files import write_csv
 
 _NEW_COUNT = 4
+_SHAPE = (56, 72, 60)
+_SPACING = 2.5
+AIR, SCALP, SKULL, GREY, WHITE, FLUID, OEDEMA, NECROSIS, SOLID, ENHANCING = range(10)
+_BRIGHTNESS = {
+    "t1c": np.array([0, 1.2, 0.25, 0.8, 1.0, 0.3, 0.8, 0.45, 0.62, 1.75]),
+    "flair": np.array([0, 1.0, 0.25, 1.0, 0.85, 0.25, 1.75, 1.05, 1.3, 1.4]),
+}
+_LABEL = np.array([0, 0, 0, 0, 0, 0, 2, 1, 1, 4], np.uint8)
 
 
 def write_demo(folder: Path, settings: DemoSettings) -> None:
@@ -46,3 +57,76 @@ def _write_patient(folder: Path, index: int, seed: int, known: bool) -> dict[str
         row[name] = path = f"{case_id}/{name}.nii.gz"
         sitk.WriteImage(image, folder / path)
     return row
+
+
+@dataclass(frozen=True)
+class Scanner:
+    gain: float
+    noise: float
+    bias: float
+    blur: float
+
+
+SITES = {
+    "synthetic site A": Scanner(gain=400, noise=0.04, bias=0.03, blur=0.4),
+    "synthetic site B": Scanner(gain=1100, noise=0.07, bias=0.08, blur=0.4),
+    "synthetic site C": Scanner(gain=150, noise=0.05, bias=0.05, blur=0.6),
+}
+
+
+def draw_head(
+    aggression: float, scanner: Scanner, random: np.random.Generator
+) -> dict[str, sitk.Image]:
+    """The more aggressive a tumour, the more it enhances, dies at its centre and varies."""
+    tissues = _tissues(aggression, random)
+    mottling = np.where(tissues >= NECROSIS, 0.03 + 0.14 * expit(aggression), 0.03)
+    arrays: dict[str, np.ndarray] = {}
+    for channel, brightness in _BRIGHTNESS.items():
+        signal = brightness[tissues] * (1 + mottling * _field(2, random))
+        signal = ndimage.gaussian_filter(signal, scanner.blur)
+        signal *= 1 + scanner.bias * _field(24, random)
+        signal += scanner.noise * random.standard_normal(_SHAPE)
+        arrays[channel] = (np.abs(signal) * scanner.gain * (tissues != AIR)).astype(np.int16)
+    arrays["mask"] = _LABEL[tissues]
+    images = {name: sitk.GetImageFromArray(array) for name, array in arrays.items()}
+    for image in images.values():
+        image.SetSpacing([_SPACING] * 3)
+    return images
+
+
+def _tissues(aggression: float, random: np.random.Generator) -> IntArray:
+    head = _radius(np.zeros(3), np.array([62, 82, 68]) * random.uniform(0.93, 1.03))
+    tissues = np.select(
+        [head > 1, head > 0.94, head > 0.88, head + 0.05 * _field(3, random) > 0.76],
+        [AIR, SCALP, SKULL, GREY],
+        WHITE,
+    )
+    for side in (-8, 8):
+        tissues[_radius(np.array([4, 0, side]), np.array([9, 24, 5])) < 1] = FLUID
+    centre = random.uniform(-1, 1, 3) * (16, 30, 8) + (0, 0, random.choice([-22, 22]))
+    size = random.uniform(19, 27) * random.uniform(0.85, 1.15, 3)
+    depth = _radius(centre, size) * (1 + 0.1 * _field(5, random)) + (head > 0.87)
+    core = random.uniform(0.55, 0.75)
+    tissues[depth < 1] = OEDEMA
+    tissues[depth < core] = SOLID
+    if aggression > -1:
+        tissues[(depth < core) & (_field(4, random) < aggression)] = ENHANCING
+    tissues[depth < core * np.clip(0.3 + 0.25 * aggression, 0, 0.65)] = NECROSIS
+    return tissues
+
+
+def _radius(centre: FloatArray, half_axes: FloatArray) -> FloatArray:
+    """1 on the surface of an ellipsoid, given in mm from the image's centre."""
+    axes = np.ix_(*((np.arange(size) - size / 2) * _SPACING for size in _SHAPE))
+    return np.sqrt(sum(((x - c) / h) ** 2 for x, c, h in zip(axes, centre, half_axes, strict=True)))
+
+
+def _field(scale: int, random: np.random.Generator) -> FloatArray:
+    """Noise of unit spread that varies over about `scale` voxels."""
+    field = random.standard_normal([size // scale + 2 for size in _SHAPE])
+    for axis, size in enumerate(_SHAPE):
+        knots = np.arange(field.shape[axis])
+        weights = np.exp(-2 * (np.arange(size)[:, None] / scale - knots) ** 2)
+        weights /= np.linalg.norm(weights, axis=1, keepdims=True)
+        field = np.moveaxis(np.tensordot(weights, field, (1, axis)), 0, axis)
+    return field

@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from radnet.imaging.checks.check import Check as Check
+    from radnet.imaging.checks import Check as Check
     from radnet.imaging.checks.inspection import Inspection as Inspection
     from radnet.imaging.checks.inspection import inspect_case as inspect_case
     from radnet.imaging.discovery import find_cases as find_cases

@@ -8,8 +8,7 @@ import numpy as np
 from radnet.cohort.case import Source
 from radnet.cohort.protocol import Protocol
 from radnet.errors import CaseError
-from radnet.imaging.checks import quality
-from radnet.imaging.checks.check import Check
+from radnet.imaging.checks import Check, quality
 from radnet.imaging.formats.reading import Reader
 from radnet.imaging.intensity import tissue_threshold
 from radnet.imaging.limits import limit_working_voxels

@@ -7,7 +7,7 @@ from scipy import ndimage
 
 from radnet.arrays import BoolArray, FloatArray
 from radnet.errors import CaseError
-from radnet.imaging.checks.check import Check
+from radnet.imaging.checks import Check
 from radnet.imaging.grid import bounding_box
 from radnet.imaging.volume import Volume
 

@@ -17,9 +17,8 @@ from radnet.imaging.channels import overlap_check, read_channel, refuse_copies, 
 from radnet.imaging.checks import quality
 from radnet.imaging.formats.reading import Reader
 from radnet.imaging.grid import Grid, resample
-from radnet.imaging.layout import Layout
 from radnet.imaging.point import BOX_MM, box_around, refuse_point_outside, voxel_of
-from radnet.imaging.scan import Placement, Scan
+from radnet.imaging.scan import Layout, Placement, Scan
 from radnet.imaging.signature import signature
 from radnet.imaging.volume import Volume
 

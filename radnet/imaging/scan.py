@@ -9,12 +9,24 @@ import numpy as np
 import SimpleITK as sitk
 from numpy.typing import NDArray
 
-from radnet.arrays import FloatArray
+from radnet.arrays import BoolArray, FloatArray
 from radnet.cohort.case import Point
-from radnet.imaging.checks.check import Check
+from radnet.imaging.checks import Check
 from radnet.imaging.grid import Grid, apply, bounding_box, resample_part
 from radnet.imaging.intensity import Scale
 from radnet.imaging.volume import OWN_LABELS, Provenance
+
+
+@dataclass
+class Layout:
+    grid: Grid
+    # For each channel, from a position on the grid to the same anatomy in its own image.
+    transforms: dict[str, FloatArray]
+    # On the grid; None unless it is a brain study.
+    brain: BoolArray | None = None
+    notes: list[str] = field(default_factory=list)
+    checks: list[Check] = field(default_factory=list)
+    scales: dict[str, Scale] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 from numpy.typing import NDArray
 
 from radnet.errors import CaseError
-from radnet.imaging.checks.check import Check
+from radnet.imaging.checks import Check
 from radnet.imaging.grid import Grid
 
 

@@ -1,22 +1,56 @@
-"""The ITH score of a region, and the cluster map behind it."""
+"""The ITH score of a region: cluster its voxels by local texture, and score the fragmentation."""
 
 import math
 import warnings
 from dataclasses import dataclass
+from numbers import Integral, Real
 
 import numpy as np
 import SimpleITK as sitk
 
-from radnet.arrays import IntArray
-from radnet.features.ith.clusters import cluster, scatter_score
-from radnet.features.ith.settings import IthSettings
+from radnet.arrays import FloatArray, IntArray
+from radnet.errors import InputError
 from radnet.features.radiomics.binning import require_width_fits_scale
-from radnet.features.radiomics.masks import onto_grid, select_region
+from radnet.features.radiomics.masks import onto_grid, require_same_grid, select_region
 from radnet.features.radiomics.params import load_params
-from radnet.features.radiomics.placement import require_same_grid
 from radnet.features.radiomics.region import Region, find_region
 from radnet.features.radiomics.voxels import ImageSource, Voxels
 from radnet.imaging.grid import Grid
+
+SCALINGS = ("minmax", "standard", "none")
+
+
+@dataclass(frozen=True)
+class IthSettings:
+    """The defaults are those of the reference package, ITHscore, with five clusters."""
+
+    clusters: int = 5
+    window: int = 5  # voxels on each side of the square or cube
+    bin_width: float = 25.0
+    scaling: str = "minmax"
+    starts: int = 10  # of k-means; the tightest clustering is kept
+    dimensions: int = 2  # 2: the largest axial slice; 3: the whole region
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        width = self.bin_width
+        rules = {
+            "clusters": (_whole(self.clusters, 1, 255), "a whole number from 1 to 255"),
+            "window": (_whole(self.window, 3, 31) and self.window % 2, "odd, from 3 to 31"),
+            "bin_width": (isinstance(width, Real) and 0 < width < math.inf, "a number above 0"),
+            "scaling": (self.scaling in SCALINGS, f"one of {', '.join(SCALINGS)}"),
+            "starts": (_whole(self.starts, 1, math.inf), "a whole number from 1"),
+            "dimensions": (_whole(self.dimensions, 2, 3), "2 or 3"),
+            "seed": (_whole(self.seed, 0, 2**32 - 1), "a whole number from 0"),
+        }
+        for name, (valid, expected) in rules.items():
+            if not valid:
+                value = getattr(self, name)
+                raise InputError(f"ITH setting {name} is {value!r}, but must be {expected}.")
+
+
+def _whole(value: object, low: int, high: float) -> bool:
+    return isinstance(value, Integral) and not isinstance(value, bool) and low <= int(value) <= high
 
 
 @dataclass(frozen=True)
@@ -34,7 +68,7 @@ def measure_ith(image: sitk.Image, region: sitk.Image, settings: IthSettings) ->
     In two dimensions, only the axial slice with the largest area is used. Clusters are numbered
     from 1 by rising mean intensity.
     """
-    from radnet.features.radiomics.local import local_features
+    from radnet.features.radiomics.texture import local_features
 
     require_same_grid(image, region)
     array = sitk.GetArrayViewFromImage(image)
@@ -94,3 +128,49 @@ def ith_score(image: ImageSource, mask: ImageSource, clusters: int = 5, seed: in
     if result.note:
         warnings.warn(result.note, stacklevel=2)
     return result.score
+
+
+def cluster(features: FloatArray, settings: IthSettings) -> IntArray:
+    """Each row's cluster from 0, by the tightest of several seeded runs of k-means."""
+    from sklearn.cluster import KMeans
+    from sklearn.exceptions import ConvergenceWarning
+    from threadpoolctl import threadpool_limits
+
+    scaled = _scale(features, settings.scaling)
+    if not scaled.size:
+        return np.zeros(len(features), int)
+    model = KMeans(settings.clusters, n_init=settings.starts, random_state=settings.seed)
+    # The sums of several threads round differently from run to run.
+    with threadpool_limits(1), warnings.catch_warnings():
+        # A nearly flat region may have fewer distinct rows than clusters, and gets fewer clusters.
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        return model.fit_predict(scaled)
+
+
+def _scale(features: FloatArray, scaling: str) -> FloatArray:
+    """Without the features that vary by rounding alone, which scaling would blow up."""
+    low, high = features.min(axis=0), features.max(axis=0)
+    varies = high - low > 1e-12 * np.maximum(np.abs(low), np.abs(high))
+    kept = features[:, varies]
+    if scaling == "minmax":
+        return (kept - low[varies]) / (high - low)[varies]
+    if scaling == "standard":
+        return (kept - kept.mean(axis=0)) / kept.std(axis=0)
+    return kept
+
+
+def scatter_score(clusters: IntArray) -> float:
+    """1 - (1 / S) * sum over clusters of (largest piece / number of pieces).
+
+    `clusters` is 0 outside the region, whose size is S. Voxels that share a corner are connected,
+    and pieces of one voxel are left out.
+    """
+    from scipy import ndimage
+
+    touching = np.ones((3,) * clusters.ndim)
+    coherent = 0.0
+    for label in np.unique(clusters[clusters > 0]):
+        sizes = np.bincount(ndimage.label(clusters == label, touching)[0].ravel())[1:]
+        if pieces := np.count_nonzero(sizes > 1):
+            coherent += sizes.max() / pieces
+    return float(1 - coherent / np.count_nonzero(clusters))

@@ -5,8 +5,7 @@ import numpy as np
 from radnet.arrays import FloatArray
 from radnet.errors import CaseError
 from radnet.features.radiomics.catalogue import SHAPE_CLASSES, TEXTURE_CLASSES
-from radnet.features.radiomics.params import Params
-from radnet.features.radiomics.settings import Settings
+from radnet.features.radiomics.params import Params, Settings
 from radnet.features.radiomics.voxels import Voxels
 
 # One co-occurrence matrix of this many levels takes 800 MB.

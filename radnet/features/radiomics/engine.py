@@ -10,7 +10,7 @@ from radnet.features.radiomics.catalogue import SHAPE_CLASSES, TEXTURE_CLASSES
 from radnet.features.radiomics.filters import FILTERS
 from radnet.features.radiomics.layout import Layout, lay_out
 from radnet.features.radiomics.names import image_names
-from radnet.features.radiomics.params import Params
+from radnet.features.radiomics.params import Params, Settings
 from radnet.features.radiomics.prepare import resegment
 from radnet.features.radiomics.region import (
     Region,
@@ -21,7 +21,6 @@ from radnet.features.radiomics.region import (
     union,
     within,
 )
-from radnet.features.radiomics.settings import Settings
 from radnet.features.radiomics.shape import shape_2d, shape_3d
 from radnet.features.radiomics.texture import measure_batch
 

@@ -1,19 +1,20 @@
 """The entry points: every feature of one image, for several regions or for one mask."""
 
+import logging
 import math
 import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import SimpleITK as sitk
 
-from radnet.errors import InputError
-from radnet.features.radiomics import reference
-from radnet.features.radiomics.masks import onto_grid, select_region
+from radnet.errors import InputError, MissingExtraError
+from radnet.features.radiomics.catalogue import SHAPE_CLASSES
+from radnet.features.radiomics.masks import onto_grid, require_same_grid, select_region
 from radnet.features.radiomics.names import feature_names
 from radnet.features.radiomics.params import Params, load_params
-from radnet.features.radiomics.placement import require_same_grid
 from radnet.features.radiomics.prepare import volumes
 from radnet.features.radiomics.region import RegionValues
 from radnet.features.radiomics.voxels import ImageSource, Voxels
@@ -86,7 +87,7 @@ def _measure(
     for volume in volumes(image, regions, params):
         if engine == "pyradiomics":
             masks = {name: regions[name] for name in volume.regions}
-            results |= reference.measure(image.image, masks, params, shape)
+            results |= _measure_with_pyradiomics(image.image, masks, params, shape)
         else:
             # Loading the kernels takes a moment, which those who only read parameters are spared.
             from radnet.features.radiomics.engine import measure
@@ -105,3 +106,34 @@ def _complete(result: RegionValues, names: list[str]) -> RegionValues:
         more = f" and {len(missing) - 3} more" if len(missing) > 3 else ""
         return RegionValues(values, [f"no value for {', '.join(missing[:3])}{more}"])
     return RegionValues(values, result.notes if missing else [])
+
+
+def _measure_with_pyradiomics(
+    image: sitk.Image, regions: Mapping[str, sitk.Image], params: Params, shape: bool
+) -> dict[str, RegionValues]:
+    """Run PyRadiomics on each region. One that it refuses gets no values, and its reason."""
+    try:
+        from radiomics.featureextractor import RadiomicsFeatureExtractor
+    except ImportError:
+        raise MissingExtraError("features.engine=pyradiomics", "pyradiomics") from None
+    logging.getLogger("radiomics").setLevel(logging.ERROR)
+
+    content = params.to_dict()
+    extractor = RadiomicsFeatureExtractor(**{**content["setting"], "additionalInfo": False})
+    extractor.enabledImagetypes = content["imageType"]
+    extractor.enabledFeatures = {
+        family: names
+        for family, names in content["featureClass"].items()
+        if shape or family not in SHAPE_CLASSES
+    }
+    results = {}
+    for name, region in regions.items():
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                found = extractor.execute(image, region, label=1)
+        except (ValueError, IndexError, RuntimeError) as error:
+            results[name] = RegionValues(notes=[f"PyRadiomics refused the region: {error}"])
+        else:
+            results[name] = RegionValues({key: float(np.real(found[key])) for key in found})
+    return results

@@ -3,8 +3,7 @@
 from itertools import product
 
 from radnet.features.radiomics.catalogue import SHAPE_CLASSES
-from radnet.features.radiomics.params import Params
-from radnet.features.radiomics.settings import Settings
+from radnet.features.radiomics.params import Params, Settings
 
 
 def image_names(image_type: str, settings: Settings) -> list[str]:

@@ -1,17 +1,220 @@
 """PyRadiomics parameter files: which images, which features, with which settings."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+import difflib
+import math
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, fields, replace
+from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import yaml
 
 from radnet.errors import InputError
 from radnet.features.radiomics.catalogue import FEATURES, IMAGE_TYPES, default_features
-from radnet.features.radiomics.settings import Settings, require_known
 
+# In the order of SimpleITK's enumeration, which starts at 1.
+INTERPOLATORS = (
+    "sitkNearestNeighbor",
+    "sitkLinear",
+    "sitkBSpline",
+    "sitkGaussian",
+    "sitkLabelGaussian",
+    "sitkHammingWindowedSinc",
+    "sitkCosineWindowedSinc",
+    "sitkWelchWindowedSinc",
+    "sitkLanczosWindowedSinc",
+    "sitkBlackmanWindowedSinc",
+)
+
+# Returns the value in its canonical type, or raises ValueError with what was expected.
+Rule = Callable[[Any], Any]
 _SECTIONS = ("setting", "imageType", "featureClass")
+
+
+def _flag(value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise ValueError("true or false")
+    return bool(value)
+
+
+def _number(value: Any) -> float:
+    """An integer stays one, because sigma 2 and sigma 2.0 give different feature names."""
+    if isinstance(value, bool) or not isinstance(value, Real) or not math.isfinite(value):
+        raise ValueError("a number")
+    return int(value) if isinstance(value, Integral) else float(value)
+
+
+def _positive(value: Any) -> float:
+    if _number(value) <= 0:
+        raise ValueError("a number above 0")
+    return float(value)
+
+
+def _sigma(value: Any) -> float:
+    _positive(value)
+    return _number(value)
+
+
+def _spacing(value: Any) -> float:
+    if _number(value) < 0:
+        raise ValueError("a spacing in mm, or 0 to keep the image's")
+    return float(value)
+
+
+def _threshold(value: Any) -> float:
+    return float(value if value in (math.inf, -math.inf) else _number(value))
+
+
+def _whole(low: int, high: float = math.inf) -> Rule:
+    def check(value: Any) -> int:
+        if _number(value) % 1 or not low <= value <= high:
+            upper = f" to {high}" if high < math.inf else ""
+            raise ValueError(f"a whole number from {low}{upper}")
+        return int(value)
+
+    return check
+
+
+def _one_of(*choices: str) -> Rule:
+    def check(value: Any) -> str:
+        if value not in choices:
+            raise ValueError(f"one of {', '.join(choices)}")
+        return str(value)
+
+    return check
+
+
+def _list(item: Rule, *lengths: int, distinct: bool = False) -> Rule:
+    def check(value: Any) -> tuple[Any, ...]:
+        if isinstance(value, str | Mapping) or not isinstance(value, Iterable):
+            raise ValueError("a list")
+        try:
+            items = tuple(item(entry) for entry in value)
+        except ValueError as error:
+            raise ValueError(f"a list with each entry {error}") from None
+        if not items or (lengths and len(items) not in lengths):
+            raise ValueError(f"a list of {' or '.join(map(str, lengths)) or 'one or more'} values")
+        if distinct and len(set(items)) < len(items):
+            raise ValueError("a list without repeats")
+        return items
+
+    return check
+
+
+def _interpolator(value: Any) -> str:
+    import SimpleITK as sitk
+
+    by_code = {getattr(sitk, name): name for name in INTERPOLATORS}
+    return _one_of(*INTERPOLATORS)(by_code.get(value, value) if type(value) is int else value)
+
+
+def _wavelet(value: Any) -> str:
+    import pywt
+
+    if value not in pywt.wavelist(kind="discrete"):
+        raise ValueError("a discrete wavelet of PyWavelets, such as coif1, haar, db2 or sym4")
+    return str(value)
+
+
+def _case(default: Any, rule: Rule) -> Any:
+    """A setting that acts before the filters, and so cannot differ between them."""
+    return field(default=default, metadata={"rule": rule, "per_filter": False})
+
+
+def _filter(default: Any, rule: Rule) -> Any:
+    """A setting that an image type may override."""
+    return field(default=default, metadata={"rule": rule, "per_filter": True})
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The `setting` section of a parameter file."""
+
+    label: int = _case(1, _whole(1))
+    label_channel: int = _case(0, _whole(0))
+    correctMask: bool = _case(False, _flag)
+    geometryTolerance: float | None = _case(None, _positive)
+    minimumROIDimensions: int = _case(2, _whole(1, 3))
+    minimumROISize: int | None = _case(None, _whole(1))
+    additionalInfo: bool = _case(False, _flag)
+
+    normalize: bool = _case(False, _flag)
+    normalizeScale: float = _case(1.0, _positive)
+    removeOutliers: float | None = _case(None, _positive)
+    resampledPixelSpacing: tuple[float, ...] | None = _case(None, _list(_spacing, 3))
+    interpolator: str = _case("sitkBSpline", _interpolator)
+    padDistance: int = _case(5, _whole(0))
+    preCrop: bool = _case(False, _flag)
+    resegmentRange: tuple[float, ...] | None = _case(None, _list(_threshold, 1, 2))
+    resegmentMode: str = _case("absolute", _one_of("absolute", "relative", "sigma"))
+    resegmentShape: bool = _case(False, _flag)
+
+    binWidth: float = _filter(25.0, _positive)
+    binCount: int | None = _filter(None, _whole(1))
+    force2D: bool = _filter(False, _flag)
+    force2Ddimension: int = _filter(0, _whole(0, 2))
+    distances: tuple[int, ...] = _filter((1,), _list(_whole(1, 19), distinct=True))
+    weightingNorm: str | None = _filter(
+        None, _one_of("manhattan", "euclidean", "infinity", "no_weighting")
+    )
+    symmetricalGLCM: bool = _filter(True, _flag)
+    gldm_a: int = _filter(0, _whole(0))
+    voxelArrayShift: float = _filter(0, _number)
+
+    sigma: tuple[float, ...] | None = _filter(None, _list(_sigma, distinct=True))
+    wavelet: str = _filter("coif1", _wavelet)
+    start_level: int = _filter(0, _whole(0))
+    level: int = _filter(1, _whole(1))
+    gradientUseSpacing: bool = _filter(True, _flag)
+    lbp2DRadius: float = _filter(1.0, _positive)
+    lbp2DSamples: int = _filter(8, _whole(1))
+    lbp2DMethod: str = _filter("uniform", _one_of("default", "ror", "uniform", "var"))
+    lbp3DLevels: int = _filter(2, _whole(1))
+    lbp3DIcosphereRadius: float = _filter(1.0, _positive)
+    lbp3DIcosphereSubdivision: int = _filter(1, _whole(0, 4))
+
+    def updated(self, changes: Mapping[str, Any], image_type: str | None = None) -> "Settings":
+        """These settings with checked changes, from the top level or from under an image type."""
+        known = {entry.name: entry for entry in fields(self)}
+        checked: dict[str, Any] = {}
+        for name, value in changes.items():
+            require_known(name, known, "setting")
+            entry = known[name]
+            if image_type and not entry.metadata["per_filter"]:
+                raise InputError(
+                    f"radiomics setting {name} acts before the filters, so it cannot be set for "
+                    f"{image_type} alone. Move it under `setting`."
+                )
+            try:
+                checked[name] = entry.default if value is None else entry.metadata["rule"](value)
+            except ValueError as error:
+                raise InputError(
+                    f"radiomics setting {name} is {value!r}, but must be {error}."
+                ) from None
+        return replace(self, **checked)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Every setting, in JSON's types."""
+        return {
+            name: list(value) if isinstance(value, tuple) else value
+            for name, value in vars(self).items()
+        }
+
+
+def require_known(name: Any, known: Iterable[str], kind: str) -> None:
+    """Refuse a name that is not supported, and suggest the nearest that is."""
+    by_lower = {entry.lower(): entry for entry in known}
+    if name in by_lower.values():
+        return
+    near = difflib.get_close_matches(str(name).lower(), by_lower, n=1, cutoff=0.75)
+    remedy = (
+        f"Did you mean {by_lower[near[0]]}?"
+        if near
+        else f"Remove it, or use one of: {', '.join(by_lower.values())}."
+    )
+    raise InputError(f"radiomics {kind} {name} is not supported. {remedy}")
 
 
 @dataclass(frozen=True)

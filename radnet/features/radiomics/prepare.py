@@ -8,10 +8,9 @@ import SimpleITK as sitk
 from radnet.arrays import BoolArray
 from radnet.errors import CaseError
 from radnet.features.radiomics.binning import check_binning
-from radnet.features.radiomics.params import Params
+from radnet.features.radiomics.params import Params, Settings
 from radnet.features.radiomics.region import Region, Volume, find_region, grow, within
 from radnet.features.radiomics.resample import plan_grid, resample
-from radnet.features.radiomics.settings import Settings
 from radnet.features.radiomics.voxels import Voxels
 from radnet.imaging.grid import Grid
 

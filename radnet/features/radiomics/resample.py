@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from radnet.arrays import FloatArray, IntArray
 from radnet.errors import CaseError
-from radnet.features.radiomics.placement import coincide, frame, require_inside
+from radnet.features.radiomics.masks import coincide, frame, require_inside
+from radnet.features.radiomics.params import Settings
 from radnet.features.radiomics.region import Box
-from radnet.features.radiomics.settings import Settings
 from radnet.features.radiomics.voxels import Voxels
 from radnet.imaging.grid import Grid
 

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import ndimage
 
 from radnet.arrays import BoolArray, FloatArray
-from radnet.imaging.checks.check import Check
+from radnet.imaging.checks import Check
 from radnet.imaging.grid import Grid
 from radnet.imaging.names import channel_kind
 

@@ -20,12 +20,12 @@ from radnet.imaging.brain.stripping import (
     refuse_no_brain,
     stripped_mask,
 )
-from radnet.imaging.checks.check import Check
+from radnet.imaging.checks import Check
 from radnet.imaging.formats.reading import Reader
 from radnet.imaging.grid import Grid, bounding_box, resample
 from radnet.imaging.intensity import blank_value
-from radnet.imaging.layout import Layout
 from radnet.imaging.names import channel_kind
+from radnet.imaging.scan import Layout
 from radnet.imaging.volume import Volume
 
 MARGIN_MM = 5.0

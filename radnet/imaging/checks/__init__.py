@@ -1,1 +1,32 @@
-"""Quality checks of scans."""
+"""Quality checks of scans, and the result of one check."""
+
+from dataclasses import dataclass
+from typing import Self
+
+
+@dataclass(frozen=True)
+class Check:
+    """A number beside its threshold. A check that has not passed marks the case `review`."""
+
+    name: str
+    channel: str
+    value: float
+    threshold: float
+    passed: bool
+    # The finding and the remedy; empty when the check has passed.
+    message: str
+
+    @classmethod
+    def at_most(cls, name: str, channel: str, value: float, limit: float, finding: str) -> Self:
+        return cls._judged(name, channel, value, limit, value <= limit, finding)
+
+    @classmethod
+    def at_least(cls, name: str, channel: str, value: float, limit: float, finding: str) -> Self:
+        return cls._judged(name, channel, value, limit, value >= limit, finding)
+
+    @classmethod
+    def _judged(
+        cls, name: str, channel: str, value: float, limit: float, passed: bool, finding: str
+    ) -> Self:
+        message = "" if passed else f"{channel} {finding}"
+        return cls(name, channel, float(value), float(limit), bool(passed), message)

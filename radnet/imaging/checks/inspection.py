@@ -11,8 +11,7 @@ from radnet.cohort.case import Case, Point, Source
 from radnet.cohort.protocol import Protocol
 from radnet.errors import CaseError, collecting
 from radnet.imaging.channels import overlap_check, read_channel, refuse_copies, study_checks
-from radnet.imaging.checks import quality
-from radnet.imaging.checks.check import Check
+from radnet.imaging.checks import Check, quality
 from radnet.imaging.formats.reading import Reader
 from radnet.imaging.grid import Grid, apply, bounding_box, resample
 from radnet.imaging.intensity import blank_value

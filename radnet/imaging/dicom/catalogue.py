@@ -19,7 +19,7 @@ from radnet.imaging.dicom.headers import (
     without_identifiers,
     words,
 )
-from radnet.imaging.dicom.hounsfield import UNSPECIFIED, other_unit
+from radnet.imaging.dicom.pixels import UNSPECIFIED, other_unit
 
 _MODALITIES = {"MR": "mr", "CT": "ct", "PT": "pet"}
 

@@ -9,12 +9,16 @@ from pydicom import Dataset
 from radnet.arrays import BoolArray, FloatArray
 from radnet.errors import CaseError
 from radnet.imaging.dicom.contours import (
+    MAX_SLICE_STEP,
+    SAME_PLANE,
+    distinct,
     fill_outlines,
     fill_traces,
+    slab,
+    step_along,
     traced_pixel_size,
     with_spacings_unswapped,
 )
-from radnet.imaging.dicom.slabs import MAX_SLICE_STEP, SAME_PLANE, distinct, slab, step_along
 from radnet.imaging.grid import Grid, apply
 from radnet.imaging.limits import limit_voxels_read
 

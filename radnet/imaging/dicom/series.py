@@ -8,11 +8,10 @@ import numpy as np
 from radnet.arrays import FloatArray
 from radnet.errors import CaseError
 from radnet.imaging import names
-from radnet.imaging.checks.check import Check
+from radnet.imaging.checks import Check
 from radnet.imaging.dicom.catalogue import Catalogue, Series, listing, pick_series, selector
 from radnet.imaging.dicom.headers import Frame, digest, without_identifiers
-from radnet.imaging.dicom.hounsfield import confirm_hounsfield
-from radnet.imaging.dicom.pixels import Pixels
+from radnet.imaging.dicom.pixels import Pixels, confirm_hounsfield
 from radnet.imaging.dicom.stack import Stack
 from radnet.imaging.dicom.suv import suv_factors
 from radnet.imaging.volume import Provenance, Volume

@@ -8,7 +8,7 @@ import numpy as np
 
 from radnet.arrays import FloatArray
 from radnet.errors import CaseError
-from radnet.imaging.checks.check import Check
+from radnet.imaging.checks import Check
 from radnet.imaging.dicom.headers import Frame
 from radnet.imaging.dicom.pixels import Pixels
 from radnet.imaging.grid import Grid, checked_grid

@@ -7,6 +7,7 @@ import numpy as np
 from radnet.arrays import BoolArray
 from radnet.cohort.protocol import Protocol
 from radnet.errors import CaseError
+from radnet.imaging.dicom.contours import MAX_SLICE_STEP, distinct, slab, step_along
 from radnet.imaging.dicom.headers import (
     Frame,
     digest,
@@ -17,7 +18,6 @@ from radnet.imaging.dicom.headers import (
 )
 from radnet.imaging.dicom.pixels import stored_frames
 from radnet.imaging.dicom.rtstruct import StructureSet
-from radnet.imaging.dicom.slabs import MAX_SLICE_STEP, distinct, slab, step_along
 from radnet.imaging.grid import Grid
 from radnet.imaging.limits import limit_voxels_read
 from radnet.imaging.masks.tissues import chosen_structures, told_apart

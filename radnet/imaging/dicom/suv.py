@@ -1,14 +1,13 @@
 """Body-weight SUV: activity concentration x weight / the dose, both decayed to one moment."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 from pydicom import Dataset
 from pydicom.valuerep import DA, TM
 
 from radnet.errors import CaseError
-from radnet.imaging.dicom import body_size
 from radnet.imaging.dicom.headers import Frame, number, words
 
 DAY = 86_400
@@ -18,6 +17,7 @@ _SAME_DAY_HALF_LIFE = 4 * 3600
 _EARLY_START = 600
 _MAX_HALF_LIVES = 5
 _PRIVATE_DECAY_TIMES = ((0x0071, "SIEMENS MED PT", 0x22), (0x0009, "GEMS_PETD_01", 0x0D))
+Formula = Callable[[float, float], float]
 
 
 def suv_factors(frames: Sequence[Frame], name: str) -> tuple[list[float], list[str]]:
@@ -38,7 +38,7 @@ def suv_factors(frames: Sequence[Frame], name: str) -> tuple[list[float], list[s
     if (units, suv_type) == ("GML", "BW"):
         return [1.0] * len(frames), ["PET was already in body-weight SUV"]
     notes: list[str] = []
-    if (units, suv_type) == ("CM2ML", "BSA") or (units == "GML" and suv_type in body_size.MASSES):
+    if (units, suv_type) == ("CM2ML", "BSA") or (units == "GML" and suv_type in MASSES):
         factor = _to_body_weight(first, suv_type, name, notes)
         return [factor] * len(frames), [
             *notes,
@@ -91,11 +91,11 @@ def _to_body_weight(frame: Frame, suv_type: str, name: str, notes: list[str]) ->
     if not 40 <= cm <= 250:
         _refuse_missing(name, "PatientSize")
     if suv_type == "BSA":
-        return grams / body_size.surface_in_square_cm(grams / 1000, cm)
+        return grams / surface_in_square_cm(grams / 1000, cm)
     sex = frame.get("PatientSex")
     if sex not in ("M", "F", "O"):
         _refuse_missing(name, "PatientSex")
-    mass = body_size.mass_in_grams(suv_type, sex, grams / 1000, cm)
+    mass = mass_in_grams(suv_type, sex, grams / 1000, cm)
     if mass <= 0:
         raise CaseError(
             f"{name} is in SUV by {suv_type}, whose formula gives no mass for this PatientSize "
@@ -224,3 +224,36 @@ def _start_of_scan(frames: Sequence[Frame], clock: _Clock) -> tuple[float, str]:
     from_start = reference == 0 or str(first.get("Manufacturer")).upper().startswith("GE")
     delay = 0 if from_start else clock.mean_activity_delay(earliest)
     return acquired[earliest] + delay - reference / 1000, "the start that the frame times give"
+
+
+def _james(male_factor: float) -> tuple[Formula, Formula]:
+    return (
+        lambda kg, cm: 1.10 * kg - male_factor * (kg / cm) ** 2,
+        lambda kg, cm: 1.07 * kg - 148 * (kg / cm) ** 2,
+    )
+
+
+# Each SUVType's mass in kg, for a man and for a woman, from the weight and the height.
+MASSES: dict[str, tuple[Formula, Formula]] = {
+    "LBM": _james(120),
+    "LBMJAMES128": _james(128),
+    "LBMJANMA": (
+        lambda kg, cm: 9270 * kg / (6680 + 216 * kg / (cm / 100) ** 2),
+        lambda kg, cm: 9270 * kg / (8780 + 244 * kg / (cm / 100) ** 2),
+    ),
+    "IBW": (
+        lambda kg, cm: 48.0 + 1.06 * (cm - 152),
+        lambda kg, cm: 45.5 + 0.91 * (cm - 152),
+    ),
+}
+
+
+def mass_in_grams(suv_type: str, sex: str, kg: float, cm: float) -> float:
+    """Lean or ideal mass. For the sex O it is the mean of a man's and a woman's."""
+    male, female = (1000 * formula(kg, cm) for formula in MASSES[suv_type])
+    return {"M": male, "F": female, "O": (male + female) / 2}[sex]
+
+
+def surface_in_square_cm(kg: float, cm: float) -> float:
+    """Du Bois's body surface area."""
+    return float(71.84 * kg**0.425 * cm**0.725)

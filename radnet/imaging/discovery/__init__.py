@@ -10,9 +10,8 @@ from radnet.errors import CaseError, InputError
 from radnet.imaging.discovery.by_products import is_organ_folder
 from radnet.imaging.discovery.dicom_trees import dicom_cases
 from radnet.imaging.discovery.image_files import file_cases
-from radnet.imaging.formats.folders import files_under, subfolders
 from radnet.imaging.formats.reading import quiet
-from radnet.imaging.formats.source_files import is_image_file
+from radnet.imaging.formats.source_files import files_under, is_image_file, subfolders
 from radnet.imaging.names import is_side_folder
 
 

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from radnet.imaging import names
-from radnet.imaging.masks.tissue_names import plain
+from radnet.imaging.masks.tissues import plain
 
 # As `plain` spells them. They include the classes of TotalSegmentator's main task.
 _ORGANS = (

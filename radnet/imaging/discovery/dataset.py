@@ -8,7 +8,7 @@ from pathlib import Path
 from radnet.cohort.protocol import Protocol
 from radnet.errors import CaseError, InputError
 from radnet.imaging import names
-from radnet.imaging.masks.tissue_names import is_synonym, plain
+from radnet.imaging.masks.tissues import is_synonym, plain
 
 # nnU-Net's overlapping regions of a glioma, each of which stands for its outermost tissue.
 _REGIONS = {"edema": "whole tumor", "necrosis": "tumor core"}

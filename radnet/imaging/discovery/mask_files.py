@@ -5,14 +5,22 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from radnet.cohort.case import Case, Source
 from radnet.cohort.protocol import Protocol
 from radnet.errors import CaseError
 from radnet.imaging import names
+from radnet.imaging.brain.quality import MIN_BRAIN_ML
 from radnet.imaging.discovery import by_products
-from radnet.imaging.discovery.brain_masks import is_brain_mask
 from radnet.imaging.discovery.dataset import Dataset
+from radnet.imaging.formats.reading import Reader, read_file, reading
 from radnet.imaging.formats.source_files import stem_of
+from radnet.imaging.intensity import tissue_threshold
+
+# A brain fills about 8% of a cube of 256 mm. Smaller masks are judged without reading an image.
+_MIN_SHARE_OF_GRID = 0.03
+_MIN_SHARE_OF_TISSUE = 0.9
 
 
 class MaskFiles:
@@ -67,3 +75,29 @@ class MaskFiles:
         # Skull strippers let the user name their mask, so only its voxels can tell.
         called_mask = "mask" in f"{path.parent.name} {stem}".lower()
         return not called_mask or not is_brain_mask(path, case, self.protocol)
+
+
+def is_brain_mask(path: Path, case: Case, protocol: Protocol) -> bool:
+    """Whether a mask is as large as a brain in a brain study, or holds all of an MRI's tissue."""
+    sequences = {c: source for c, source in case.images.items() if protocol.channels[c] == "mr"}
+    if not sequences:
+        return False
+    try:
+        with reading(path):
+            mask = read_file(path, "mask", None, None)
+        inside = mask.array > 0
+        count = np.count_nonzero(inside)
+        if count < _MIN_SHARE_OF_GRID * inside.size:
+            return False
+        if protocol.brain and count * mask.grid.voxel_ml >= MIN_BRAIN_ML:
+            return True
+        with Reader() as reader:
+            images = (reader.channel(source, name, "mr") for name, source in sequences.items())
+            return any(
+                inside[image.array > tissue_threshold(image.array)].mean() >= _MIN_SHARE_OF_TISSUE
+                for image in images
+                if image.grid.matches(mask.grid)
+            )
+    except CaseError:
+        # The file stays with its case, which fails with this same error when it is read.
+        return False

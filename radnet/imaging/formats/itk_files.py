@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import SimpleITK as sitk
 
-from radnet.imaging.checks.check import Check
+from radnet.imaging.checks import Check
 from radnet.imaging.formats.text_header import TextHeader, is_nrrd, read_text_header
 from radnet.imaging.grid import checked_grid
 from radnet.imaging.limits import MAX_COMPRESSION, limit_voxels_read

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from radnet.arrays import FloatArray
 from radnet.errors import CaseError
-from radnet.imaging.checks.check import Check
+from radnet.imaging.checks import Check
 from radnet.imaging.formats.source_files import is_data_of_pair, nifti_files
 from radnet.imaging.grid import Grid, checked_grid
 from radnet.imaging.limits import MAX_COMPRESSION, limit_voxels_read

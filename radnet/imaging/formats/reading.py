@@ -17,8 +17,7 @@ from radnet.imaging.dicom.catalogue import Catalogue, catalogue_of
 from radnet.imaging.dicom.series import find_stack, read_stack
 from radnet.imaging.dicom.stack import Stack
 from radnet.imaging.formats import itk_files, nifti
-from radnet.imaging.formats.folders import is_archive, unpacked
-from radnet.imaging.formats.source_files import files_read, is_nifti
+from radnet.imaging.formats.source_files import files_read, is_archive, is_nifti, unpacked
 from radnet.imaging.formats.source_files import is_image_file as is_image_file
 from radnet.imaging.grid import resample
 from radnet.imaging.intensity import background_value, finite_intensities

@@ -9,8 +9,8 @@ import SimpleITK as sitk
 
 from radnet.arrays import FloatArray
 from radnet.features.radiomics.kernels.convolution import recursive_filter
+from radnet.features.radiomics.params import Settings
 from radnet.features.radiomics.region import Box, Volume, grow, within
-from radnet.features.radiomics.settings import Settings
 
 # Deriche's fit, with the constants that ITK uses: at t = |n| / sigma, a Gaussian or its second
 # derivative is the sum of two terms (a cos wt + b sin wt) exp(lt). Here as a - ib, and l + iw.

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from radnet.arrays import FloatArray
+from radnet.features.radiomics.params import Settings
 from radnet.features.radiomics.region import Box, Volume
-from radnet.features.radiomics.settings import Settings
 
 
 def planar(volume: Volume, box: Box, settings: Settings) -> Iterator[FloatArray]:

@@ -9,8 +9,8 @@ from numpy.lib.stride_tricks import as_strided
 
 from radnet.arrays import FloatArray, IntArray
 from radnet.features.radiomics.kernels.convolution import convolve
+from radnet.features.radiomics.params import Settings
 from radnet.features.radiomics.region import Box, Volume
-from radnet.features.radiomics.settings import Settings
 
 
 def bands(volume: Volume, box: Box, settings: Settings) -> Iterator[FloatArray]:

@@ -6,8 +6,8 @@ import numpy as np
 
 from radnet.arrays import FloatArray, IntArray
 from radnet.features.radiomics.kernels.jit import helper
-from radnet.features.radiomics.kernels.margins import margins
 from radnet.features.radiomics.kernels.mcc import maximal_correlation
+from radnet.features.radiomics.kernels.sizes import margins
 
 
 @helper()

@@ -2,9 +2,10 @@
 
 import math
 
+import numpy as np
+
 from radnet.arrays import FloatArray, IntArray
 from radnet.features.radiomics.kernels.jit import helper
-from radnet.features.radiomics.kernels.margins import margins
 
 # For each class, the measure behind each of its features in the catalogue's order.
 ORDER = {
@@ -13,6 +14,21 @@ ORDER = {
     "gldm": [13, 8, 9, 15, 0, 2, 3, 4, 5, 6, 7, 10, 11, 12],
 }
 MEASURES = 16
+
+
+@helper()
+def margins(matrix: FloatArray) -> tuple[FloatArray, FloatArray, float]:
+    """The sum of each row, of each column, and of all."""
+    by_row, by_column = np.empty(matrix.shape[0]), np.zeros(matrix.shape[1])
+    total = 0.0
+    for row in range(by_row.size):
+        count = 0.0
+        for column in range(by_column.size):
+            count += matrix[row, column]
+            by_column[column] += matrix[row, column]
+        by_row[row] = count
+        total += count
+    return by_row, by_column, total
 
 
 @helper()
