@@ -42,7 +42,7 @@ def study_checks(volumes: Mapping[str, Volume]) -> list[Check]:
     first = next(iter(studies), "")
     finding = f"is from another DICOM study than {first}. Check that they are of one visit."
     return [
-        Check.at_least("same_study", name, 0, 1, finding)
+        Check.failed("same_study", name, finding)
         for name, study in studies.items()
         if study != studies[first]
     ]

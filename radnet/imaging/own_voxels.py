@@ -15,7 +15,7 @@ from radnet.imaging.formats.reading import Reader, read_file, reading
 from radnet.imaging.formats.source_files import is_image_file, is_nifti
 from radnet.imaging.grid import Grid, resample
 from radnet.imaging.intensity import Scale, background_value, filled
-from radnet.imaging.scan import Scan, move_labels
+from radnet.imaging.scan import Scan, move_label_image
 
 
 @dataclass(frozen=True)
@@ -54,12 +54,11 @@ class OwnVoxels:
 
     def onto(self, labels: sitk.Image) -> sitk.Image:
         """A label map in the reference image's space, on this image's grid."""
-        grid = Grid.of(self.image)
-        return grid.image(_moved(labels, grid, self.to_reference))
+        return move_label_image(labels, Grid.of(self.image), self.to_reference)
 
     def back(self, labels: sitk.Image, grid: Grid) -> sitk.Image:
         """A label map in this image's space, on a grid in the reference image's."""
-        return grid.image(_moved(labels, grid, np.linalg.inv(self.to_reference)))
+        return move_label_image(labels, grid, np.linalg.inv(self.to_reference))
 
 
 def _place_as_itk_does(image: sitk.Image, source: Source) -> None:
@@ -72,10 +71,6 @@ def _place_as_itk_does(image: sitk.Image, source: Source) -> None:
         image.SetSpacing(exact.spacing)
         image.SetOrigin(exact.origin)
         image.SetDirection(exact.direction)
-
-
-def _moved(labels: sitk.Image, grid: Grid, transform: FloatArray) -> NDArray[Any]:
-    return move_labels(sitk.GetArrayFromImage(labels), Grid.of(labels), grid, transform)
 
 
 def _stored(source: Source, channel: str, protocol: Protocol) -> NDArray[Any]:

@@ -18,20 +18,15 @@ def refuse_point_outside(point: Point, grid: Grid, name: str) -> None:
     given = np.array([point])
     if grid.contains(given)[0]:
         return
-    hints = []
-    if grid.contains(ras := given * (-1, -1, 1))[0]:
-        hints.append(f"If it is in RAS, as 3D Slicer shows it, write {_shown(ras[0])}.")
-    if grid.contains(indexed := apply(grid.affine, given))[0]:
-        hints.append(f"If it is a voxel index (x, y, z, from 0), write {_shown(indexed[0])}.")
-    raise CaseError(
-        " ".join(
-            (
-                f"the point {_shown(given[0])} is outside {name}, which has {grid}.",
-                "Give it in mm, in DICOM's patient coordinates (LPS).",
-                *hints,
-            )
-        )
+    message = (
+        f"the point {_shown(given[0])} is outside {name}, which has {grid}. Give it in mm, in "
+        "DICOM's patient coordinates (LPS)."
     )
+    if grid.contains(ras := given * (-1, -1, 1))[0]:
+        message += f" If it is in RAS, as 3D Slicer shows it, write {_shown(ras[0])}."
+    if grid.contains(indexed := apply(grid.affine, given))[0]:
+        message += f" If it is a voxel index (x, y, z, from 0), write {_shown(indexed[0])}."
+    raise CaseError(message)
 
 
 def voxel_of(point: Point, grid: Grid, transform: FloatArray | None = None) -> Point:

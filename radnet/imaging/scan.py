@@ -97,9 +97,7 @@ class Scan:
 
     def from_user_grid(self, labels: sitk.Image) -> sitk.Image:
         """A label map in the space of the user's reference image, on the working grid."""
-        forth = self.placements[self.reference].transform
-        array = sitk.GetArrayViewFromImage(labels)
-        return self.like(move_labels(array, Grid.of(labels), self.grid, forth))
+        return move_label_image(labels, self.grid, self.placements[self.reference].transform)
 
     def save(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
@@ -145,6 +143,11 @@ class Scan:
         point = tuple(at) if (at := description["point"]) else None
         scales = {name: Scale(**scale) for name, scale in description["scales"].items()}
         return cls(channels, description["reference"], placements, notes, checks, point, scales)
+
+
+def move_label_image(labels: sitk.Image, target: Grid, transform: FloatArray) -> sitk.Image:
+    array = sitk.GetArrayViewFromImage(labels)
+    return target.image(move_labels(array, Grid.of(labels), target, transform))
 
 
 def move_labels(

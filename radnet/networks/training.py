@@ -46,8 +46,16 @@ def fit_network(
     `held_out` is a batch and a number of steps. The loss on that batch is checked that often,
     training stops once it has long not improved, and the best weights are kept.
     """
+
+    class LossTask(Task):
+        def draw(self) -> Batch:
+            return draw_batch()
+
+        def training_step(self, batch: Batch) -> Tensor:
+            return loss(*batch)
+
     callbacks = [_KeepBest(*held_out)] if held_out else []
-    run_task(_Plain(network, schedule, draw_batch, loss), device, title, callbacks)
+    run_task(LossTask(network, schedule), device, title, callbacks)
 
 
 class Task(lightning.LightningModule):
@@ -114,24 +122,6 @@ def run_task(
         raise InputError(f"{title} diverged. Lower its learning_rate.")
 
 
-class _Plain(Task):
-    def __init__(
-        self,
-        network: nn.Module,
-        schedule: Schedule,
-        draw_batch: Callable[[], Batch],
-        loss: Callable[..., Tensor],
-    ) -> None:
-        super().__init__(network, schedule)
-        self.draw_batch, self.loss = draw_batch, loss
-
-    def draw(self) -> Batch:
-        return self.draw_batch()
-
-    def training_step(self, batch: Batch) -> Tensor:
-        return self.loss(*batch)
-
-
 class _Advance(lightning.Callback):
     def __init__(self, advance: Callable[[], None]) -> None:
         self.advance = advance
@@ -171,7 +161,7 @@ class _KeepBest(lightning.Callback):
         if step % self.every:
             return
         task.network.eval()
-        loss = float(task.loss(*(part.to(task.device) for part in self.batch)))
+        loss = float(task.training_step([part.to(task.device) for part in self.batch]))
         task.network.train()
         if self.best is None or loss < self.best[0]:
             self.best = loss, step, copy.deepcopy(task.network.state_dict())

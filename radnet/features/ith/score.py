@@ -71,34 +71,30 @@ def measure_ith(image: sitk.Image, region: sitk.Image, settings: IthSettings) ->
     from radnet.features.radiomics.texture import local_features
 
     require_same_grid(image, region)
-    array = sitk.GetArrayViewFromImage(image)
+    array, grid = sitk.GetArrayViewFromImage(image), Grid.of(image)
     labels = np.zeros(array.shape, np.uint8)
     found = find_region(sitk.GetArrayViewFromImage(region))
     if found is None:
-        return _result(math.nan, labels, image, "the region is empty")
+        return IthResult(math.nan, grid.image(labels), "the region is empty")
     values = array[found.box][found.mask].astype(np.float64)
     require_width_fits_scale(values, Voxels(image), settings.bin_width)
 
     window = [settings.window] * 3
     if settings.dimensions == 2:
-        axis = _axial_axis(image)
+        # The array's axis that runs most nearly from foot to head.
+        axis = int(np.argmax(np.abs(grid.axes[2])[::-1]))
         found, window[axis] = _largest_slice(found, axis), 1
     voxels = np.count_nonzero(found.mask)
     if voxels <= settings.clusters:
         note = f"{voxels} voxels are too few for an ITH score with {settings.clusters} clusters"
-        return _result(math.nan, labels, image, note)
+        return IthResult(math.nan, grid.image(labels), note)
 
     params = load_params({"binWidth": settings.bin_width})
     assigned = cluster(local_features(array, found, tuple(window), params), settings)
     _, assigned = np.unique(assigned, return_inverse=True)
     means = np.bincount(assigned, array[found.box][found.mask]) / np.bincount(assigned)
     labels[found.box][found.mask] = 1 + np.argsort(np.argsort(means, kind="stable"))[assigned]
-    return _result(scatter_score(labels[found.box]), labels, image)
-
-
-def _axial_axis(image: sitk.Image) -> int:
-    """The array's axis that runs most nearly from foot to head."""
-    return int(np.argmax(np.abs(image.GetDirection()[6:])[::-1]))
+    return IthResult(scatter_score(labels[found.box]), grid.image(labels))
 
 
 def _largest_slice(region: Region, axis: int) -> Region:
@@ -107,12 +103,6 @@ def _largest_slice(region: Region, axis: int) -> Region:
     box = list(region.box)
     box[axis] = slice(box[axis].start + index, box[axis].start + index + 1)
     return Region(tuple(box), region.mask.take([index], axis))
-
-
-def _result(
-    score: float, labels: IntArray, image: sitk.Image, note: str | None = None
-) -> IthResult:
-    return IthResult(score, Grid.of(image).image(labels), note)
 
 
 def ith_score(image: ImageSource, mask: ImageSource, clusters: int = 5, seed: int = 0) -> float:

@@ -54,10 +54,5 @@ _NAMES = {
 FEATURES = {family: tuple(names.split()) for family, names in _NAMES.items()}
 SHAPE_CLASSES = ("shape", "shape2D")
 TEXTURE_CLASSES = ("glcm", "gldm", "glrlm", "glszm", "ngtdm")
-
-_ONLY_BY_NAME = {"Compactness1", "Compactness2", "SphericalDisproportion", "StandardDeviation"}
-
-
-def default_features(family: str) -> tuple[str, ...]:
-    """A class's features, less those that are a function of another and must be asked for."""
-    return tuple(name for name in FEATURES[family] if name not in _ONLY_BY_NAME)
+# Each is a function of another feature, so it is computed only where it is asked for by name.
+REDUNDANT = {"Compactness1", "Compactness2", "SphericalDisproportion", "StandardDeviation"}

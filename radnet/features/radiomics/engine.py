@@ -12,15 +12,7 @@ from radnet.features.radiomics.layout import Layout, lay_out
 from radnet.features.radiomics.names import image_names
 from radnet.features.radiomics.params import Params, Settings
 from radnet.features.radiomics.prepare import resegment
-from radnet.features.radiomics.region import (
-    Region,
-    RegionValues,
-    Volume,
-    find_region,
-    shifted,
-    union,
-    within,
-)
+from radnet.features.radiomics.region import Region, RegionValues, Volume, find_region, within
 from radnet.features.radiomics.shape import shape_2d, shape_3d
 from radnet.features.radiomics.texture import measure_batch
 
@@ -39,7 +31,7 @@ class _Job:
         if not np.isfinite(values).all():
             self.result.notes.append(f"the image {name} is undefined at some voxels of the region")
             return
-        key = (settings.distances, settings.force2Ddimension if settings.force2D else None)
+        key = (settings.distances, settings.flat_axis)
         if key not in self.layouts:
             self.layouts[key] = lay_out(self.region.mask, *key)
         try:
@@ -88,7 +80,9 @@ def _start(
             f"{settings.minimumROIDimensions} (minimumROIDimensions)"
         )
     features = {kind: names for kind, names in params.features.items() if kind not in skipped}
-    return _Job(Region(shifted(kept.box, whole.box), kept.mask), features, result)
+    sides = zip(kept.box, whole.box, strict=True)
+    box = tuple(slice(at.start + side.start, at.start + side.stop) for side, at in sides)
+    return _Job(Region(box, kept.mask), features, result)
 
 
 def _measure_shape(
@@ -108,7 +102,9 @@ def _measure_shape(
 
 
 def _filter_and_measure(volume: Volume, jobs: list[_Job], params: Params) -> None:
-    box = union([job.region.box for job in jobs])
+    # The smallest box that holds every region.
+    axes = zip(*(job.region.box for job in jobs), strict=True)
+    box = tuple(slice(min(s.start for s in sides), max(s.stop for s in sides)) for sides in axes)
     for image_type, settings in params.image_types.items():
         derived = FILTERS[image_type](volume, box, settings)
         for name in image_names(image_type, settings):

@@ -18,6 +18,7 @@ from radnet.features.radiomics.params import Params, load_params
 from radnet.features.radiomics.prepare import volumes
 from radnet.features.radiomics.region import RegionValues
 from radnet.features.radiomics.voxels import ImageSource, Voxels
+from radnet.text import first_names
 
 ENGINES = ("radnet", "pyradiomics")
 
@@ -80,9 +81,8 @@ def extract_features(
 def _measure(
     image: Voxels, regions: Mapping[str, sitk.Image], params: Params, engine: str, shape: bool
 ) -> dict[str, RegionValues]:
-    empty = "the region is empty" + (
-        " once resampled" if params.settings.resampledPixelSpacing else ""
-    )
+    resampled = params.settings.resampledPixelSpacing
+    empty = "the region is empty once resampled" if resampled else "the region is empty"
     results = {name: RegionValues(notes=[empty]) for name in regions}
     for volume in volumes(image, regions, params):
         if engine == "pyradiomics":
@@ -103,8 +103,7 @@ def _complete(result: RegionValues, names: list[str]) -> RegionValues:
     values = {n: v if math.isfinite(v) else math.nan for n, v in zip(names, found, strict=True)}
     missing = [name for name, value in values.items() if math.isnan(value)]
     if missing and not result.notes:
-        more = f" and {len(missing) - 3} more" if len(missing) > 3 else ""
-        return RegionValues(values, [f"no value for {', '.join(missing[:3])}{more}"])
+        return RegionValues(values, [f"no value for {first_names(missing, 3)}"])
     return RegionValues(values, result.notes if missing else [])
 
 

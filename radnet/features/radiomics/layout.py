@@ -6,7 +6,7 @@ from itertools import product
 
 import numpy as np
 
-from radnet.arrays import BoolArray, FloatArray, IntArray
+from radnet.arrays import BoolArray, IntArray
 
 
 @dataclass(frozen=True)
@@ -54,12 +54,6 @@ def lay_out(mask: BoolArray, distances: tuple[int, ...], flat_axis: int | None) 
         at_distance=np.isin(lengths, distances),
         has_runs=has_runs,
     )
-
-
-def step_lengths(layout: Layout, spacing: tuple[float, ...], norm: str) -> FloatArray:
-    """Each step's length in mm under one of PyRadiomics' weighting norms."""
-    order = {"manhattan": 1, "euclidean": 2, "infinity": np.inf}[norm]
-    return np.linalg.norm(layout.steps * spacing, ord=order, axis=1)
 
 
 @functools.cache

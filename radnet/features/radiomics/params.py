@@ -12,7 +12,7 @@ import numpy as np
 import yaml
 
 from radnet.errors import InputError
-from radnet.features.radiomics.catalogue import FEATURES, IMAGE_TYPES, default_features
+from radnet.features.radiomics.catalogue import FEATURES, IMAGE_TYPES, REDUNDANT
 
 # In the order of SimpleITK's enumeration, which starts at 1.
 INTERPOLATORS = (
@@ -175,6 +175,11 @@ class Settings:
     lbp3DIcosphereRadius: float = _filter(1.0, _positive)
     lbp3DIcosphereSubdivision: int = _filter(1, _whole(0, 4))
 
+    @property
+    def flat_axis(self) -> int | None:
+        """The array axis across the slices with force2D, and otherwise None."""
+        return self.force2Ddimension if self.force2D else None
+
     def updated(self, changes: Mapping[str, Any], image_type: str | None = None) -> "Settings":
         """These settings with checked changes, from the top level or from under an image type."""
         known = {entry.name: entry for entry in fields(self)}
@@ -303,7 +308,7 @@ def _features(section: Mapping[str, Any], settings: Settings) -> dict[str, tuple
             )
         for name in names or ():
             require_known(name, FEATURES[family], f"{family} feature")
-        chosen[family] = names or default_features(family)
+        chosen[family] = names or [name for name in FEATURES[family] if name not in REDUNDANT]
     if "shape2D" in chosen and not settings.force2D:
         raise InputError("radiomics feature class shape2D needs the setting force2D: true.")
     return {

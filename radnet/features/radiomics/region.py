@@ -1,6 +1,5 @@
 """A region's place in an array, and what was measured in it."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -56,22 +55,6 @@ def find_region(mask: BoolArray | IntArray) -> Region | None:
     """The non-zero voxels in their bounding box, or None when there are none."""
     box = bounding_box(mask)
     return Region(box, mask[box] != 0) if mask[box].size else None
-
-
-def union(boxes: Sequence[Box]) -> Box:
-    """The smallest box that holds all of these."""
-    return tuple(
-        slice(min(side.start for side in sides), max(side.stop for side in sides))
-        for sides in zip(*boxes, strict=True)
-    )
-
-
-def shifted(box: Box, origin: Box) -> Box:
-    """Where a box of an array that was cut to `origin` lies in the whole array."""
-    return tuple(
-        slice(side.start + around.start, side.stop + around.start)
-        for side, around in zip(box, origin, strict=True)
-    )
 
 
 def grow(box: Box, margin: int | IntArray, shape: tuple[int, ...]) -> Box:

@@ -148,9 +148,8 @@ def _area_and_volume(mask: BoolArray, spacing: FloatArray) -> tuple[float, float
     counts = np.bincount(kinds, minlength=256)[cubes]
     origins = [np.bincount(kinds, index, 256) for index in np.unravel_index(cut, codes.shape)]
     summed_a = counts[:, None] * a + np.transpose(origins)[cubes] * spacing
-    return float(counts @ np.linalg.norm(normals, axis=1) / 2), float(
-        np.sum(summed_a * normals) / 6
-    )
+    area = counts @ np.linalg.norm(normals, axis=1) / 2
+    return float(area), float(np.sum(summed_a * normals) / 6)
 
 
 def _perimeter_and_surface(mask: BoolArray, spacing: FloatArray) -> tuple[float, float]:

@@ -14,7 +14,7 @@ from radnet.features.radiomics.kernels.intensity import first_order, quantise
 from radnet.features.radiomics.kernels.neighbourhood import neighbourhoods
 from radnet.features.radiomics.kernels.sizes import MEASURES, ORDER
 from radnet.features.radiomics.kernels.zones import zones
-from radnet.features.radiomics.layout import Layout, lay_out, step_lengths
+from radnet.features.radiomics.layout import Layout, lay_out
 from radnet.features.radiomics.params import Params, Settings
 from radnet.features.radiomics.region import Region, grow
 
@@ -66,17 +66,8 @@ def measure_batch(
         )
     if "gldm" in features or "ngtdm" in features:
         offsets, alpha = layout.offsets[layout.at_distance], min(settings.gldm_a, MAX_BINS + 2)
-        neighbourhoods(
-            levels,
-            ranks,
-            grey,
-            counts,
-            layout.positions,
-            offsets,
-            alpha,
-            found["gldm"],
-            found["ngtdm"],
-        )
+        gldm, ngtdm = found["gldm"], found["ngtdm"]
+        neighbourhoods(levels, ranks, grey, counts, layout.positions, offsets, alpha, gldm, ngtdm)
     if "glszm" in features:
         offsets = layout.offsets[: layout.adjacent]
         zones(ranks, grey, layout.positions, offsets, layout.links, found["glszm"])
@@ -95,7 +86,8 @@ def _weights(
     """A direction of length d weighs exp(-d^2) in the GLCM and d in the GLRLM; 0 if unused."""
     if norm is None or norm == "no_weighting":
         return layout.at_distance.astype(float), layout.has_runs.astype(float)
-    lengths = step_lengths(layout, spacing, norm)
+    order = {"manhattan": 1, "euclidean": 2, "infinity": np.inf}[norm]
+    lengths = np.linalg.norm(layout.steps * spacing, ord=order, axis=1)
     return np.exp(-(lengths**2)) * layout.at_distance, lengths * layout.has_runs
 
 
@@ -116,8 +108,7 @@ def local_features(
     ]
     windows = sliding_window_view(np.pad(image[outer], missing, mode="symmetric"), window)
     settings = params.settings
-    flat_axis = settings.force2Ddimension if settings.force2D else None
-    layout = lay_out(np.ones(window, bool), settings.distances, flat_axis)
+    layout = lay_out(np.ones(window, bool), settings.distances, settings.flat_axis)
     features = {kind: names for kind, names in params.features.items() if kind not in SHAPE_CLASSES}
 
     centres = np.argwhere(region.mask)

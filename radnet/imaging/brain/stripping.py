@@ -46,10 +46,6 @@ def _dark_shell(array: FloatArray, inside: BoolArray) -> float:
     return float(max(shares))
 
 
-def stripped_mask(volume: Volume) -> BoolArray:
-    return filled(volume.array != blank_value(volume.array))
-
-
 def predicted_mask(volume: Volume, channel: str) -> tuple[BoolArray, Grid]:
     """deepbet's mask, on a 1 mm grid. The network was trained on T1-weighted heads."""
     import torch

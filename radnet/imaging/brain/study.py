@@ -14,16 +14,11 @@ from radnet.cohort.protocol import BrainSteps, Protocol
 from radnet.errors import CaseError, InputError
 from radnet.imaging.brain.quality import mask_checks
 from radnet.imaging.brain.registration import Alignment, Pyramid, Registration
-from radnet.imaging.brain.stripping import (
-    is_stripped,
-    predicted_mask,
-    refuse_no_brain,
-    stripped_mask,
-)
+from radnet.imaging.brain.stripping import is_stripped, predicted_mask, refuse_no_brain
 from radnet.imaging.checks import Check
 from radnet.imaging.formats.reading import Reader
 from radnet.imaging.grid import Grid, bounding_box, resample
-from radnet.imaging.intensity import blank_value
+from radnet.imaging.intensity import blank_value, filled
 from radnet.imaging.names import channel_kind
 from radnet.imaging.scan import Layout
 from radnet.imaging.volume import Volume
@@ -50,9 +45,10 @@ class _Head:
     @classmethod
     def of(cls, volume: Volume, name: str) -> "_Head":
         stripped = is_stripped(volume)
-        brain, grid = (
-            (stripped_mask(volume), volume.grid) if stripped else predicted_mask(volume, name)
-        )
+        if stripped:
+            brain, grid = filled(volume.array != blank_value(volume.array)), volume.grid
+        else:
+            brain, grid = predicted_mask(volume, name)
         if np.count_nonzero(brain[::2, ::2, ::2]) < 50:
             refuse_no_brain(name)
         return cls(volume, brain, grid, stripped)
@@ -101,7 +97,7 @@ def brain_layout(volumes: Mapping[str, Volume], protocol: Protocol, steps: Brain
     layout.checks += mask_checks(head.brain, head.brain_grid, anchor)
     if not head.came_stripped and not _is_t1(anchor, protocol):
         finding = "gave the brain mask, by a network that knows only T1. Look at the stripping."
-        layout.checks.append(Check.at_least("stripped_on_t1", anchor, 0, 1, finding))
+        layout.checks.append(Check.failed("stripped_on_t1", anchor, finding))
     from_anchor = {
         name: _registered(head, volume, name, anchor, layout)
         if steps.register and name != anchor

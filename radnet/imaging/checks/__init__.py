@@ -25,6 +25,11 @@ class Check:
         return cls._judged(name, channel, value, limit, value >= limit, finding)
 
     @classmethod
+    def failed(cls, name: str, channel: str, finding: str) -> Self:
+        """A yes-or-no check that has not passed."""
+        return cls.at_least(name, channel, 0, 1, finding)
+
+    @classmethod
     def _judged(
         cls, name: str, channel: str, value: float, limit: float, passed: bool, finding: str
     ) -> Self:

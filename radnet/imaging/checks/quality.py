@@ -20,6 +20,8 @@ MIN_GREY_LEVELS = 16
 MAX_EDGE_AUTOCORRELATION = 0.016
 MIN_COVERAGE = 0.9
 MAX_UPTAKE_IN_AIR = 0.03
+
+# The motion check samples this many slices.
 _SLICES = 12
 # Beyond the width of a gyrus, and well within that of a head.
 _LAGS_MM = (12.0, 70.0)
@@ -37,14 +39,10 @@ def image_checks(volume: Volume, channel: str, modality: str) -> list[Check]:
     return checks + _motion(volume, channel) if modality == "mr" else checks
 
 
-def slice_thickness(volume: Volume) -> float:
+def _slice_thickness(volume: Volume, channel: str, modality: str) -> Check:
     """The longest voxel edge, or DICOM's stated thickness where slices overlap."""
     stated = float(volume.acquisition.get("slice_thickness_mm", 0))
-    return round(max(*volume.grid.spacing, stated), 2)
-
-
-def _slice_thickness(volume: Volume, channel: str, modality: str) -> Check:
-    value, limit = slice_thickness(volume), MAX_SLICE_MM[modality]
+    value, limit = round(max(*volume.grid.spacing, stated), 2), MAX_SLICE_MM[modality]
     finding = (
         f"has {value:g} mm slices, over {limit:g} mm, so its texture and shape are unreliable. "
         "Use a thinner series if there is one."
@@ -55,24 +53,14 @@ def _slice_thickness(volume: Volume, channel: str, modality: str) -> Check:
 def _intensity_range(array: FloatArray, channel: str, modality: str) -> list[Check]:
     values = sample_of(array).ravel()
     levels, counts = np.unique(values, return_counts=True)
+    finding = f"has only {len(levels)} different values. Check that it is an image and not a mask."
+    checks = [Check.at_least("grey_levels", channel, len(levels), MIN_GREY_LEVELS, finding)]
     saturated = (counts[-1] - 1) / max(len(values) - counts[0], 1)
-    checks = [
-        Check.at_least(
-            "grey_levels",
-            channel,
-            len(levels),
-            MIN_GREY_LEVELS,
-            f"has only {len(levels)} different values. Check that it is an image and not a mask.",
-        ),
-        Check.at_most(
-            "saturation",
-            channel,
-            saturated,
-            MAX_SATURATED_SHARE,
-            f"has {saturated:.0%} of its voxels at its highest value, so it was clipped or "
-            "windowed. Give the original image.",
-        ),
-    ]
+    finding = (
+        f"has {saturated:.0%} of its voxels at its highest value, so it was clipped or "
+        "windowed. Give the original image."
+    )
+    checks.append(Check.at_most("saturation", channel, saturated, MAX_SATURATED_SHARE, finding))
     if modality == "ct":
         return checks + _hounsfield(values, channel)
     # Neither MRI nor SUV goes this far below zero, even after a z-score.
@@ -93,21 +81,11 @@ def _hounsfield(values: FloatArray, channel: str) -> list[Check]:
     scanned = values[values > PADDING_HU]
     low, quartile = np.percentile(scanned if scanned.size else values, (0.1, 75))
     remedy = "so it may not be CT in HU. Check for swapped channels, scaling or an offset of 1024."
+    no_air = f"has no air or fat (lowest {low:.3g}), {remedy}"
+    too_dense = f"has a quarter of its voxels over {quartile:.0f}, {remedy}"
     return [
-        Check.at_most(
-            "hu_lowest",
-            channel,
-            low,
-            MAX_LOWEST_HU,
-            f"has no air or fat (lowest {low:.3g}), {remedy}",
-        ),
-        Check.at_most(
-            "hu_upper_quartile",
-            channel,
-            quartile,
-            MAX_UPPER_QUARTILE_HU,
-            f"has a quarter of its voxels over {quartile:.0f}, {remedy}",
-        ),
+        Check.at_most("hu_lowest", channel, low, MAX_LOWEST_HU, no_air),
+        Check.at_most("hu_upper_quartile", channel, quartile, MAX_UPPER_QUARTILE_HU, too_dense),
     ]
 
 

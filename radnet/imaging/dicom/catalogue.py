@@ -7,19 +7,11 @@ from pathlib import Path
 
 from radnet.errors import CaseError
 from radnet.imaging import contrast, names
-from radnet.imaging.dicom import weighting
+from radnet.imaging.dicom import headers, weighting
 from radnet.imaging.dicom.grouping import stack_key, stacks_of
-from radnet.imaging.dicom.headers import (
-    Frame,
-    digest,
-    frames_of,
-    is_dicom,
-    is_image,
-    read_header,
-    without_identifiers,
-    words,
-)
+from radnet.imaging.dicom.headers import Frame
 from radnet.imaging.dicom.pixels import UNSPECIFIED, other_unit
+from radnet.text import first_names
 
 _MODALITIES = {"MR": "mr", "CT": "ct", "PT": "pet"}
 
@@ -53,12 +45,14 @@ class Series:
     @cached_property
     def description(self) -> str:
         text = self.first.get("SeriesDescription") or self.first.get("ProtocolName") or ""
-        return without_identifiers(str(text), self.first.header)
+        return headers.without_identifiers(str(text), self.first.header)
 
     @cached_property
     def key(self) -> str:
         """A name for a series whose number is missing or shared."""
-        return "s" + digest((stack_key(self.first), self.first.orientation.round(2).tolist()))
+        return "s" + headers.digest(
+            (stack_key(self.first), self.first.orientation.round(2).tolist())
+        )
 
     @cached_property
     def is_volume(self) -> bool:
@@ -70,10 +64,9 @@ class Series:
         """One of names.KINDS, "other", or None when neither description nor tags tell."""
         said = names.kind_of(self.description, self.modality)
         if self.modality == "pet":
-            corrections = words(self.first.get("CorrectedImage"))
-            return (
-                "pet" if "ATTN" in corrections or (not corrections and said != "other") else "other"
-            )
+            corrections = headers.words(self.first.get("CorrectedImage"))
+            corrected = "ATTN" in corrections if corrections else said != "other"
+            return "pet" if corrected else "other"
         if self.modality == "ct":
             return "ct" if other_unit(self.first) in (None, UNSPECIFIED) else "other"
         if not weighting.is_structural(self.first):
@@ -84,10 +77,9 @@ class Series:
             return "other"
         if kind == "t1":
             # Scanners copy the agent's tag to the series before the injection too.
-            given = contrast.stated_in(self.description)
-            return (
-                "t1c" if (weighting.had_contrast(self.first) if given is None else given) else "t1"
-            )
+            stated = contrast.stated_in(self.description)
+            given = weighting.had_contrast(self.first) if stated is None else stated
+            return "t1c" if given else "t1"
         return kind
 
     def evidence_against(self, kind: str | None) -> str | None:
@@ -139,18 +131,18 @@ def catalogue_of(paths: Iterable[Path]) -> Catalogue:
 
 
 def _usable_frames(path: Path, found: Catalogue) -> list[Frame]:
-    if not is_dicom(path):
+    if not headers.is_dicom(path):
         if path.suffix.lower() in (".dcm", ".ima"):
             found.damaged[path] = None
         return []
-    header = read_header(path)
+    header = headers.read_header(path)
     modality = header.get("Modality")
     if modality in ("RTSTRUCT", "SEG"):
         found.masks.append(path)
         return []
-    frames = frames_of(path, header) if modality in _MODALITIES else []
+    frames = headers.frames_of(path, header) if modality in _MODALITIES else []
     located = [frame for frame in frames if frame.located]
-    if is_image(header) and (not frames or len(located) < len(frames)):
+    if headers.is_image(header) and (not frames or len(located) < len(frames)):
         found.damaged[path] = header.get("SeriesInstanceUID")
     return located
 
@@ -164,9 +156,9 @@ def selector(series: Series, among: Sequence[Series]) -> str:
 def listing(shown: Sequence[Series], among: Sequence[Series]) -> str:
     lines = [
         f"{selector(s, among)} ({s.modality.upper()} {s.description!r}, {len(s.frames)} slices)"
-        for s in shown[:20]
+        for s in shown
     ]
-    return ", ".join(lines) + (f" and {len(shown) - 20} more" if len(shown) > 20 else "")
+    return first_names(lines, 20)
 
 
 def candidates(found: Sequence[Series], channel: str, modality: str | None) -> list[Series]:

@@ -50,7 +50,9 @@ def fill_outlines(rings: Sequence[FloatArray], columns: int, rows: int, *, xor: 
 
 def fill_traces(rings: Sequence[FloatArray], columns: int, rows: int) -> BoolArray:
     """The mask whose edge pixels the contours run through, as OpenCV traces them."""
-    traces = list({ring.tobytes(): ring for ring in map(_whole_numbers, rings)}.values())
+    # Adding 0 turns -0.0 into 0.0, so that equal contours have equal bytes.
+    rounded = (ring.round() + 0.0 for ring in rings)
+    traces = list({ring.tobytes(): ring for ring in rounded}.values())
     inside = _even_odd(traces, columns, rows)
     for trace in traces:
         for (x0, y0), (x1, y1) in zip(trace, np.roll(trace, -1, axis=0), strict=True):
@@ -91,10 +93,6 @@ def with_spacings_unswapped(rings: list[FloatArray], aspect: float) -> list[Floa
 
 def _are_whole(values: FloatArray) -> bool:
     return bool(np.abs(values - values.round()).max() <= _ON_CENTRE)
-
-
-def _whole_numbers(ring: FloatArray) -> FloatArray:
-    return ring.round() + 0.0
 
 
 def _edges(ring: FloatArray) -> FloatArray:

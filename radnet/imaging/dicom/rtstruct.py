@@ -8,17 +8,8 @@ from pydicom import Dataset
 
 from radnet.arrays import BoolArray, FloatArray
 from radnet.errors import CaseError
-from radnet.imaging.dicom.contours import (
-    MAX_SLICE_STEP,
-    SAME_PLANE,
-    distinct,
-    fill_outlines,
-    fill_traces,
-    slab,
-    step_along,
-    traced_pixel_size,
-    with_spacings_unswapped,
-)
+from radnet.imaging.dicom import contours
+from radnet.imaging.dicom.contours import MAX_SLICE_STEP, SAME_PLANE
 from radnet.imaging.grid import Grid, apply
 from radnet.imaging.limits import limit_voxels_read
 
@@ -30,7 +21,10 @@ class StructureSet:
     """The contours of an RTSTRUCT file, by ROI number."""
 
     def __init__(self, dataset: Dataset, name: str) -> None:
-        _refuse_if_cut_short(dataset)
+        # Of a truncated file, pydicom would silently give the contours that are left.
+        element: Any = dataset.get_item("ROIContourSequence")
+        if element is None or (element.is_raw and len(element.value) < element.length < 0xFFFFFFFF):
+            raise EOFError
         self.dataset, self.name = dataset, name
 
     def _contours(self, number: int) -> list[Dataset]:
@@ -59,18 +53,18 @@ class StructureSet:
     def has_area(self, number: int) -> bool:
         # rt-utils writes a lone pixel as one point, and a line of pixels as two.
         least = 1 if self._by_rt_utils else 3
-        contours = self._contours(number)
-        return any(_is_closed(c) and c.NumberOfContourPoints >= least for c in contours)
+        items = self._contours(number)
+        return any(_is_closed(c) and c.NumberOfContourPoints >= least for c in items)
 
     def _polygons(self, number: int, label: str) -> list[FloatArray]:
-        contours = self._contours(number)
-        if any(not _is_closed(c) and c.NumberOfContourPoints >= 3 for c in contours):
+        items = self._contours(number)
+        if any(not _is_closed(c) and c.NumberOfContourPoints >= 3 for c in items):
             raise CaseError(
                 f"{label!r} in {self.name} has contours "
                 "that are not closed, so its slices there would be empty. Close them, and export "
                 "it again."
             )
-        return [_points(c) for c in contours if _is_closed(c) and c.NumberOfContourPoints]
+        return [_points(c) for c in items if _is_closed(c) and c.NumberOfContourPoints]
 
     def _outlines(
         self, number: int, label: str, image: Grid
@@ -82,8 +76,10 @@ class StructureSet:
         polygons = [apply(to_lattice, polygon) for polygon in polygons]
         if self._by_rt_utils:
             width, height, _ = np.linalg.norm(lattice[:3, :3], axis=0)
-            polygons = with_spacings_unswapped(polygons, width / height)
-        traced = traced_pixel_size([p[:, :2] for p in polygons], by_rt_utils=self._by_rt_utils)
+            polygons = contours.with_spacings_unswapped(polygons, width / height)
+        traced = contours.traced_pixel_size(
+            [p[:, :2] for p in polygons], by_rt_utils=self._by_rt_utils
+        )
         if not traced:
             polygons = [polygon for polygon in polygons if len(polygon) >= 3] or polygons
         if max(np.ptp(polygon[:, 2]) for polygon in polygons) > 5 * SAME_PLANE:
@@ -102,9 +98,9 @@ class StructureSet:
         normal = lattice[:3, 2]
         bridge = not (traced and listed == image.size[int(np.abs(normal @ image.axes).argmax())])
         heights = np.array([polygon[:, 2].mean() for polygon in polygons])
-        planes = distinct(heights.tolist())
+        planes = contours.distinct(heights.tolist())
         nearest = np.abs(heights[:, None] - planes).argmin(axis=1)
-        step = _contour_step(planes, step_along(image, normal))
+        step = _contour_step(planes, contours.step_along(image, normal))
         slabs = []
         for index, height in enumerate(planes):
             rings = [polygons[i][:, :2] for i in np.flatnonzero(nearest == index)]
@@ -113,20 +109,17 @@ class StructureSet:
             size = (np.ceil((high - corner) / pixel) + 1).astype(int)
             limit_voxels_read(self.name, (*size.tolist(), len(planes)))
             rings = [(ring - corner) / pixel for ring in rings]
-            inside = fill_traces(rings, *size) if traced else fill_outlines(rings, *size, xor=xor)
+            inside = (
+                contours.fill_traces(rings, *size)
+                if traced
+                else contours.fill_outlines(rings, *size, xor=xor)
+            )
             affine = lattice.copy()
             affine[:3, :2] *= pixel
             affine[:3, 3] = apply(lattice, np.array([*corner, height]))
             places = planes + lattice[:3, 3] @ normal
-            slabs.append((inside, slab(affine, inside.shape, places, step, bridge=bridge)))
+            slabs.append((inside, contours.slab(affine, inside.shape, places, step, bridge=bridge)))
         return slabs
-
-
-def _refuse_if_cut_short(dataset: Dataset) -> None:
-    """pydicom would give the contours that are left, without a word."""
-    element: Any = dataset.get_item("ROIContourSequence")
-    if element is None or (element.is_raw and len(element.value) < element.length < 0xFFFFFFFF):
-        raise EOFError
 
 
 def _is_closed(contour: Dataset) -> bool:
@@ -169,8 +162,5 @@ def _contour_step(heights: FloatArray, image_step: float) -> float:
         return image_step
     in_slices = heights / image_step
     on_image = np.abs(in_slices - in_slices.round()).max() * image_step < SAME_PLANE
-    return (
-        image_step
-        if on_image
-        else float(np.quantile(steps, 0.5, method="lower").clip(max=1.4 * closest))
-    )
+    usual = np.quantile(steps, 0.5, method="lower").clip(max=1.4 * closest)
+    return image_step if on_image else float(usual)

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from radnet.arrays import FloatArray
+from radnet.cohort.case import Source
 from radnet.errors import CaseError
 from radnet.imaging import names
 from radnet.imaging.checks import Check
@@ -24,16 +25,15 @@ _ACQUISITION = {
 
 
 def find_stack(
-    catalogue: Catalogue,
-    name: str,
-    channel: str,
-    modality: str | None,
-    choice: str | None,
-    default_choice: str | None,
+    catalogue: Catalogue, source: Source, channel: str, modality: str | None, fallback: str | None
 ) -> Stack:
-    """The channel's series. A choice is a series, a series and a volume (`5@0`), or `@0`."""
-    stated, repeat = split_choice(choice)
-    default, default_repeat = split_choice(default_choice)
+    """The channel's series. A choice is a series, a series and a volume (`5@0`), or `@0`.
+
+    `fallback` is the protocol's choice, which counts where the source has none.
+    """
+    name = source.path.name
+    stated, repeat = split_choice(source.choice)
+    default, default_repeat = split_choice(fallback)
     volumes = [series for series in catalogue.series if series.is_volume]
     if not volumes:
         _refuse_damaged(list(catalogue.damaged), catalogue)
@@ -53,8 +53,13 @@ def find_stack(
     if not series.is_volume or modality not in (None, series.modality):
         found = series.modality.upper() if series.is_volume else "a localiser, mosaic or picture"
         raise CaseError(f"{label} is {found}, so it cannot be {channel}. Give another series.")
-    if stated is None and default is None:
-        _refuse_contradicted(series, label, name, channel, modality, catalogue)
+    # A series that the user chose is taken as it is.
+    expected = names.channel_kind(channel, modality) if stated is None and default is None else None
+    if evidence := series.evidence_against(expected):
+        raise CaseError(
+            f"{label} ({series.description!r}) {evidence}, so it is not {channel}. Give another "
+            f"series, or insist on this one as {name}::{selector(series, catalogue.series)}."
+        )
     uids = {frame.get("SeriesInstanceUID") for frame in series.frames}
     folders = {frame.path.parent for frame in series.frames}
     # A damaged file's UID shows that it is of another series only if this one has one UID.
@@ -69,8 +74,7 @@ def find_stack(
         stack.notes.insert(0, f"slices with {len(uids)} series UIDs were read as one series")
     if len(catalogue.series) > 1:
         stack.notes.insert(0, f"read series {series.number or series.key} of the folder")
-    if stated is None and default is None:
-        stack.checks.extend(_label_check(series, channel, modality))
+    stack.checks.extend(_label_check(series, channel, expected))
     return stack
 
 
@@ -136,24 +140,13 @@ def _refuse_scattered(found: Sequence[Series], name: str) -> None:
         )
 
 
-def _refuse_contradicted(
-    series: Series, label: str, name: str, channel: str, modality: str | None, catalogue: Catalogue
-) -> None:
-    if evidence := series.evidence_against(names.channel_kind(channel, modality)):
-        raise CaseError(
-            f"{label} ({series.description!r}) {evidence}, so it is not {channel}. Give another "
-            f"series, or insist on this one as {name}::{selector(series, catalogue.series)}."
-        )
-
-
-def _label_check(series: Series, channel: str, modality: str | None) -> list[Check]:
-    kind = names.channel_kind(channel, modality)
+def _label_check(series: Series, channel: str, kind: str | None) -> list[Check]:
     # Contrast is often left out of descriptions, so only the image can say that it is missing.
     if kind is None or series.kind in (None, kind) or (kind, series.kind) == ("t1c", "t1"):
         return []
     seems = "another kind of image" if series.kind == "other" else series.kind
     finding = f"is {seems} by its DICOM description and tags. Check for swapped channels."
-    return [Check.at_least("series_label", channel, 0, 1, finding)]
+    return [Check.failed("series_label", channel, finding)]
 
 
 def _interpolated(array: FloatArray, offsets: FloatArray, even: FloatArray) -> FloatArray:

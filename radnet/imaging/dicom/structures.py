@@ -7,15 +7,8 @@ import numpy as np
 from radnet.arrays import BoolArray
 from radnet.cohort.protocol import Protocol
 from radnet.errors import CaseError
+from radnet.imaging.dicom import headers
 from radnet.imaging.dicom.contours import MAX_SLICE_STEP, distinct, slab, step_along
-from radnet.imaging.dicom.headers import (
-    Frame,
-    digest,
-    frames_of,
-    read_header,
-    read_whole,
-    without_identifiers,
-)
 from radnet.imaging.dicom.pixels import stored_frames
 from radnet.imaging.dicom.rtstruct import StructureSet
 from radnet.imaging.grid import Grid
@@ -28,11 +21,11 @@ class Structures:
     """The named structures of an RTSTRUCT or SEG file."""
 
     def __init__(self, path: Path) -> None:
-        header = read_header(path)
+        header = headers.read_header(path)
         if header.Modality == "SEG":
             size = (header.Columns, header.Rows, int(header.get("NumberOfFrames") or 1))
             limit_voxels_read(path.name, size)
-        self.path, self.dataset = path, read_whole(path)
+        self.path, self.dataset = path, headers.read_whole(path)
         if header.Modality == "SEG":
             items = [s for s in self.dataset.SegmentSequence if s.SegmentNumber != 0]
             named = [(s.SegmentNumber, s.get("SegmentLabel")) for s in items]
@@ -42,7 +35,7 @@ class Structures:
             drawn = [s for s in items if self._contours.has_area(s.ROINumber)]
             named = [(s.ROINumber, s.get("ROIName")) for s in drawn]
         self.numbers = [int(number) for number, _ in named]
-        names = [without_identifiers(str(name or ""), header) for _, name in named]
+        names = [headers.without_identifiers(str(name or ""), header) for _, name in named]
         self.names = told_apart(names, self.numbers)
 
     @property
@@ -59,7 +52,7 @@ class Structures:
             }
             space = spaces.pop() if len(spaces) == 1 else None
         uid = series[0].get("SeriesInstanceUID") if len(series) == 1 else None
-        return Provenance("", digest(uid), digest(space))
+        return Provenance("", headers.digest(uid), headers.digest(space))
 
     def slabs(
         self, choice: str | None, protocol: Protocol, image: Grid
@@ -83,7 +76,7 @@ class Structures:
     def _segment(self, number: int, image: Grid) -> list[tuple[BoolArray, Grid]]:
         dataset = self.dataset
         stored = stored_frames(dataset, self.path)
-        frames = frames_of(self.path, dataset)
+        frames = headers.frames_of(self.path, dataset)
         if not frames or not all(frame.located for frame in frames):
             raise CaseError(
                 f"{self.path.name} does not give its frames' positions. Export it again."
@@ -92,7 +85,8 @@ class Structures:
             planes = [(frame, stored[frame.index] == number) for frame in frames]
         else:
             half = int(dataset.get("MaximumFractionalValue") or 1) / 2
-            planes = [(f, stored[f.index] >= half) for f in frames if _segment_of(f) == number]
+            tag = ("ReferencedSegmentNumber", "SegmentIdentificationSequence")
+            planes = [(f, stored[f.index] >= half) for f in frames if int(f.get(*tag)) == number]
         if not planes:
             return []
         normal = frames[0].affine()[:3, 2]
@@ -106,7 +100,3 @@ class Structures:
             step = steps[steps <= MAX_SLICE_STEP].max(initial=step)
         step = abs(stated or step)
         return [(inside, slab(f.affine(), inside.shape, places, step)) for f, inside in planes]
-
-
-def _segment_of(frame: Frame) -> int:
-    return int(frame.get("ReferencedSegmentNumber", "SegmentIdentificationSequence"))

@@ -1,7 +1,7 @@
 """Body-weight SUV: activity concentration x weight / the dose, both decayed to one moment."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from pydicom import Dataset
@@ -17,7 +17,7 @@ _SAME_DAY_HALF_LIFE = 4 * 3600
 _EARLY_START = 600
 _MAX_HALF_LIVES = 5
 _PRIVATE_DECAY_TIMES = ((0x0071, "SIEMENS MED PT", 0x22), (0x0009, "GEMS_PETD_01", 0x0D))
-Formula = Callable[[float, float], float]
+_MASS_TYPES = ("LBM", "LBMJAMES128", "LBMJANMA", "IBW")
 
 
 def suv_factors(frames: Sequence[Frame], name: str) -> tuple[list[float], list[str]]:
@@ -38,12 +38,10 @@ def suv_factors(frames: Sequence[Frame], name: str) -> tuple[list[float], list[s
     if (units, suv_type) == ("GML", "BW"):
         return [1.0] * len(frames), ["PET was already in body-weight SUV"]
     notes: list[str] = []
-    if (units, suv_type) == ("CM2ML", "BSA") or (units == "GML" and suv_type in MASSES):
+    if (units, suv_type) == ("CM2ML", "BSA") or (units == "GML" and suv_type in _MASS_TYPES):
         factor = _to_body_weight(first, suv_type, name, notes)
-        return [factor] * len(frames), [
-            *notes,
-            f"PET in SUV by {suv_type} was converted to body-weight SUV",
-        ]
+        notes.append(f"PET in SUV by {suv_type} was converted to body-weight SUV")
+        return [factor] * len(frames), notes
     to_becquerel = [1.0] * len(frames)
     if (units, suv_type) == ("CNTS", "BW") and all(factors := _philips_factors(frames, 0x70531000)):
         return factors, ["PET counts were converted to SUV with Philips's scale factor"]
@@ -91,17 +89,30 @@ def _to_body_weight(frame: Frame, suv_type: str, name: str, notes: list[str]) ->
     if not 40 <= cm <= 250:
         _refuse_missing(name, "PatientSize")
     if suv_type == "BSA":
-        return grams / surface_in_square_cm(grams / 1000, cm)
+        # Du Bois's body surface area, in square cm.
+        return grams / (71.84 * (grams / 1000) ** 0.425 * cm**0.725)
     sex = frame.get("PatientSex")
     if sex not in ("M", "F", "O"):
         _refuse_missing(name, "PatientSex")
-    mass = mass_in_grams(suv_type, sex, grams / 1000, cm)
+    male, female = (1000 * kg for kg in _masses(suv_type, grams / 1000, cm))
+    mass = {"M": male, "F": female, "O": (male + female) / 2}[sex]
     if mass <= 0:
         raise CaseError(
             f"{name} is in SUV by {suv_type}, whose formula gives no mass for this PatientSize "
             "and PatientWeight. Export it in Bq/ml."
         )
     return grams / mass
+
+
+def _masses(suv_type: str, kg: float, cm: float) -> tuple[float, float]:
+    """Lean or ideal body mass in kg, for a man and for a woman, as DICOM's SUVType defines it."""
+    if suv_type == "IBW":
+        return 48.0 + 1.06 * (cm - 152), 45.5 + 0.91 * (cm - 152)
+    if suv_type == "LBMJANMA":
+        square_m = (cm / 100) ** 2
+        return 9270 * kg / (6680 + 216 * kg / square_m), 9270 * kg / (8780 + 244 * kg / square_m)
+    male_factor = 128 if suv_type == "LBMJAMES128" else 120
+    return 1.10 * kg - male_factor * (kg / cm) ** 2, 1.07 * kg - 148 * (kg / cm) ** 2
 
 
 def _becquerels(drug: Dataset, name: str, notes: list[str]) -> float:
@@ -122,9 +133,8 @@ def _philips_factors(frames: Sequence[Frame], tag: int) -> list[float]:
 
 def _text(value: Any) -> str:
     """A private value, which comes as bytes from a file without explicit types."""
-    return (value.decode("ascii", "ignore") if isinstance(value, bytes) else str(value)).strip(
-        "\0 "
-    )
+    text = value.decode("ascii", "ignore") if isinstance(value, bytes) else str(value)
+    return text.strip("\0 ")
 
 
 def _decay_corrections(
@@ -224,36 +234,3 @@ def _start_of_scan(frames: Sequence[Frame], clock: _Clock) -> tuple[float, str]:
     from_start = reference == 0 or str(first.get("Manufacturer")).upper().startswith("GE")
     delay = 0 if from_start else clock.mean_activity_delay(earliest)
     return acquired[earliest] + delay - reference / 1000, "the start that the frame times give"
-
-
-def _james(male_factor: float) -> tuple[Formula, Formula]:
-    return (
-        lambda kg, cm: 1.10 * kg - male_factor * (kg / cm) ** 2,
-        lambda kg, cm: 1.07 * kg - 148 * (kg / cm) ** 2,
-    )
-
-
-# Each SUVType's mass in kg, for a man and for a woman, from the weight and the height.
-MASSES: dict[str, tuple[Formula, Formula]] = {
-    "LBM": _james(120),
-    "LBMJAMES128": _james(128),
-    "LBMJANMA": (
-        lambda kg, cm: 9270 * kg / (6680 + 216 * kg / (cm / 100) ** 2),
-        lambda kg, cm: 9270 * kg / (8780 + 244 * kg / (cm / 100) ** 2),
-    ),
-    "IBW": (
-        lambda kg, cm: 48.0 + 1.06 * (cm - 152),
-        lambda kg, cm: 45.5 + 0.91 * (cm - 152),
-    ),
-}
-
-
-def mass_in_grams(suv_type: str, sex: str, kg: float, cm: float) -> float:
-    """Lean or ideal mass. For the sex O it is the mean of a man's and a woman's."""
-    male, female = (1000 * formula(kg, cm) for formula in MASSES[suv_type])
-    return {"M": male, "F": female, "O": (male + female) / 2}[sex]
-
-
-def surface_in_square_cm(kg: float, cm: float) -> float:
-    """Du Bois's body surface area."""
-    return float(71.84 * kg**0.425 * cm**0.725)

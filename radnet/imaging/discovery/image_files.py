@@ -10,14 +10,8 @@ from pathlib import Path
 from radnet.cohort.case import Case, Source
 from radnet.cohort.protocol import Protocol
 from radnet.imaging import names
-from radnet.imaging.discovery.by_products import (
-    Derivation,
-    derivation,
-    is_copy,
-    is_organ_folder,
-    is_organ_name,
-    is_organ_of,
-)
+from radnet.imaging.discovery import by_products
+from radnet.imaging.discovery.by_products import Derivation, derivation
 from radnet.imaging.discovery.dataset import Dataset
 from radnet.imaging.discovery.mask_files import MaskFiles
 from radnet.imaging.formats.source_files import is_data_of_pair, stem_of
@@ -78,9 +72,9 @@ def file_cases(
 
 def _holds_no_scans(folder: Path, root: Path, stems: Collection[str]) -> bool:
     parts = folder.relative_to(root).parts
-    if any(names.is_side_folder(part) or is_organ_folder(part) for part in parts):
+    if any(names.is_side_folder(part) or by_products.is_organ_folder(part) for part in parts):
         return True
-    return bool(parts) and is_organ_folder(folder.name, stems)
+    return bool(parts) and by_products.is_organ_folder(folder.name, stems)
 
 
 def _listed(path: Path, home: Path, protocol: Protocol, dataset: Dataset | None) -> list[_File]:
@@ -176,16 +170,22 @@ def _patients(files: Sequence[_File], protocol: Protocol) -> dict[str, list[_Fil
 
 def _without_unnamed_by_products(files: Sequence[_File]) -> list[_File]:
     """Beside the scan `P1_ct`, none of `P1_liver`, `liver`, `P1_bet` and `stripped` is a scan."""
-    scans = [f for f in files if f.channels and not is_organ_name(f.stem) and not is_copy(f.stem)]
+    scans = [
+        f
+        for f in files
+        if f.channels and not by_products.is_organ_name(f.stem) and not by_products.is_copy(f.stem)
+    ]
     called = {name for file in scans for name in (file.identity, file.stem)}
     # Beside `tumour` alone, `head` may well be the scan.
     sure = any(not f.guessed or not f.identity or re.search(r"\d", f.stem) for f in scans)
 
     def is_by_product(file: _File) -> bool:
-        if is_copy(file.stem):
+        if by_products.is_copy(file.stem):
             alone_with_scan = len(scans) == 1 and not re.search(r"\d", file.stem)
             return file.identity in called or (sure and alone_with_scan)
-        return is_organ_of(file.stem, called) or (sure and is_organ_name(file.stem))
+        return by_products.is_organ_of(file.stem, called) or (
+            sure and by_products.is_organ_name(file.stem)
+        )
 
     return [replace(f, channels=()) if f.guessed and is_by_product(f) else f for f in files]
 

@@ -14,8 +14,10 @@ from radnet.cohort.case import Source
 from radnet.cohort.protocol import Protocol
 from radnet.errors import CaseError, MissingExtraError
 from radnet.imaging.dicom.headers import Frame, read_whole
+from radnet.imaging.dicom.series import find_stack
 from radnet.imaging.dicom.stack import Stack
-from radnet.imaging.formats.reading import Reader, is_image_file, quiet, reading
+from radnet.imaging.formats.reading import Reader, quiet, reading
+from radnet.imaging.formats.source_files import is_image_file
 from radnet.imaging.grid import Grid, resample
 
 # They must be there and may be empty, but anonymisers delete them.
@@ -43,7 +45,7 @@ def write_dicom_seg(
         raise CaseError(f"{name} is not DICOM, so a DICOM SEG would have no series to refer to.")
     with Reader() as reader, reading(source.path):
         modality, choice = protocol.channels[channel], protocol.choose.get(channel)
-        stack = reader.stack(source, channel, modality, choice)
+        stack = find_stack(reader.catalogue(source.path), source, channel, modality, choice)
         images = _source_images(stack)
     planes = _segment_numbers(mask, stack, protocol)
     try:

@@ -63,7 +63,7 @@ def _volumes(
             "has a header without voxel axes, so left and right are a guess, and so may the "
             "voxel size be. Convert it again from DICOM."
         )
-        checks.append(Check.at_least("orientation_stated", channel, 0, 1, finding))
+        checks.append(Check.failed("orientation_stated", channel, finding))
 
     stored = sitk.GetArrayFromImage(reader.Execute()).reshape(-1, *grid.shape, components)
     arrays = [array[..., component] for array in stored for component in range(components)]

@@ -137,7 +137,7 @@ def _geometry(
             "Convert it again from DICOM."
         )
         guess = to_mm @ np.diag([*header["pixdim"][1:4], 1.0])
-        return guess, [Check.at_least("orientation_stated", channel, 0, 1, finding)]
+        return guess, [Check.failed("orientation_stated", channel, finding)]
     if len(forms) == 1:
         return forms[0], []
     sform, qform = (checked_grid(name, size, form)[0] for form in forms)

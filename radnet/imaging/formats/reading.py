@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Self
 
 import SimpleITK as sitk
 
@@ -15,10 +14,14 @@ from radnet.cohort.case import Source
 from radnet.errors import CaseError, RadnetError
 from radnet.imaging.dicom.catalogue import Catalogue, catalogue_of
 from radnet.imaging.dicom.series import find_stack, read_stack
-from radnet.imaging.dicom.stack import Stack
 from radnet.imaging.formats import itk_files, nifti
-from radnet.imaging.formats.source_files import files_read, is_archive, is_nifti, unpacked
-from radnet.imaging.formats.source_files import is_image_file as is_image_file
+from radnet.imaging.formats.source_files import (
+    files_read,
+    is_archive,
+    is_image_file,
+    is_nifti,
+    unpacked,
+)
 from radnet.imaging.grid import resample
 from radnet.imaging.intensity import background_value, finite_intensities
 from radnet.imaging.volume import Volume
@@ -38,19 +41,15 @@ def read_image(
     return grid.image(resample(volume.array, volume.grid, grid, fill=background_value(modality)))
 
 
-class Reader:
-    """Reads one case's sources. Channels that share a DICOM folder share one pass over it."""
+class Reader(ExitStack):
+    """Reads one case's sources. Channels that share a DICOM folder share one pass over it.
+
+    Use it in a `with` block, at whose end any unpacked archives are deleted.
+    """
 
     def __init__(self) -> None:
+        super().__init__()
         self._catalogues: dict[Path, Catalogue] = {}
-        # Unpacked archives, which are deleted on leaving the `with` block.
-        self._scratch = ExitStack()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._scratch.close()
 
     def channel(
         self, source: Source, channel: str, modality: str | None, default_choice: str | None = None
@@ -61,20 +60,15 @@ class Reader:
             if is_image_file(path):
                 volume = read_file(path, channel, source.choice, default_choice)
             else:
-                volume = read_stack(self.stack(source, channel, modality, default_choice))
+                stack = find_stack(self.catalogue(path), source, channel, modality, default_choice)
+                volume = read_stack(stack)
         return finite_intensities(volume, path.name, channel, modality)
-
-    def stack(
-        self, source: Source, channel: str, modality: str | None, default_choice: str | None
-    ) -> Stack:
-        found, name = self.catalogue(source.path), source.path.name
-        return find_stack(found, name, channel, modality, source.choice, default_choice)
 
     def catalogue(self, path: Path) -> Catalogue:
         if path not in self._catalogues:
             place = path
             if is_archive(path):
-                folder = self._scratch.enter_context(TemporaryDirectory(prefix="radnet-"))
+                folder = self.enter_context(TemporaryDirectory(prefix="radnet-"))
                 place = unpacked(path, Path(folder))
             self._catalogues[path] = catalogue_of(files_read(place))
         return self._catalogues[path]

@@ -4,10 +4,8 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from radnet.arrays import BoolArray
 from radnet.cohort.protocol import Protocol
@@ -95,9 +93,7 @@ def _require_described(name: str, segments: Sequence[Segment], layers: Sequence[
         raise CaseError(f"{name} describes {needed} layers, and holds {len(layers)}. {remedy}")
     for number, layer in enumerate(layers):
         described = {segment.value for segment in segments if segment.layer == number}
-        if None not in described and (stray := _values(layer.array) - described):
+        if None in described:
+            continue
+        if stray := set(np.unique(layer.array[layer.array != 0]).tolist()) - described:
             raise CaseError(f"{name} has value {min(stray):g}, which no segment has. {remedy}")
-
-
-def _values(array: NDArray[Any]) -> set[float]:
-    return set(np.unique(array[array != 0]).tolist())

@@ -53,11 +53,9 @@ def labels_as_drawn(source: Source, scan: Scan, protocol: Protocol) -> sitk.Imag
     volume = _placed(volume, source.path.name, scan.placements, reference)
     drawn_on = scan.placements[_channel_with_grid(volume.grid, scan.placements)]
     in_place = np.allclose(drawn_on.transform, reference.transform) and not volume.grid.sheared
-    return (
-        volume.grid.image(volume.array)
-        if in_place and not volume.grid.matches(scan.user_grid)
-        else None
-    )
+    if not in_place or volume.grid.matches(scan.user_grid):
+        return None
+    return volume.grid.image(volume.array)
 
 
 def labels_on_reference(
@@ -145,13 +143,10 @@ def _placed(
     volume: Volume, name: str, placements: Mapping[str, Placement], reference: Placement
 ) -> Volume:
     """A mask that is on no image's grid may have lost its geometry."""
-    if any(volume.grid.matches(grid) for grid in _grids(placements)):
+    grids = (grid for place in placements.values() for grid in (place.grid, place.grid.unsheared()))
+    if any(map(volume.grid.matches, grids)):
         return volume
     return with_geometry(volume, name, reference)
-
-
-def _grids(placements: Mapping[str, Placement]) -> list[Grid]:
-    return [grid for place in placements.values() for grid in (place.grid, place.grid.unsheared())]
 
 
 def _channel_with_grid(grid: Grid, placements: Mapping[str, Placement]) -> str:

@@ -82,10 +82,6 @@ def _tidied(value: float) -> float:
     return round(value) if 0.5 < value < 1e9 and abs(value - round(value)) < 0.02 else value
 
 
-def _aliases(protocol: Protocol) -> dict[float, int]:
-    return {value: values[0] for values in protocol.labels.values() for value in values}
-
-
 def _binary_meaning(name: str, value: float, protocol: Protocol) -> dict[float, int]:
     if len(protocol.labels) == 1 and 0 < value < np.inf:
         return {value: protocol.written_labels[0]}
@@ -102,7 +98,7 @@ def _binary_meaning(name: str, value: float, protocol: Protocol) -> dict[float, 
 
 
 def _defined_values(name: str, values: Sequence[float], protocol: Protocol) -> dict[float, int]:
-    meaning = _aliases(protocol)
+    meaning: dict[float, int] = {v: group[0] for group in protocol.labels.values() for v in group}
     unknown = [value for value in dict.fromkeys(values) if value not in meaning]
     if len(unknown) > 20 or any(value % 1 for value in unknown):
         raise CaseError(

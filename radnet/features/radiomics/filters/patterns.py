@@ -38,10 +38,9 @@ def spherical(volume: Volume, box: Box, settings: Settings) -> Iterator[FloatArr
     """
     from scipy import ndimage
     from scipy.stats import kurtosis
-    from trimesh.creation import icosphere
 
     radius, levels = settings.lbp3DIcosphereRadius, settings.lbp3DLevels
-    vertices = np.array(icosphere(settings.lbp3DIcosphereSubdivision, radius).vertices)
+    vertices = _icosphere(settings.lbp3DIcosphereSubdivision, radius)
     harmonics = np.hstack([_harmonics(degree, vertices, radius) for degree in range(levels)])
     # From the whole image: in a flat neighbourhood the last bit of a sample decides b.
     spline = ndimage.spline_filter(volume.array, mode="constant")
@@ -64,6 +63,26 @@ def spherical(volume: Volume, box: Box, settings: Settings) -> Iterator[FloatArr
             warnings.filterwarnings("ignore", "Precision loss")
             out[-1, z, y, x] = kurtosis(samples, axis=1)
     yield from out
+
+
+def _icosphere(subdivisions: int, radius: float) -> FloatArray:
+    """The vertices of a subdivided icosahedron.
+
+    Their order and rounding are those of trimesh, which PyRadiomics uses, since both decide ties.
+    """
+    short, long = 0.5257311121191336, 0.85065080835204
+    rectangle = np.array([(x, y, 0) for y in (long, -long) for x in (-short, short)])
+    vertices = np.vstack([np.roll(rectangle, shift, axis=1) for shift in range(3)])
+    for _ in range(max(subdivisions, 1)):
+        if subdivisions:
+            # Add the midpoint of each edge. Vertices that share no edge are much further apart.
+            first, second = np.tril_indices(len(vertices), -1)
+            distances = np.linalg.norm(vertices[first] - vertices[second], axis=1)
+            edges = distances < 1.4 * distances.min()
+            vertices = np.vstack([vertices, (vertices[first[edges]] + vertices[second[edges]]) / 2])
+        lengths = np.sqrt(vertices**2 @ [1, 1, 1])[:, None]
+        vertices += vertices / lengths * (radius - lengths)
+    return vertices
 
 
 def _harmonics(degree: int, vertices: FloatArray, radius: float) -> FloatArray:

@@ -19,7 +19,7 @@ def bands(volume: Volume, box: Box, settings: Settings) -> Iterator[FloatArray]:
     The image repeats beyond its ends, after an axis of odd length has gained its first plane
     again. As in PyRadiomics, every level applies the same filters, without spreading their taps.
     """
-    axes = [a for a in (2, 1, 0) if not (settings.force2D and a == settings.force2Ddimension)]
+    axes = [a for a in (2, 1, 0) if a != settings.flat_axis]
     levels = settings.start_level + settings.level
     ahead = pywt.Wavelet(settings.wavelet).dec_len // 2
     behind = ahead - 1

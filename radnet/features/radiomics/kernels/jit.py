@@ -13,21 +13,22 @@ from filelock import FileLock
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
 # Sums may be reordered, so that they vectorise. NaN and infinity keep their meaning.
 _REORDER = {"reassoc", "contract", "nsz"}
 
 
 def helper(reorder: bool = False) -> Decorator:
     """Compile a function that only kernels call."""
-    return numba.njit(no_cpython_wrapper=True, **_options(reorder))
+    return numba.njit(no_cpython_wrapper=True, fastmath=reorder and _REORDER, **_OPTIONS)
 
 
-def kernel(*signatures: str, reorder: bool = False) -> Decorator:
+def kernel(*signatures: str) -> Decorator:
     """Compile a function for these signatures now, or wait for the worker that already does."""
 
     def compile_now(function: Callable[..., Any]) -> Callable[..., Any]:
         folder = _cache_folder()
-        compiler = numba.njit(list(signatures), cache=bool(folder), nogil=True, **_options(reorder))
+        compiler = numba.njit(list(signatures), cache=bool(folder), nogil=True, **_OPTIONS)
         if folder is None:
             return compiler(function)
         with FileLock(folder / f"{function.__name__}.lock"):
@@ -43,10 +44,6 @@ def kernel(*signatures: str, reorder: bool = False) -> Decorator:
                 numba.config.CACHE_DIR = before
 
     return compile_now
-
-
-def _options(reorder: bool) -> dict[str, Any]:
-    return {"error_model": "numpy", "no_cfunc_wrapper": True, "fastmath": reorder and _REORDER}
 
 
 @functools.cache

@@ -1,0 +1,15 @@
+from .checks import Check as Check
+from .checks.inspection import Inspection as Inspection
+from .checks.inspection import inspect_case as inspect_case
+from .discovery import find_cases as find_cases
+from .discovery.listing import as_table as as_table
+from .formats.export import require_seg_writer as require_seg_writer
+from .formats.export import write_dicom_seg as write_dicom_seg
+from .formats.reading import read_image as read_image
+from .formats.source_files import files_read as files_read
+from .masks.labels import labels_as_drawn as labels_as_drawn
+from .masks.labels import read_labels as read_labels
+from .prepare import READING_VERSION as READING_VERSION
+from .prepare import VERSION as VERSION
+from .prepare import prepare_scan as prepare_scan
+from .scan import Scan as Scan
