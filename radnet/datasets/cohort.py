@@ -32,14 +32,14 @@ def write_demo(folder: Path, settings: DemoSettings) -> None:
     with progress("Generating synthetic patients", count + _NEW_COUNT) as advance:
         rows = []
         for index in range(count + _NEW_COUNT):
-            known = index < count
-            rows.append(_write_patient(folder if known else new, index, settings.seed, known))
+            labelled = index < count
+            rows.append(_write_patient(folder if labelled else new, index, settings.seed, labelled))
             advance()
     write_csv(folder / COHORT, pd.DataFrame(rows[:count]))
     write_csv(new / COHORT, pd.DataFrame(rows[count:]))
 
 
-def _write_patient(folder: Path, index: int, seed: int, known: bool) -> dict[str, object]:
+def _write_patient(folder: Path, index: int, seed: int, labelled: bool) -> dict[str, object]:
     random = np.random.default_rng([seed, index])
     case_id, site = f"synthetic-{index + 1:03}", list(SITES)[index % len(SITES)]
     aggression, age = random.normal(), int(np.clip(random.normal(55, 12), 20, 88))
@@ -47,8 +47,8 @@ def _write_patient(folder: Path, index: int, seed: int, known: bool) -> dict[str
     row["sex"] = random.choice(["female", "male"])
     # The images show aggression. Age adds a little, sex nothing, and chance the rest.
     risk = 2.5 * aggression + 0.03 * (age - 55) + random.logistic()
-    images = draw_head(aggression, SITES[site], random)
-    if known:
+    images = _synthetic_head(aggression, SITES[site], random)
+    if labelled:
         row["grade"] = "high" if risk > 0 else "low"
     else:
         del images["mask"]
@@ -74,15 +74,15 @@ SITES = {
 }
 
 
-def draw_head(
+def _synthetic_head(
     aggression: float, scanner: Scanner, random: np.random.Generator
 ) -> dict[str, sitk.Image]:
     """The more aggressive a tumour, the more it enhances, dies at its centre and varies."""
     tissues = _tissues(aggression, random)
-    mottling = np.where(tissues >= NECROSIS, 0.03 + 0.14 * expit(aggression), 0.03)
+    heterogeneity = np.where(tissues >= NECROSIS, 0.03 + 0.14 * expit(aggression), 0.03)
     arrays: dict[str, np.ndarray] = {}
     for channel, brightness in _BRIGHTNESS.items():
-        signal = brightness[tissues] * (1 + mottling * _field(2, random))
+        signal = brightness[tissues] * (1 + heterogeneity * _field(2, random))
         signal = ndimage.gaussian_filter(signal, scanner.blur)
         signal *= 1 + scanner.bias * _field(24, random)
         signal += scanner.noise * random.standard_normal(_SHAPE)

@@ -9,13 +9,13 @@ from radnet.cohort.case import Source
 from radnet.cohort.protocol import Protocol
 from radnet.errors import CaseError
 from radnet.imaging.checks import Check, quality
-from radnet.imaging.formats.reading import Reader
+from radnet.imaging.formats.reading import CaseReader
 from radnet.imaging.intensity import tissue_threshold
 from radnet.imaging.limits import limit_working_voxels
 from radnet.imaging.volume import Volume
 
 
-def read_channel(source: Source, channel: str, protocol: Protocol, reader: Reader) -> Volume:
+def read_channel(source: Source, channel: str, protocol: Protocol, reader: CaseReader) -> Volume:
     modality = protocol.channels[channel]
     volume = reader.channel(source, channel, modality, protocol.choose.get(channel))
     # Skull stripping and registration look at each channel at 1 mm or coarser.

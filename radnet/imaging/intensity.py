@@ -34,7 +34,7 @@ def finite_intensities(volume: Volume, name: str, channel: str, modality: str | 
     missing = ~np.isfinite(array)
     if missing.all() or np.ptp(array[~missing]) == 0:
         raise CaseError(f"{name} is constant or NaN everywhere. Export it again.")
-    inner = missing & filled(~missing)
+    inner = missing & fill_holes(~missing)
     array[missing] = background_value(modality)
     if inner.any():
         box = bounding_box(inner, margin=1)
@@ -52,7 +52,7 @@ def finite_intensities(volume: Volume, name: str, channel: str, modality: str | 
     return replace(volume, notes=[*volume.notes, note], checks=[*volume.checks, check])
 
 
-def filled(mask: BoolArray) -> BoolArray:
+def fill_holes(mask: BoolArray) -> BoolArray:
     """The mask with its enclosed holes filled."""
     if not mask.any():
         return mask
@@ -70,7 +70,7 @@ def blank_value(array: FloatArray) -> float | None:
     return float(values[counts.argmax()]) if counts.max() > 0.5 * counts.sum() else None
 
 
-def sample_of(array: FloatArray) -> FloatArray:
+def subsample(array: FloatArray) -> FloatArray:
     """About 200,000 evenly spread voxels."""
     step = max(1, round((array.size / 200_000) ** (1 / 3)))
     return array[::step, ::step, ::step]
@@ -78,19 +78,19 @@ def sample_of(array: FloatArray) -> FloatArray:
 
 def tissue_threshold(array: FloatArray) -> float:
     """A tenth of the way from the 2nd to the 98th percentile, which air in MRI stays under."""
-    low, high = np.percentile(sample_of(array), (2, 98))
+    low, high = np.percentile(subsample(array), (2, 98))
     return float(low + 0.1 * (high - low))
 
 
 @dataclass(frozen=True)
-class Scale:
+class ZScore:
     """The mean and standard deviation of an MRI channel's anatomy."""
 
     mean: float
     deviation: float
 
     @classmethod
-    def of(cls, values: FloatArray, channel: str) -> "Scale":
+    def of(cls, values: FloatArray, channel: str) -> "ZScore":
         spread = values.std(dtype=np.float64) if values.size else 0.0
         if spread == 0:
             raise CaseError(
@@ -99,13 +99,13 @@ class Scale:
             )
         return cls(float(np.float32(values.mean(dtype=np.float64))), float(np.float32(spread)))
 
-    def z_scored(self, array: FloatArray) -> FloatArray:
+    def standardise(self, array: FloatArray) -> FloatArray:
         return (array - np.float32(self.mean)) / np.float32(self.deviation)
 
-    def undone(self, scores: FloatArray) -> FloatArray:
+    def invert(self, scores: FloatArray) -> FloatArray:
         """The values that had these z-scores. The blank around the anatomy stays 0."""
         # A voxel that equals the mean is 0 too, but is enclosed.
-        imaged = filled(scores != 0)
+        imaged = fill_holes(scores != 0)
         offsets = scores[imaged].astype(np.float64) * self.deviation
         values = offsets + self.mean
         # A whole number that came back a hair too low would fall in the grey level below.

@@ -173,22 +173,22 @@ def is_mask_folder(name: str) -> bool:
     return re.fullmatch(_MASK, name, re.IGNORECASE) is not None
 
 
-def is_side_folder(name: str) -> bool:
+def is_non_scan_folder(name: str) -> bool:
     """Whether a folder holds masks or, in BIDS, what is not an anatomical image."""
     others = "derivatives|sourcedata|code|stimuli|phenotype|func|dwi|fmap|perf"
     return is_mask_folder(name) or re.fullmatch(others, name, re.IGNORECASE) is not None
 
 
-def is_layout_folder(name: str, channels: Sequence[str]) -> bool:
+def is_grouping_folder(name: str, channels: Sequence[str]) -> bool:
     """Whether a folder, such as `anat` or `5_T1_POST`, sorts images and is not a patient's own."""
     numbered = re.fullmatch(r"\d{1,4}[\W_]+(.+)", name)
     described = numbered and kind_of(numbered[1]) in ("t1", "t1c", "t2", "flair")
     return not split_name(numbered[1] if numbered and described else name, channels)[0]
 
 
-def home_of(folder: Path, root: Path, channels: Sequence[str]) -> Path:
+def case_folder(folder: Path, root: Path, channels: Sequence[str]) -> Path:
     """The nearest folder, from this one up to the root, that is not there only to sort images."""
-    while folder != root and is_layout_folder(folder.name, channels):
+    while folder != root and is_grouping_folder(folder.name, channels):
         folder = folder.parent
     return folder
 

@@ -11,10 +11,10 @@ from radnet.arrays import FloatArray
 from radnet.cohort.case import Source
 from radnet.cohort.protocol import Protocol
 from radnet.imaging.brain.bias import bias_corrected
-from radnet.imaging.formats.reading import Reader, read_file, reading
+from radnet.imaging.formats.reading import CaseReader, read_file, reading
 from radnet.imaging.formats.source_files import is_image_file, is_nifti
 from radnet.imaging.grid import Grid, resample
-from radnet.imaging.intensity import Scale, background_value, filled
+from radnet.imaging.intensity import ZScore, background_value, fill_holes
 from radnet.imaging.scan import Scan, move_label_image
 
 
@@ -36,12 +36,12 @@ class OwnVoxels:
         back = np.linalg.inv(place.transform)
         scale = scan.scales.get(channel)
         if scale and protocol.brain and protocol.brain.n4:
-            imaged = filled(sitk.GetArrayViewFromImage(scan.channels[channel]) != 0)
+            imaged = fill_holes(sitk.GetArrayViewFromImage(scan.channels[channel]) != 0)
             within = resample(imaged, scan.grid, grid, back, labels=True)
             array = bias_corrected(array.astype(np.float32), within, grid)
-            scale = Scale.of(array[within], channel)
+            scale = ZScore.of(array[within], channel)
         if scale and protocol.normalise:
-            array = scale.z_scored(array.astype(np.float32))
+            array = scale.standardise(array.astype(np.float32))
         image = grid.image(array)
         if is_image_file(source.path) and not is_nifti(source.path):
             _place_as_itk_does(image, source)
@@ -81,7 +81,7 @@ def _stored(source: Source, channel: str, protocol: Protocol) -> NDArray[Any]:
             array = read_file(source.path, channel, source.choice, choice).array
         if array.dtype.kind != "f" or np.isfinite(array).all():
             return array
-    with Reader() as reader:
+    with CaseReader() as reader:
         array = reader.channel(source, channel, protocol.channels[channel], choice).array
     whole = array.astype(np.int32)
     return whole if np.array_equal(whole, array) else array

@@ -19,13 +19,13 @@ def refuse_point_outside(point: Point, grid: Grid, name: str) -> None:
     if grid.contains(given)[0]:
         return
     message = (
-        f"the point {_shown(given[0])} is outside {name}, which has {grid}. Give it in mm, in "
+        f"the point {_format(given[0])} is outside {name}, which has {grid}. Give it in mm, in "
         "DICOM's patient coordinates (LPS)."
     )
     if grid.contains(ras := given * (-1, -1, 1))[0]:
-        message += f" If it is in RAS, as 3D Slicer shows it, write {_shown(ras[0])}."
+        message += f" If it is in RAS, as 3D Slicer shows it, write {_format(ras[0])}."
     if grid.contains(indexed := apply(grid.affine, given))[0]:
-        message += f" If it is a voxel index (x, y, z, from 0), write {_shown(indexed[0])}."
+        message += f" If it is a voxel index (x, y, z, from 0), write {_format(indexed[0])}."
     raise CaseError(message)
 
 
@@ -53,5 +53,5 @@ def refuse_mask_outside(labels: NDArray[np.uint8], grid: Grid, box: Grid, name: 
         )
 
 
-def _shown(point: FloatArray) -> str:
+def _format(point: FloatArray) -> str:
     return "({:g}, {:g}, {:g})".format(*(point.round(1) + 0.0))

@@ -12,13 +12,13 @@ from radnet.errors import CaseError
 from radnet.imaging import intensity
 from radnet.imaging.brain.bias import bias_corrected
 from radnet.imaging.brain.quality import sequence_checks
-from radnet.imaging.brain.study import brain_layout
+from radnet.imaging.brain.study import plan_brain_grid
 from radnet.imaging.channels import overlap_check, read_channel, refuse_copies, study_checks
 from radnet.imaging.checks import quality
-from radnet.imaging.formats.reading import Reader
+from radnet.imaging.formats.reading import CaseReader
 from radnet.imaging.grid import Grid, resample
 from radnet.imaging.point import BOX_MM, box_around, refuse_point_outside, voxel_of
-from radnet.imaging.scan import Layout, Placement, Scan
+from radnet.imaging.scan import GridPlan, Placement, Scan
 from radnet.imaging.signature import signature
 from radnet.imaging.volume import Volume
 
@@ -39,7 +39,7 @@ def prepare_scan(
     """
     if problem := protocol.shortfall(images):
         raise CaseError(problem)
-    with Reader() as reader:
+    with CaseReader() as reader:
         volumes = {c: read_channel(images[c], c, protocol, reader) for c in protocol.channels}
     refuse_copies(volumes)
     if point:
@@ -50,37 +50,37 @@ def prepare_scan(
     signatures = {name: signature(volume.array) for name, volume in volumes.items()}
 
     if protocol.brain:
-        layout = brain_layout(volumes, protocol, protocol.brain)
+        plan = plan_brain_grid(volumes, protocol, protocol.brain)
     else:
         whole = volumes[protocol.reference].grid.upright(protocol.spacing)
-        layout = Layout(whole, {name: np.eye(4) for name in volumes})
-    to_reference = layout.transforms[protocol.reference]
-    grid = _box(point, to_reference, layout) if point else layout.grid
+        plan = GridPlan(whole, {name: np.eye(4) for name in volumes})
+    to_reference = plan.transforms[protocol.reference]
+    grid = _box(point, to_reference, plan) if point else plan.grid
     if protocol.brain:
-        arrays = _brain_channels(volumes, protocol, protocol.brain, layout)
-        arrays = {name: _cut(array, layout.grid, grid) for name, array in arrays.items()}
+        arrays = _brain_channels(volumes, protocol, protocol.brain, plan)
+        arrays = {name: _cut(array, plan.grid, grid) for name, array in arrays.items()}
     else:
-        arrays = _body_channels(volumes, protocol, layout, grid)
+        arrays = _body_channels(volumes, protocol, plan, grid)
     notes = [f"{name}: {note}" for name, volume in volumes.items() for note in volume.notes]
     return Scan(
         {name: grid.image(arrays.pop(name)) for name in protocol.channels},
         protocol.reference,
         {
-            c: Placement(v.grid, layout.transforms[c], v.provenance, signatures[c])
+            c: Placement(v.grid, plan.transforms[c], v.provenance, signatures[c])
             for c, v in volumes.items()
         },
-        (*notes, *layout.notes),
-        (*checks, *layout.checks),
+        (*notes, *plan.notes),
+        (*checks, *plan.checks),
         voxel_of(point, grid, to_reference) if point else None,
-        layout.scales,
+        plan.scales,
     )
 
 
-def _box(point: Point, to_reference: FloatArray, layout: Layout) -> Grid:
-    whole = layout.grid
-    if not whole.moved(to_reference).contains(np.array([point]))[0] and layout.brain is not None:
+def _box(point: Point, to_reference: FloatArray, plan: GridPlan) -> Grid:
+    whole = plan.grid
+    if not whole.moved(to_reference).contains(np.array([point]))[0] and plan.brain is not None:
         raise CaseError("the point is outside the brain. Move it into the lesion, or leave it out.")
-    layout.notes.append(f"kept a box of {BOX_MM:g} mm around the point")
+    plan.notes.append(f"kept a box of {BOX_MM:g} mm around the point")
     return whole.cropped(whole.clipped(box_around(voxel_of(point, whole, to_reference), whole)))
 
 
@@ -89,29 +89,27 @@ def _cut(array: FloatArray, whole: Grid, box: Grid) -> FloatArray:
 
 
 def _body_channels(
-    volumes: Mapping[str, Volume], protocol: Protocol, layout: Layout, box: Grid
+    volumes: Mapping[str, Volume], protocol: Protocol, plan: GridPlan, box: Grid
 ) -> dict[str, FloatArray]:
-    layout.checks += [
-        overlap_check(volumes, c, protocol) for c in volumes if c != protocol.reference
-    ]
+    plan.checks += [overlap_check(volumes, c, protocol) for c in volumes if c != protocol.reference]
     arrays = {}
     for name, volume in volumes.items():
         modality = protocol.channels[name]
         if modality == "mr":
             # Over the whole anatomy, so that the z-scores do not depend on the point.
-            scores = _z_scored_in_foreground(volume, name, layout)
-            arrays[name] = _cut(scores, layout.grid, box)
+            scores = _z_scored_in_foreground(volume, name, plan)
+            arrays[name] = _cut(scores, plan.grid, box)
         else:
-            part = volume if box == layout.grid else _part_under(volume, box)
-            arrays[name] = _on_grid(part, name, modality, replace(layout, grid=box))
+            part = volume if box == plan.grid else _part_under(volume, box)
+            arrays[name] = _on_grid(part, name, modality, replace(plan, grid=box))
     first = {modality: name for name, modality in reversed(list(protocol.channels.items()))}
     if "pet" in first and "ct" in first:
         pet, ct, grid = arrays[first["pet"]], arrays[first["ct"]], box
-        if box != layout.grid:
+        if box != plan.grid:
             # The check needs the body's outline, which a box does not hold.
-            grid = layout.grid.upright(4.0)
+            grid = plan.grid.upright(4.0)
             pet, ct = (_coarse(volumes[first[kind]], kind, grid) for kind in ("pet", "ct"))
-        layout.checks.append(quality.pet_alignment(pet, ct, grid, first["pet"]))
+        plan.checks.append(quality.pet_alignment(pet, ct, grid, first["pet"]))
     return arrays
 
 
@@ -127,46 +125,46 @@ def _part_under(volume: Volume, box: Grid) -> Volume:
 
 
 def _brain_channels(
-    volumes: Mapping[str, Volume], protocol: Protocol, steps: BrainSteps, layout: Layout
+    volumes: Mapping[str, Volume], protocol: Protocol, steps: BrainSteps, plan: GridPlan
 ) -> dict[str, FloatArray]:
-    assert layout.brain is not None
-    arrays = {c: _on_grid(volumes[c], c, m, layout) for c, m in protocol.channels.items()}
+    assert plan.brain is not None
+    arrays = {c: _on_grid(volumes[c], c, m, plan) for c, m in protocol.channels.items()}
     sequences = {name: arrays[name] for name in arrays if protocol.channels[name] == "mr"}
-    in_all = layout.brain.copy()
+    in_all = plan.brain.copy()
     for name, volume in volumes.items():
-        imaged = _imaged(volume, name, layout, within=layout.brain if steps.strip_skull else None)
-        within = imaged & layout.brain
-        share = np.count_nonzero(within) / np.count_nonzero(layout.brain)
-        layout.checks.append(quality.coverage(share, name, "the brain", MIN_BRAIN_COVERAGE))
+        imaged = _imaged(volume, name, plan, within=plan.brain if steps.strip_skull else None)
+        within = imaged & plan.brain
+        share = np.count_nonzero(within) / np.count_nonzero(plan.brain)
+        plan.checks.append(quality.coverage(share, name, "the brain", MIN_BRAIN_COVERAGE))
         if name not in sequences:
             continue
         in_all &= within
         if steps.n4 and within.any():
-            sequences[name] = bias_corrected(sequences[name], within, layout.grid)
-            layout.notes.append(f"{name}: bias field corrected by N4")
-        layout.scales[name] = intensity.Scale.of(sequences[name][within], name)
-        arrays[name] = layout.scales[name].z_scored(sequences[name])
+            sequences[name] = bias_corrected(sequences[name], within, plan.grid)
+            plan.notes.append(f"{name}: bias field corrected by N4")
+        plan.scales[name] = intensity.ZScore.of(sequences[name][within], name)
+        arrays[name] = plan.scales[name].standardise(sequences[name])
         arrays[name][~(within if steps.strip_skull else imaged)] = 0
-    layout.checks += sequence_checks(sequences, in_all, layout.grid)
+    plan.checks += sequence_checks(sequences, in_all, plan.grid)
     return arrays
 
 
-def _on_grid(volume: Volume, name: str, modality: str, layout: Layout) -> FloatArray:
-    array, transform = volume.array, layout.transforms[name]
+def _on_grid(volume: Volume, name: str, modality: str, plan: GridPlan) -> FloatArray:
+    array, transform = volume.array, plan.transforms[name]
     if modality == "ct" and array.min() <= intensity.PADDING_HU:
         # In place, since a copy of a large CT takes a gigabyte.
         for plane in array:
             plane[plane <= intensity.PADDING_HU] = intensity.AIR_HU
-        layout.notes.append(f"{name}: padding outside the scanned circle was set to air")
+        plan.notes.append(f"{name}: padding outside the scanned circle was set to air")
     fill = intensity.background_value(modality)
-    result = resample(array, volume.grid, layout.grid, transform, fill=fill)
-    if not layout.grid.lies_on(volume.grid, transform):
+    result = resample(array, volume.grid, plan.grid, transform, fill=fill)
+    if not plan.grid.lies_on(volume.grid, transform):
         before = " x ".join(f"{edge:.3g}" for edge in volume.grid.spacing)
-        layout.notes.append(
+        plan.notes.append(
             f"{name}: interpolated from {before} mm to a working grid of "
-            f"{layout.grid.spacing[0]:g} mm"
+            f"{plan.grid.spacing[0]:g} mm"
         )
-        sample = intensity.sample_of(array)
+        sample = intensity.subsample(array)
         # IBSI asks for whole HU again after interpolation.
         if modality == "ct" and np.array_equal(sample, sample.round()):
             np.rint(result, out=result)
@@ -175,24 +173,24 @@ def _on_grid(volume: Volume, name: str, modality: str, layout: Layout) -> FloatA
 
 
 def _imaged(
-    volume: Volume, name: str, layout: Layout, within: BoolArray | None = None
+    volume: Volume, name: str, plan: GridPlan, within: BoolArray | None = None
 ) -> BoolArray:
     """Where on the working grid a channel has data: in its field of view, and not masked out."""
     blank = intensity.blank_value(volume.array)
     shown = np.ones(volume.array.shape, bool) if blank is None else volume.array != blank
-    shown = resample(shown, volume.grid, layout.grid, layout.transforms[name], labels=True)
+    shown = resample(shown, volume.grid, plan.grid, plan.transforms[name], labels=True)
     # Filling is the slow part, and needless where nothing that matters is missing.
     complete = shown.all() if within is None else shown[within].all()
-    return shown if complete else intensity.filled(shown)
+    return shown if complete else intensity.fill_holes(shown)
 
 
-def _z_scored_in_foreground(volume: Volume, name: str, layout: Layout) -> FloatArray:
-    array = _on_grid(volume, name, "mr", layout)
-    imaged = _imaged(volume, name, layout)
-    tissue = imaged & intensity.filled(array > intensity.tissue_threshold(volume.array))
+def _z_scored_in_foreground(volume: Volume, name: str, plan: GridPlan) -> FloatArray:
+    array = _on_grid(volume, name, "mr", plan)
+    imaged = _imaged(volume, name, plan)
+    tissue = imaged & intensity.fill_holes(array > intensity.tissue_threshold(volume.array))
     # What is left of a masked image is all anatomy, unless much of it is air.
     masked = intensity.blank_value(volume.array) is not None and tissue.sum() > 0.8 * imaged.sum()
-    layout.scales[name] = intensity.Scale.of(array[imaged if masked else tissue], name)
-    result = layout.scales[name].z_scored(array)
+    plan.scales[name] = intensity.ZScore.of(array[imaged if masked else tissue], name)
+    result = plan.scales[name].standardise(array)
     result[~imaged] = 0
     return result

@@ -13,12 +13,12 @@ from radnet.arrays import BoolArray, FloatArray
 from radnet.cohort.case import Point
 from radnet.imaging.checks import Check
 from radnet.imaging.grid import Grid, apply, bounding_box, resample_part
-from radnet.imaging.intensity import Scale
-from radnet.imaging.volume import OWN_LABELS, Provenance
+from radnet.imaging.intensity import ZScore
+from radnet.imaging.volume import OWN_LABELS, DicomIds
 
 
 @dataclass
-class Layout:
+class GridPlan:
     grid: Grid
     # For each channel, from a position on the grid to the same anatomy in its own image.
     transforms: dict[str, FloatArray]
@@ -26,7 +26,7 @@ class Layout:
     brain: BoolArray | None = None
     notes: list[str] = field(default_factory=list)
     checks: list[Check] = field(default_factory=list)
-    scales: dict[str, Scale] = field(default_factory=dict)
+    scales: dict[str, ZScore] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +36,7 @@ class Placement:
     grid: Grid
     # Takes a position on the working grid to the same anatomy in the channel's own image.
     transform: FloatArray
-    provenance: Provenance
+    provenance: DicomIds
     signature: tuple[float, ...] = ()
 
 
@@ -52,7 +52,7 @@ class Scan:
     # The table's point, as a (z, y, x) position in voxels, which need not be whole numbers.
     point: Point | None = None
     # What each MRI channel was z-scored with.
-    scales: dict[str, Scale] = field(default_factory=dict)
+    scales: dict[str, ZScore] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         for name, image in self.channels.items():
@@ -77,7 +77,7 @@ class Scan:
         image = self.channels[name]
         if name not in self.scales:
             return image
-        return self.like(self.scales[name].undone(sitk.GetArrayViewFromImage(image)))
+        return self.like(self.scales[name].invert(sitk.GetArrayViewFromImage(image)))
 
     def like(self, array_zyx: NDArray[Any]) -> sitk.Image:
         """An array as an image on the working grid."""
@@ -133,7 +133,7 @@ class Scan:
             name: Placement(
                 _grid(place["grid"]),
                 np.array(place["transform"]),
-                Provenance(**place["provenance"]),
+                DicomIds(**place["provenance"]),
                 tuple(place["signature"]),
             )
             for name, place in description["placements"].items()
@@ -141,7 +141,7 @@ class Scan:
         checks = tuple(Check(**check) for check in description["checks"])
         notes = tuple(description["notes"])
         point = tuple(at) if (at := description["point"]) else None
-        scales = {name: Scale(**scale) for name, scale in description["scales"].items()}
+        scales = {name: ZScore(**scale) for name, scale in description["scales"].items()}
         return cls(channels, description["reference"], placements, notes, checks, point, scales)
 
 

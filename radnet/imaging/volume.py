@@ -11,7 +11,7 @@ from radnet.imaging.grid import Grid
 
 
 @dataclass(frozen=True)
-class Provenance:
+class DicomIds:
     """Short hashes of DICOM's UIDs, which tie a mask to its series. Empty for other formats."""
 
     study: str = ""
@@ -29,7 +29,7 @@ class Volume:
     notes: list[str] = field(default_factory=list)
     checks: list[Check] = field(default_factory=list)
     acquisition: dict[str, float | str] = field(default_factory=dict)
-    provenance: Provenance = Provenance()
+    provenance: DicomIds = DicomIds()
     # How many volumes the file has, of which this is one.
     volumes: int = 1
     # Whether the header says that radnet wrote this label map.

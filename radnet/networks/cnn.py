@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from radnet.arrays import FloatArray
-from radnet.networks.window import Window
+from radnet.networks.window import IntensityWindow
 
 EMBEDDING = 8
 _INFERENCE_BATCH = 64
@@ -21,7 +21,7 @@ class LesionCnn(nn.Module):
     def __init__(self, images: list[int], masks: list[int], classes: int, width: int) -> None:
         super().__init__()
         self.images, self.masks = images, masks
-        self.window = Window(len(images))
+        self.window = IntensityWindow(len(images))
         layers: list[nn.Module] = []
         widths = (len(images) + len(masks), width, 2 * width, 4 * width)
         for before, after in pairwise(widths):

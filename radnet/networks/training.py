@@ -54,7 +54,7 @@ def fit_network(
         def training_step(self, batch: Batch) -> Tensor:
             return loss(*batch)
 
-    callbacks = [_KeepBest(*held_out)] if held_out else []
+    callbacks = [_EarlyStopping(*held_out)] if held_out else []
     run_task(LossTask(network, schedule), device, title, callbacks)
 
 
@@ -109,8 +109,8 @@ def run_task(
             barebones=True,
             callbacks=[
                 *callbacks,
-                *([_Advance(advance)] if devices == 1 else []),
-                *([_Save(checkpoint)] if checkpoint else []),
+                *([_ShowProgress(advance)] if devices == 1 else []),
+                *([_SaveCheckpoint(checkpoint)] if checkpoint else []),
             ],
             # Without this, a run inside a SLURM job takes itself for one rank of many.
             plugins=[LightningEnvironment()],
@@ -122,7 +122,7 @@ def run_task(
         raise InputError(f"{title} diverged. Lower its learning_rate.")
 
 
-class _Advance(lightning.Callback):
+class _ShowProgress(lightning.Callback):
     def __init__(self, advance: Callable[[], None]) -> None:
         self.advance = advance
 
@@ -134,7 +134,7 @@ class _Advance(lightning.Callback):
         self.advance()
 
 
-class _Save(lightning.Callback):
+class _SaveCheckpoint(lightning.Callback):
     """Keeps one checkpoint, which is replaced in one step so that a kill cannot ruin it."""
 
     def __init__(self, path: Path) -> None:
@@ -148,7 +148,7 @@ class _Save(lightning.Callback):
                 partial.replace(self.path)
 
 
-class _KeepBest(lightning.Callback):
+class _EarlyStopping(lightning.Callback):
     """Early stopping that keeps its weights in memory, where Lightning's writes a checkpoint."""
 
     def __init__(self, batch: Batch, every: int) -> None:

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from radnet.networks.runtime import within_memory
-from radnet.networks.window import Window
+from radnet.networks.window import IntensityWindow
 
 _LARGEST_WINDOW = 128
 # At once on a GPU. A CPU takes a window with its mirror image, as it is slow on a batch of one.
@@ -26,7 +26,7 @@ class NestedUNet(nn.Module):
     def __init__(self, channels: int, regions: int, filters: tuple[int, ...]) -> None:
         super().__init__()
         self.multiple = 2 ** (len(filters) - 1)
-        self.window = Window(channels)
+        self.window = IntensityWindow(channels)
         self.down = nn.ModuleList(
             nn.Sequential(_layer(before, width, 2 if level else 1), _layer(width, width))
             for level, (before, width) in enumerate(pairwise((channels, *filters)))

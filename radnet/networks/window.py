@@ -11,7 +11,7 @@ from radnet.arrays import FloatArray
 _VOXELS_PER_CASE = 500
 
 
-class Window(nn.Module):
+class IntensityWindow(nn.Module):
     """Standardises each channel by the lesions' mean and spread, and clips what is far outside.
 
     One rule serves z-scored MRI, HU and SUV: bone and air cannot drown out soft tissue.

@@ -6,8 +6,7 @@ import SimpleITK as sitk
 from threadpoolctl import threadpool_limits
 
 from radnet.errors import CaseError, InputError
-from radnet.features.ith import IthSettings, ith_score, measure_ith
-from radnet.features.ith.score import scatter_score
+from radnet.features.ith import IthSettings, ith_score, measure_ith, scatter_score
 from radnet.features.radiomics import feature_names, load_params
 from radnet.features.radiomics.region import find_region
 from radnet.features.radiomics.texture import local_features

@@ -5,8 +5,8 @@ import numpy as np
 from radnet.arrays import FloatArray
 from radnet.errors import CaseError
 from radnet.features.radiomics.catalogue import SHAPE_CLASSES, TEXTURE_CLASSES
-from radnet.features.radiomics.params import Params, Settings
-from radnet.features.radiomics.voxels import Voxels
+from radnet.features.radiomics.params import Params, RadiomicsSettings
+from radnet.features.radiomics.voxels import LazyImage
 
 # One co-occurrence matrix of this many levels takes 800 MB.
 MAX_BINS = 10_000
@@ -22,7 +22,7 @@ def needs_bins(features: dict[str, tuple[str, ...]]) -> bool:
     )
 
 
-def bin_edges(low: FloatArray, high: FloatArray, settings: Settings) -> FloatArray:
+def bin_edges(low: FloatArray, high: FloatArray, settings: RadiomicsSettings) -> FloatArray:
     """Edges [region, edge] for regions with these least and greatest values.
 
     A width W gives level floor(x / W) - floor(min / W) + 1. A count N gives level
@@ -50,7 +50,7 @@ def bin_edges(low: FloatArray, high: FloatArray, settings: Settings) -> FloatArr
     return edges
 
 
-def require_few_enough_bins(low: FloatArray, high: FloatArray, settings: Settings) -> None:
+def require_few_enough_bins(low: FloatArray, high: FloatArray, settings: RadiomicsSettings) -> None:
     span = float(np.max(high - low))
     bins = settings.binCount or span / settings.binWidth
     if bins > MAX_BINS:
@@ -62,7 +62,7 @@ def require_few_enough_bins(low: FloatArray, high: FloatArray, settings: Setting
         )
 
 
-def require_width_fits_scale(values: FloatArray, image: Voxels, width: float) -> None:
+def require_width_fits_scale(values: FloatArray, image: LazyImage, width: float) -> None:
     """Refuse a width that was meant for another unit, such as 25 on z-scores or on SUV.
 
     A region in one or two bins is not enough to tell: a cyst on CT is one too. The width must
@@ -82,7 +82,7 @@ def require_width_fits_scale(values: FloatArray, image: Voxels, width: float) ->
         )
 
 
-def check_binning(values: FloatArray, image: Voxels, params: Params) -> None:
+def check_binning(values: FloatArray, image: LazyImage, params: Params) -> None:
     """Judge the binning on the unfiltered values: a filtered band may rightly be narrow."""
     on_image_scale = [s for name, s in params.image_types.items() if not name.startswith("LBP")]
     if not needs_bins(params.features) or not on_image_scale:

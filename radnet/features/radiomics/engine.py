@@ -8,35 +8,43 @@ from radnet.arrays import BoolArray, FloatArray
 from radnet.errors import CaseError
 from radnet.features.radiomics.catalogue import SHAPE_CLASSES, TEXTURE_CLASSES
 from radnet.features.radiomics.filters import FILTERS
-from radnet.features.radiomics.layout import Layout, lay_out
+from radnet.features.radiomics.layout import VoxelLayout, voxel_layout
 from radnet.features.radiomics.names import image_names
-from radnet.features.radiomics.params import Params, Settings
+from radnet.features.radiomics.params import Params, RadiomicsSettings
 from radnet.features.radiomics.prepare import resegment
-from radnet.features.radiomics.region import Region, RegionValues, Volume, find_region, within
+from radnet.features.radiomics.region import (
+    CroppedMask,
+    PreparedImage,
+    RegionValues,
+    find_region,
+    within,
+)
 from radnet.features.radiomics.shape import shape_2d, shape_3d
 from radnet.features.radiomics.texture import measure_batch
 
 
 @dataclass
-class _Job:
+class _RegionJob:
     """One region on its way through the filters."""
 
-    region: Region
+    region: CroppedMask
     features: dict[str, tuple[str, ...]]
     result: RegionValues
-    layouts: dict[tuple[tuple[int, ...], int | None], Layout] = field(default_factory=dict)
+    layouts: dict[tuple[tuple[int, ...], int | None], VoxelLayout] = field(default_factory=dict)
 
-    def measure(self, name: str, block: FloatArray, volume: Volume, settings: Settings) -> None:
+    def measure(
+        self, name: str, block: FloatArray, image: PreparedImage, settings: RadiomicsSettings
+    ) -> None:
         values = block[self.region.mask]
         if not np.isfinite(values).all():
             self.result.notes.append(f"the image {name} is undefined at some voxels of the region")
             return
         key = (settings.distances, settings.flat_axis)
         if key not in self.layouts:
-            self.layouts[key] = lay_out(self.region.mask, *key)
+            self.layouts[key] = voxel_layout(self.region.mask, *key)
         try:
             row = measure_batch(
-                values[None], self.layouts[key], volume.spacing, settings, self.features
+                values[None], self.layouts[key], image.spacing, settings, self.features
             )
         except CaseError as error:
             raise CaseError(f"in the image {name}, {error}") from None
@@ -44,21 +52,21 @@ class _Job:
         self.result.values.update(zip(names, row[0].tolist(), strict=True))
 
 
-def measure(volume: Volume, params: Params, shape: bool) -> dict[str, RegionValues]:
+def measure(image: PreparedImage, params: Params, shape: bool) -> dict[str, RegionValues]:
     """The features that are defined for each region of the volume."""
-    results = {name: RegionValues() for name in volume.regions}
-    started = (_start(volume, volume.regions[n], params, shape, results[n]) for n in results)
+    results = {name: RegionValues() for name in image.regions}
+    started = (_start_region(image, image.regions[n], params, shape, results[n]) for n in results)
     if jobs := [job for job in started if job and job.features]:
-        _filter_and_measure(volume, jobs, params)
+        _filter_and_measure(image, jobs, params)
     return results
 
 
-def _start(
-    volume: Volume, whole: Region, params: Params, shape: bool, result: RegionValues
-) -> _Job | None:
+def _start_region(
+    image: PreparedImage, whole: CroppedMask, params: Params, shape: bool, result: RegionValues
+) -> _RegionJob | None:
     """Resegment the region, measure its shape, and decide which other features it has."""
     settings = params.settings
-    kept = find_region(resegment(volume, whole, settings))
+    kept = find_region(resegment(image, whole, settings))
     if kept is None:
         result.notes.append(f"no voxel is within resegmentRange {settings.resegmentRange}")
         return None
@@ -69,7 +77,7 @@ def _start(
     if shape:
         # PyRadiomics cuts even the mask that was not resegmented to the resegmented one's box.
         outline = kept.mask if settings.resegmentShape else whole.mask[kept.box]
-        _measure_shape(outline, np.array(volume.spacing), params, result)
+        _measure_shape(outline, np.array(image.spacing), params, result)
 
     skipped: tuple[str, ...] = SHAPE_CLASSES
     dimensions = sum(size > 1 for size in kept.mask.shape)
@@ -82,7 +90,7 @@ def _start(
     features = {kind: names for kind, names in params.features.items() if kind not in skipped}
     sides = zip(kept.box, whole.box, strict=True)
     box = tuple(slice(at.start + side.start, at.start + side.stop) for side, at in sides)
-    return _Job(Region(box, kept.mask), features, result)
+    return _RegionJob(CroppedMask(box, kept.mask), features, result)
 
 
 def _measure_shape(
@@ -101,12 +109,12 @@ def _measure_shape(
         result.values.update({f"original_{family}_{name}": values[name] for name in values})
 
 
-def _filter_and_measure(volume: Volume, jobs: list[_Job], params: Params) -> None:
+def _filter_and_measure(image: PreparedImage, jobs: list[_RegionJob], params: Params) -> None:
     # The smallest box that holds every region.
     axes = zip(*(job.region.box for job in jobs), strict=True)
     box = tuple(slice(min(s.start for s in sides), max(s.stop for s in sides)) for sides in axes)
     for image_type, settings in params.image_types.items():
-        derived = FILTERS[image_type](volume, box, settings)
+        derived = FILTERS[image_type](image, box, settings)
         for name in image_names(image_type, settings):
             with np.errstate(divide="ignore", invalid="ignore"):
                 block = next(derived)
@@ -114,4 +122,4 @@ def _filter_and_measure(volume: Volume, jobs: list[_Job], params: Params) -> Non
                 if isinstance(block, str):
                     job.result.notes.append(block)
                 else:
-                    job.measure(name, block[within(job.region.box, box)], volume, settings)
+                    job.measure(name, block[within(job.region.box, box)], image, settings)

@@ -15,9 +15,9 @@ from radnet.features.radiomics.catalogue import SHAPE_CLASSES
 from radnet.features.radiomics.masks import onto_grid, require_same_grid, select_region
 from radnet.features.radiomics.names import feature_names
 from radnet.features.radiomics.params import Params, load_params
-from radnet.features.radiomics.prepare import volumes
+from radnet.features.radiomics.prepare import prepare_images
 from radnet.features.radiomics.region import RegionValues
-from radnet.features.radiomics.voxels import ImageSource, Voxels
+from radnet.features.radiomics.voxels import ImageSource, LazyImage
 from radnet.text import first_names
 
 ENGINES = ("radnet", "pyradiomics")
@@ -41,7 +41,7 @@ def extract_regions(
     # Resampling takes a region from any grid in the image's space.
     for region in () if params.settings.resampledPixelSpacing else regions.values():
         require_same_grid(image, region)
-    return _measure(Voxels(image), regions, params, engine, shape)
+    return _measure(LazyImage(image), regions, params, engine, shape)
 
 
 def extract_features(
@@ -67,8 +67,8 @@ def extract_features(
             stacklevel=2,
         )
         label = measured
-    volume = Voxels(image)
-    region = select_region(Voxels(mask, "mask", settings.label_channel).image, label)
+    volume = LazyImage(image)
+    region = select_region(LazyImage(mask, "mask", settings.label_channel).image, label)
     # Resampling lays its grid out from the mask's, so that neither is interpolated twice.
     if not settings.resampledPixelSpacing:
         region = onto_grid(volume, region, settings.geometryTolerance, not settings.correctMask)
@@ -79,12 +79,12 @@ def extract_features(
 
 
 def _measure(
-    image: Voxels, regions: Mapping[str, sitk.Image], params: Params, engine: str, shape: bool
+    image: LazyImage, regions: Mapping[str, sitk.Image], params: Params, engine: str, shape: bool
 ) -> dict[str, RegionValues]:
     resampled = params.settings.resampledPixelSpacing
     empty = "the region is empty once resampled" if resampled else "the region is empty"
     results = {name: RegionValues(notes=[empty]) for name in regions}
-    for volume in volumes(image, regions, params):
+    for volume in prepare_images(image, regions, params):
         if engine == "pyradiomics":
             masks = {name: regions[name] for name in volume.regions}
             results |= _measure_with_pyradiomics(image.image, masks, params, shape)
@@ -94,10 +94,10 @@ def _measure(
 
             results |= measure(volume, params, shape)
     names = feature_names(params, shape)
-    return {name: _complete(result, names) for name, result in results.items()}
+    return {name: _with_all_names(result, names) for name, result in results.items()}
 
 
-def _complete(result: RegionValues, names: list[str]) -> RegionValues:
+def _with_all_names(result: RegionValues, names: list[str]) -> RegionValues:
     """Exactly these names, with NaN for what is absent or infinite, and never without a reason."""
     found = (float(result.values.get(name, math.nan)) for name in names)
     values = {n: v if math.isfinite(v) else math.nan for n, v in zip(names, found, strict=True)}

@@ -10,7 +10,7 @@ from radnet.arrays import BoolArray, IntArray
 
 
 @dataclass(frozen=True)
-class Layout:
+class VoxelLayout:
     """What the texture kernels need to know of a region's shape."""
 
     cells: int
@@ -27,7 +27,7 @@ class Layout:
         return _links(tuple(map(tuple, self.steps[: self.adjacent].tolist())))
 
 
-def lay_out(mask: BoolArray, distances: tuple[int, ...], flat_axis: int | None) -> Layout:
+def voxel_layout(mask: BoolArray, distances: tuple[int, ...], flat_axis: int | None) -> VoxelLayout:
     """The layout of a mask cut to its bounding box. No step goes along `flat_axis`."""
     reach = tuple(
         0 if axis == flat_axis else min(max(distances), size - 1)
@@ -44,7 +44,7 @@ def lay_out(mask: BoolArray, distances: tuple[int, ...], flat_axis: int | None) 
     has_runs = padded.ravel()[sample[:, None] + offsets].any(axis=0) & (lengths == 1)
     for direction in np.flatnonzero(~has_runs & (lengths == 1)):
         has_runs[direction] = _two_on_a_line(mask, steps[direction])
-    return Layout(
+    return VoxelLayout(
         cells=padded.size,
         positions=positions.astype(np.uint32),
         longest=max(mask.shape),

@@ -9,7 +9,7 @@ import SimpleITK as sitk
 
 from radnet.errors import CaseError
 from radnet.features.radiomics.region import Box
-from radnet.features.radiomics.voxels import Voxels
+from radnet.features.radiomics.voxels import LazyImage
 from radnet.imaging.grid import Grid, apply, bounding_box
 
 
@@ -25,11 +25,11 @@ def select_region(mask: sitk.Image, label: int | None) -> sitk.Image:
 
 
 def onto_grid(
-    image: Voxels, region: sitk.Image, tolerance: float | None = None, warn: bool = True
+    image: LazyImage, region: sitk.Image, tolerance: float | None = None, warn: bool = True
 ) -> sitk.Image:
     """The region on the image's grid, by nearest neighbour in physical space if it is not."""
     grid = Grid.of(region)
-    if coincide(image.grid, grid, tolerance):
+    if same_grid(image.grid, grid, tolerance):
         return region
     require_inside(image.grid, grid, bounding_box(sitk.GetArrayViewFromImage(region)))
     if warn:
@@ -38,7 +38,7 @@ def onto_grid(
     return sitk.Resample(region, image.image, sitk.Transform(), sitk.sitkNearestNeighbor)
 
 
-def coincide(first: Grid, second: Grid, tolerance: float | None = None) -> bool:
+def same_grid(first: Grid, second: Grid, tolerance: float | None = None) -> bool:
     """Whether the voxels are the same. The default allows for headers in single precision."""
     tolerance = tolerance or 1e-4
     length = tolerance * min(first.spacing)
@@ -50,13 +50,13 @@ def coincide(first: Grid, second: Grid, tolerance: float | None = None) -> bool:
     )
 
 
-def frame(grid: Grid) -> sitk.Image:
+def first_voxel(grid: Grid) -> sitk.Image:
     """The grid's first voxel, whose methods go between indices and positions."""
     return replace(grid, size=(1, 1, 1)).image(np.zeros((1, 1, 1), np.uint8))
 
 
 def require_same_grid(image: sitk.Image, region: sitk.Image) -> None:
-    if not coincide(Grid.of(image), Grid.of(region)):
+    if not same_grid(Grid.of(image), Grid.of(region)):
         raise CaseError(
             f"the region, on {Grid.of(region)!r}, is not on the image's {Grid.of(image)!r}. "
             "Resample it."

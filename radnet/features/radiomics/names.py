@@ -3,10 +3,10 @@
 from itertools import product
 
 from radnet.features.radiomics.catalogue import SHAPE_CLASSES
-from radnet.features.radiomics.params import Params, Settings
+from radnet.features.radiomics.params import Params, RadiomicsSettings
 
 
-def image_names(image_type: str, settings: Settings) -> list[str]:
+def image_names(image_type: str, settings: RadiomicsSettings) -> list[str]:
     """The images that one filter makes, in the order in which it makes them."""
     if image_type == "Wavelet":
         letters = product("LH", repeat=2 if settings.force2D else 3)

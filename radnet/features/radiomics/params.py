@@ -118,69 +118,71 @@ def _wavelet(value: Any) -> str:
     return str(value)
 
 
-def _case(default: Any, rule: Rule) -> Any:
+def _global(default: Any, rule: Rule) -> Any:
     """A setting that acts before the filters, and so cannot differ between them."""
     return field(default=default, metadata={"rule": rule, "per_filter": False})
 
 
-def _filter(default: Any, rule: Rule) -> Any:
+def _per_filter(default: Any, rule: Rule) -> Any:
     """A setting that an image type may override."""
     return field(default=default, metadata={"rule": rule, "per_filter": True})
 
 
 @dataclass(frozen=True)
-class Settings:
+class RadiomicsSettings:
     """The `setting` section of a parameter file."""
 
-    label: int = _case(1, _whole(1))
-    label_channel: int = _case(0, _whole(0))
-    correctMask: bool = _case(False, _flag)
-    geometryTolerance: float | None = _case(None, _positive)
-    minimumROIDimensions: int = _case(2, _whole(1, 3))
-    minimumROISize: int | None = _case(None, _whole(1))
-    additionalInfo: bool = _case(False, _flag)
+    label: int = _global(1, _whole(1))
+    label_channel: int = _global(0, _whole(0))
+    correctMask: bool = _global(False, _flag)
+    geometryTolerance: float | None = _global(None, _positive)
+    minimumROIDimensions: int = _global(2, _whole(1, 3))
+    minimumROISize: int | None = _global(None, _whole(1))
+    additionalInfo: bool = _global(False, _flag)
 
-    normalize: bool = _case(False, _flag)
-    normalizeScale: float = _case(1.0, _positive)
-    removeOutliers: float | None = _case(None, _positive)
-    resampledPixelSpacing: tuple[float, ...] | None = _case(None, _list(_spacing, 3))
-    interpolator: str = _case("sitkBSpline", _interpolator)
-    padDistance: int = _case(5, _whole(0))
-    preCrop: bool = _case(False, _flag)
-    resegmentRange: tuple[float, ...] | None = _case(None, _list(_threshold, 1, 2))
-    resegmentMode: str = _case("absolute", _one_of("absolute", "relative", "sigma"))
-    resegmentShape: bool = _case(False, _flag)
+    normalize: bool = _global(False, _flag)
+    normalizeScale: float = _global(1.0, _positive)
+    removeOutliers: float | None = _global(None, _positive)
+    resampledPixelSpacing: tuple[float, ...] | None = _global(None, _list(_spacing, 3))
+    interpolator: str = _global("sitkBSpline", _interpolator)
+    padDistance: int = _global(5, _whole(0))
+    preCrop: bool = _global(False, _flag)
+    resegmentRange: tuple[float, ...] | None = _global(None, _list(_threshold, 1, 2))
+    resegmentMode: str = _global("absolute", _one_of("absolute", "relative", "sigma"))
+    resegmentShape: bool = _global(False, _flag)
 
-    binWidth: float = _filter(25.0, _positive)
-    binCount: int | None = _filter(None, _whole(1))
-    force2D: bool = _filter(False, _flag)
-    force2Ddimension: int = _filter(0, _whole(0, 2))
-    distances: tuple[int, ...] = _filter((1,), _list(_whole(1, 19), distinct=True))
-    weightingNorm: str | None = _filter(
+    binWidth: float = _per_filter(25.0, _positive)
+    binCount: int | None = _per_filter(None, _whole(1))
+    force2D: bool = _per_filter(False, _flag)
+    force2Ddimension: int = _per_filter(0, _whole(0, 2))
+    distances: tuple[int, ...] = _per_filter((1,), _list(_whole(1, 19), distinct=True))
+    weightingNorm: str | None = _per_filter(
         None, _one_of("manhattan", "euclidean", "infinity", "no_weighting")
     )
-    symmetricalGLCM: bool = _filter(True, _flag)
-    gldm_a: int = _filter(0, _whole(0))
-    voxelArrayShift: float = _filter(0, _number)
+    symmetricalGLCM: bool = _per_filter(True, _flag)
+    gldm_a: int = _per_filter(0, _whole(0))
+    voxelArrayShift: float = _per_filter(0, _number)
 
-    sigma: tuple[float, ...] | None = _filter(None, _list(_sigma, distinct=True))
-    wavelet: str = _filter("coif1", _wavelet)
-    start_level: int = _filter(0, _whole(0))
-    level: int = _filter(1, _whole(1))
-    gradientUseSpacing: bool = _filter(True, _flag)
-    lbp2DRadius: float = _filter(1.0, _positive)
-    lbp2DSamples: int = _filter(8, _whole(1))
-    lbp2DMethod: str = _filter("uniform", _one_of("default", "ror", "uniform", "var"))
-    lbp3DLevels: int = _filter(2, _whole(1))
-    lbp3DIcosphereRadius: float = _filter(1.0, _positive)
-    lbp3DIcosphereSubdivision: int = _filter(1, _whole(0, 4))
+    sigma: tuple[float, ...] | None = _per_filter(None, _list(_sigma, distinct=True))
+    wavelet: str = _per_filter("coif1", _wavelet)
+    start_level: int = _per_filter(0, _whole(0))
+    level: int = _per_filter(1, _whole(1))
+    gradientUseSpacing: bool = _per_filter(True, _flag)
+    lbp2DRadius: float = _per_filter(1.0, _positive)
+    lbp2DSamples: int = _per_filter(8, _whole(1))
+    lbp2DMethod: str = _per_filter("uniform", _one_of("default", "ror", "uniform", "var"))
+    lbp3DLevels: int = _per_filter(2, _whole(1))
+    lbp3DIcosphereRadius: float = _per_filter(1.0, _positive)
+    lbp3DIcosphereSubdivision: int = _per_filter(1, _whole(0, 4))
 
     @property
     def flat_axis(self) -> int | None:
         """The array axis across the slices with force2D, and otherwise None."""
         return self.force2Ddimension if self.force2D else None
 
-    def updated(self, changes: Mapping[str, Any], image_type: str | None = None) -> "Settings":
+    def updated(
+        self, changes: Mapping[str, Any], image_type: str | None = None
+    ) -> "RadiomicsSettings":
         """These settings with checked changes, from the top level or from under an image type."""
         known = {entry.name: entry for entry in fields(self)}
         checked: dict[str, Any] = {}
@@ -226,8 +228,8 @@ def require_known(name: Any, known: Iterable[str], kind: str) -> None:
 class Params:
     """Checked parameters. Image types and features are in the catalogue's order."""
 
-    settings: Settings
-    image_types: dict[str, Settings]
+    settings: RadiomicsSettings
+    image_types: dict[str, RadiomicsSettings]
     features: dict[str, tuple[str, ...]]
 
     def to_dict(self) -> dict[str, Any]:
@@ -254,14 +256,14 @@ def load_params(source: Params | Mapping[str, Any] | str | Path | None) -> Param
     content = _mapping(_read(Path(source)) if isinstance(source, str | Path) else source, "params")
     # As in PyRadiomics, this section counts only for voxel-based maps.
     content = {name: value for name, value in content.items() if name != "voxelSetting"}
-    known = [*_SECTIONS, *vars(Settings())]
+    known = [*_SECTIONS, *vars(RadiomicsSettings())]
     for name in content:
         require_known(name, known, "setting")
     flat = {name: value for name, value in content.items() if name not in _SECTIONS}
     section = _mapping(content.get("setting"), "setting")
     if twice := sorted(flat.keys() & section.keys()):
         raise InputError(f"radiomics setting {twice[0]} is given twice. Keep the one in `setting`.")
-    settings = Settings().updated({**section, **flat})
+    settings = RadiomicsSettings().updated({**section, **flat})
     return Params(
         settings,
         _image_types(_mapping(content.get("imageType"), "imageType"), settings),
@@ -282,7 +284,9 @@ def _mapping(value: Any, where: str) -> Mapping[str, Any]:
     return value or {}
 
 
-def _image_types(section: Mapping[str, Any], settings: Settings) -> dict[str, Settings]:
+def _image_types(
+    section: Mapping[str, Any], settings: RadiomicsSettings
+) -> dict[str, RadiomicsSettings]:
     section = section or {"Original": None}
     for name in section:
         require_known(name, IMAGE_TYPES, "image type")
@@ -296,7 +300,9 @@ def _image_types(section: Mapping[str, Any], settings: Settings) -> dict[str, Se
     return image_types
 
 
-def _features(section: Mapping[str, Any], settings: Settings) -> dict[str, tuple[str, ...]]:
+def _features(
+    section: Mapping[str, Any], settings: RadiomicsSettings
+) -> dict[str, tuple[str, ...]]:
     section = section or {family: None for family in FEATURES if family != "shape2D"}
     chosen = {}
     for family, names in section.items():

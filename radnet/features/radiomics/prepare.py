@@ -8,14 +8,14 @@ import SimpleITK as sitk
 from radnet.arrays import BoolArray
 from radnet.errors import CaseError
 from radnet.features.radiomics.binning import check_binning
-from radnet.features.radiomics.params import Params, Settings
-from radnet.features.radiomics.region import Region, Volume, find_region, grow, within
+from radnet.features.radiomics.params import Params, RadiomicsSettings
+from radnet.features.radiomics.region import CroppedMask, PreparedImage, find_region, grow, within
 from radnet.features.radiomics.resample import plan_grid, resample
-from radnet.features.radiomics.voxels import Voxels
+from radnet.features.radiomics.voxels import LazyImage
 from radnet.imaging.grid import Grid
 
 
-def _normalise(image: Voxels, settings: Settings) -> Voxels:
+def _normalise(image: LazyImage, settings: RadiomicsSettings) -> LazyImage:
     """normalizeScale * z-score over the whole image, with z cut off at removeOutliers."""
     if not settings.normalize:
         return image
@@ -28,48 +28,54 @@ def _normalise(image: Voxels, settings: Settings) -> Voxels:
     scores = sitk.Normalize(image.image)
     if limit := settings.removeOutliers:
         scores = sitk.Clamp(scores, lowerBound=-limit, upperBound=limit)
-    return Voxels(scores * settings.normalizeScale)
+    return LazyImage(scores * settings.normalizeScale)
 
 
-def volumes(image: Voxels, masks: Mapping[str, sitk.Image], params: Params) -> Iterator[Volume]:
+def prepare_images(
+    image: LazyImage, masks: Mapping[str, sitk.Image], params: Params
+) -> Iterator[PreparedImage]:
     """One checked volume for all regions, or one for each where the grid depends on the region.
 
     Regions without voxels, before or after resampling, are left out.
     """
     scaled = _normalise(image, params.settings)
-    for volume in _cut(scaled, masks, params.settings):
-        for region in volume.regions.values():
-            values = volume.array[region.box][region.mask].astype(np.float64)
+    for prepared in _resample_or_crop(scaled, masks, params.settings):
+        for region in prepared.regions.values():
+            values = prepared.array[region.box][region.mask].astype(np.float64)
             if bad := np.count_nonzero(~np.isfinite(values)):
                 raise CaseError(
                     f"the image is NaN or infinite at {bad} voxels of the region. Fill in such "
                     "voxels, in the region and, if it is resampled, around it."
                 )
             check_binning(values, scaled, params)
-        yield volume
+        yield prepared
 
 
-def _cut(image: Voxels, masks: Mapping[str, sitk.Image], settings: Settings) -> Iterator[Volume]:
+def _resample_or_crop(
+    image: LazyImage, masks: Mapping[str, sitk.Image], settings: RadiomicsSettings
+) -> Iterator[PreparedImage]:
     spacing = image.grid.spacing[::-1]
     found = {name: find_region(sitk.GetArrayViewFromImage(mask)) for name, mask in masks.items()}
     regions = {name: region for name, region in found.items() if region}
     if not settings.resampledPixelSpacing and not settings.preCrop:
-        yield Volume(image.block(), spacing, regions)
+        yield PreparedImage(image.block(), spacing, regions)
         return
     for name, region in regions.items():
         if settings.resampledPixelSpacing and (
             grid := plan_grid(image.grid, Grid.of(masks[name]), region.box, settings)
         ):
-            if moved := find_region(resample(Voxels(masks[name]), grid, "sitkNearestNeighbor")):
+            if moved := find_region(resample(LazyImage(masks[name]), grid, "sitkNearestNeighbor")):
                 resampled = resample(image, grid, settings.interpolator)
-                yield Volume(resampled, grid.spacing[::-1], {name: moved})
+                yield PreparedImage(resampled, grid.spacing[::-1], {name: moved})
         else:
             outer = grow(region.box, settings.padDistance, image.grid.size[::-1])
-            inner = Region(within(region.box, outer), region.mask)
-            yield Volume(image.block(outer), spacing, {name: inner})
+            inner = CroppedMask(within(region.box, outer), region.mask)
+            yield PreparedImage(image.block(outer), spacing, {name: inner})
 
 
-def resegment(volume: Volume, region: Region, settings: Settings) -> BoolArray:
+def resegment(
+    prepared: PreparedImage, region: CroppedMask, settings: RadiomicsSettings
+) -> BoolArray:
     """The region's mask, less the voxels outside resegmentRange. Its ends are included.
 
     The range is absolute, in shares of the region's maximum, or in its standard deviations from
@@ -77,7 +83,7 @@ def resegment(volume: Volume, region: Region, settings: Settings) -> BoolArray:
     """
     if not settings.resegmentRange:
         return region.mask
-    block = volume.array[region.box]
+    block = prepared.array[region.box]
     values, limits = block[region.mask], sorted(settings.resegmentRange)
     if settings.resegmentMode == "relative":
         limits = [values.max() * limit for limit in limits]

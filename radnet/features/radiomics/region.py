@@ -22,7 +22,7 @@ class RegionValues:
 
 
 @dataclass(frozen=True)
-class Region:
+class CroppedMask:
     """A mask cut to a box of its image."""
 
     box: Box
@@ -30,12 +30,12 @@ class Region:
 
 
 @dataclass(frozen=True)
-class Volume:
+class PreparedImage:
     """An image that is ready for the filters, with its regions. Axes are in (z, y, x) order."""
 
     array: NDArray[Any]
     spacing: tuple[float, ...]
-    regions: dict[str, Region]
+    regions: dict[str, CroppedMask]
 
     @cached_property
     def magnitude(self) -> np.float64:
@@ -43,18 +43,18 @@ class Volume:
         return np.abs(np.array([self.array.min(), self.array.max()], np.float64)).max()
 
     @cached_property
-    def wanted(self) -> BoolArray:
+    def in_regions(self) -> BoolArray:
         """The voxels that are in any region."""
-        wanted = np.zeros(self.array.shape, bool)
+        in_regions = np.zeros(self.array.shape, bool)
         for region in self.regions.values():
-            wanted[region.box] |= region.mask
-        return wanted
+            in_regions[region.box] |= region.mask
+        return in_regions
 
 
-def find_region(mask: BoolArray | IntArray) -> Region | None:
+def find_region(mask: BoolArray | IntArray) -> CroppedMask | None:
     """The non-zero voxels in their bounding box, or None when there are none."""
     box = bounding_box(mask)
-    return Region(box, mask[box] != 0) if mask[box].size else None
+    return CroppedMask(box, mask[box] != 0) if mask[box].size else None
 
 
 def grow(box: Box, margin: int | IntArray, shape: tuple[int, ...]) -> Box:

@@ -11,14 +11,14 @@ from numpy.typing import NDArray
 
 from radnet.arrays import FloatArray, IntArray
 from radnet.errors import CaseError
-from radnet.features.radiomics.masks import coincide, frame, require_inside
-from radnet.features.radiomics.params import Settings
+from radnet.features.radiomics.masks import first_voxel, require_inside, same_grid
+from radnet.features.radiomics.params import RadiomicsSettings
 from radnet.features.radiomics.region import Box
-from radnet.features.radiomics.voxels import Voxels
+from radnet.features.radiomics.voxels import LazyImage
 from radnet.imaging.grid import Grid
 
 
-def plan_grid(image: Grid, mask: Grid, box: Box, settings: Settings) -> Grid | None:
+def plan_grid(image: Grid, mask: Grid, box: Box, settings: RadiomicsSettings) -> Grid | None:
     """The new grid, or None when both images have its spacing already.
 
     It shares its outer corner with the mask's grid, and covers the region's box plus padDistance.
@@ -28,7 +28,7 @@ def plan_grid(image: Grid, mask: Grid, box: Box, settings: Settings) -> Grid | N
     start, stop = np.transpose([(side.start, side.stop) for side in reversed(box)])
     asked = np.array(settings.resampledPixelSpacing)
     new = np.where((asked == 0) | (stop - start == 1), old, asked)
-    if np.allclose(old, new) and coincide(image, mask, settings.geometryTolerance):
+    if np.allclose(old, new) and same_grid(image, mask, settings.geometryTolerance):
         return None
     require_inside(image, mask, box)
     ratio = old / new
@@ -41,11 +41,11 @@ def plan_grid(image: Grid, mask: Grid, box: Box, settings: Settings) -> Grid | N
             f"with spacing {old.tolist()}. Check that both are in mm."
         )
     index = 0.5 * (new - old) / old + first / ratio
-    origin = frame(mask).TransformContinuousIndexToPhysicalPoint(tuple(index.tolist()))
+    origin = first_voxel(mask).TransformContinuousIndexToPhysicalPoint(tuple(index.tolist()))
     return Grid(tuple(size.astype(int).tolist()), tuple(new.tolist()), origin, mask.direction)
 
 
-def resample(image: Voxels, grid: Grid, interpolator: str) -> NDArray[Any]:
+def resample(image: LazyImage, grid: Grid, interpolator: str) -> NDArray[Any]:
     """SimpleITK's result as an array in the image's own pixel type, so integers are truncated.
 
     Where the axes agree, the two usual interpolators work one axis at a time, which is many times
@@ -53,7 +53,7 @@ def resample(image: Voxels, grid: Grid, interpolator: str) -> NDArray[Any]:
     """
     fast = {"sitkBSpline": _spline, "sitkNearestNeighbor": _nearest}.get(interpolator)
     if fast and image.grid.direction == grid.direction:
-        start = frame(image.grid).TransformPhysicalPointToContinuousIndex(grid.origin)
+        start = first_voxel(image.grid).TransformPhysicalPointToContinuousIndex(grid.origin)
         step = np.divide(grid.spacing, image.grid.spacing)
         places = [start[axis] + step[axis] * np.arange(grid.size[axis]) for axis in (2, 1, 0)]
         if (result := fast(image, places)) is not None:
@@ -82,7 +82,7 @@ def _near_whole(values: FloatArray, tolerance: float = 1e-9) -> bool:
     return bool(np.min(np.abs(values - np.rint(values))) <= tolerance)
 
 
-def _nearest(image: Voxels, places: list[FloatArray]) -> IntArray | None:
+def _nearest(image: LazyImage, places: list[FloatArray]) -> IntArray | None:
     if any(_near_whole(place + 0.5) for place in places):
         return None
     array = image.block()
@@ -94,7 +94,7 @@ def _nearest(image: Voxels, places: list[FloatArray]) -> IntArray | None:
     return array
 
 
-def _spline(image: Voxels, places: list[FloatArray]) -> FloatArray | None:
+def _spline(image: LazyImage, places: list[FloatArray]) -> FloatArray | None:
     matrices, inside, source = [], [], []
     for place, size in zip(places, image.grid.size[::-1], strict=True):
         kept = np.flatnonzero((place > -0.5) & (place < size - 0.5))

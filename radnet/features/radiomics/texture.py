@@ -14,18 +14,18 @@ from radnet.features.radiomics.kernels.intensity import first_order, quantise
 from radnet.features.radiomics.kernels.neighbourhood import neighbourhoods
 from radnet.features.radiomics.kernels.sizes import MEASURES, ORDER
 from radnet.features.radiomics.kernels.zones import zones
-from radnet.features.radiomics.layout import Layout, lay_out
-from radnet.features.radiomics.params import Params, Settings
-from radnet.features.radiomics.region import Region, grow
+from radnet.features.radiomics.layout import VoxelLayout, voxel_layout
+from radnet.features.radiomics.params import Params, RadiomicsSettings
+from radnet.features.radiomics.region import CroppedMask, grow
 
 _BATCH = 1024
 
 
 def measure_batch(
     values: FloatArray,
-    layout: Layout,
+    layout: VoxelLayout,
     spacing: tuple[float, ...],
-    settings: Settings,
+    settings: RadiomicsSettings,
     features: dict[str, tuple[str, ...]],
 ) -> FloatArray:
     """Features [region, feature] of finite values [region, voxel], in the order of `features`."""
@@ -81,7 +81,7 @@ def _columns(family: str, names: tuple[str, ...]) -> IntArray:
 
 
 def _weights(
-    layout: Layout, spacing: tuple[float, ...], norm: str | None
+    layout: VoxelLayout, spacing: tuple[float, ...], norm: str | None
 ) -> tuple[FloatArray, FloatArray]:
     """A direction of length d weighs exp(-d^2) in the GLCM and d in the GLRLM; 0 if unused."""
     if norm is None or norm == "no_weighting":
@@ -92,7 +92,7 @@ def _weights(
 
 
 def local_features(
-    image: FloatArray, region: Region, window: tuple[int, ...], params: Params
+    image: FloatArray, region: CroppedMask, window: tuple[int, ...], params: Params
 ) -> FloatArray:
     """Features [voxel, feature] for the region's voxels in C order, on the unfiltered image.
 
@@ -108,7 +108,7 @@ def local_features(
     ]
     windows = sliding_window_view(np.pad(image[outer], missing, mode="symmetric"), window)
     settings = params.settings
-    layout = lay_out(np.ones(window, bool), settings.distances, settings.flat_axis)
+    layout = voxel_layout(np.ones(window, bool), settings.distances, settings.flat_axis)
     features = {kind: names for kind, names in params.features.items() if kind not in SHAPE_CLASSES}
 
     centres = np.argwhere(region.mask)

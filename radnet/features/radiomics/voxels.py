@@ -24,7 +24,7 @@ _NIFTI = "NiftiImageIO"
 _SMALL_FILE = 100_000
 
 
-class Voxels:
+class LazyImage:
     """One 3D volume with one value for each voxel. `channel` chooses from a mask with several.
 
     Of a large NIfTI file only the box that is asked for is read, until the whole is needed.

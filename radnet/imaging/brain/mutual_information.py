@@ -68,14 +68,14 @@ def mutual_information(
             continue
         row, column = int(fixed[n] * (BINS - 0.001)), int(levels[n])
         t = levels[n] - column
-        pull = (
+        by_level = (
             -ratio[row, column] * (1 - t) ** 2
             + ratio[row, column + 1] * (3 * t**2 - 4 * t)
             + ratio[row, column + 2] * (-3 * t**2 + 2 * t + 1)
             + ratio[row, column + 3] * t**2
         ) / 2
         for axis in range(3):
-            weight = pull * slopes[n, axis]
+            weight = by_level * slopes[n, axis]
             for other in range(3):
                 gradient[axis, other] += weight * points[n, other]
             gradient[axis, 3] += weight

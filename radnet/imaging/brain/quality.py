@@ -54,18 +54,18 @@ def sequence_checks(arrays: Mapping[str, FloatArray], brain: BoolArray, grid: Gr
     named = {channel_kind(channel, "mr"): channel for channel in arrays}
     sigma = _FLATTENING_MM / (step * grid.spacing[0])
     weight = ndimage.gaussian_filter(inner.astype(np.float32), sigma, truncate=2)
-    flat = {name: _flattened(array[every], inner, weight, sigma) for name, array in arrays.items()}
+    flat = {name: _debiased(array[every], inner, weight, sigma) for name, array in arrays.items()}
     checks = []
     if "t1c" in named:
         t1 = flat[named["t1"]][inner] if "t1" in named else None
         checks.append(_contrast_uptake(flat[named["t1c"]][inner], t1, named["t1c"]))
-    if guide := named.get("t1c") or named.get("t1"):
-        values = flat[guide][deep]
+    if t1_name := named.get("t1c") or named.get("t1"):
+        values = flat[t1_name][deep]
         fluid = values <= np.percentile(values, 10)
         checks += [
-            _weighting(flat[channel][deep], fluid, channel, kind, guide)
+            _weighting(flat[channel][deep], fluid, channel, kind, t1_name)
             for kind, channel in named.items()
-            if kind in ("t1", "t2", "flair") and channel != guide
+            if kind in ("t1", "t2", "flair") and channel != t1_name
         ]
     return checks
 
@@ -84,18 +84,22 @@ def _contrast_uptake(t1c: FloatArray, t1: FloatArray | None, channel: str) -> Ch
     return Check.at_least("contrast_uptake", channel, skew, MIN_ENHANCEMENT_SKEW, finding)
 
 
-def _flattened(array: FloatArray, inner: BoolArray, weight: FloatArray, sigma: float) -> FloatArray:
+def _debiased(array: FloatArray, inner: BoolArray, weight: FloatArray, sigma: float) -> FloatArray:
     """As a multiple of the local mean, so that a bias field is not taken for tissue contrast."""
     # An image that came z-scored is counted from its darkest value.
     array = (array - min(array[inner].min(), 0)) * inner
     return array * weight / (ndimage.gaussian_filter(array, sigma, truncate=2) + 1e-12)
 
 
-def _weighting(values: FloatArray, fluid: BoolArray, channel: str, kind: str, guide: str) -> Check:
+def _weighting(
+    values: FloatArray, fluid: BoolArray, channel: str, kind: str, t1_name: str
+) -> Check:
     # A large tumour is dark on T1 too, and bright on FLAIR, so there only some need be dark.
     rank = float(np.mean(values < np.percentile(values[fluid], 10 if kind == "flair" else 50)))
-    seen = "dark" if kind == "t2" else "bright"
-    finding = f"is {seen} where {guide} shows fluid, unlike a {kind}. Check for swapped channels."
+    looks = "dark" if kind == "t2" else "bright"
+    finding = (
+        f"is {looks} where {t1_name} shows fluid, unlike a {kind}. Check for swapped channels."
+    )
     if kind == "t2":
         return Check.at_least("sequence", channel, rank, MIN_FLUID_RANK_T2, finding)
     return Check.at_most("sequence", channel, rank, MAX_FLUID_RANK[kind], finding)

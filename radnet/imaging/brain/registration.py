@@ -28,13 +28,13 @@ class Pyramid:
         if tissue.any():
             box = bounding_box(tissue, margin=12)
             array, grid = array[box], grid.cropped(box)
-        array, grid = _shrunk(array - array.min(), grid, _LEVELS[-1][0])
+        array, grid = _downsample(array - array.min(), grid, _LEVELS[-1][0])
         tissue = array > tissue_threshold(array)
         self.centre = grid.positions(tissue).mean(axis=0) if tissue.any() else np.zeros(3)
-        array = _flattened(array, tissue, grid)
+        array = _remove_bias(array, tissue, grid)
         self.levels: list[tuple[FloatArray, Grid]] = []
         for edge, _ in _LEVELS[::-1]:
-            array, grid = _shrunk(array, grid, edge)
+            array, grid = _downsample(array, grid, edge)
             spacing = np.array(grid.spacing[::-1])
             sigma = 0.5 * np.sqrt(np.maximum(edge**2 - 0.5 * spacing**2, 0)) / spacing
             smooth = ndimage.gaussian_filter(array, sigma, truncate=2.5)
@@ -77,8 +77,8 @@ class Registration:
         found: FloatArray = np.zeros(6)
         if search:
             offset = moving.centre - self.head_centre
-            turns = np.radians(_START_DEGREES) * _RADIUS_MM * np.vstack([np.eye(3), -np.eye(3)])
-            starts = [found, *(np.r_[turn, offset] for turn in (np.zeros(3), *turns))]
+            rotations = np.radians(_START_DEGREES) * _RADIUS_MM * np.vstack([np.eye(3), -np.eye(3)])
+            starts = [found, *(np.r_[rotation, offset] for rotation in (np.zeros(3), *rotations))]
             fits = [self._refined(start, moving, 0) for start in starts]
             found = max(fits, key=lambda fit: self._score(fit, moving, 1))
         for level in range(1, len(_LEVELS)):
@@ -108,10 +108,10 @@ class Registration:
         )
         by_position = to_index[:3, :3].T @ by_matrix
         step = 1e-4
-        turned = (parameters[:3] + step * np.vstack([np.eye(3), -np.eye(3)])) / _RADIUS_MM
-        ahead, behind = Rotation.from_rotvec(turned).as_matrix().reshape(2, 3, 3, 3)
-        by_turn = ((ahead - behind) / (2 * step) * by_position[:, :3]).sum(axis=(1, 2))
-        return value, np.r_[by_turn, by_position[:, 3]], inside
+        rotated = (parameters[:3] + step * np.vstack([np.eye(3), -np.eye(3)])) / _RADIUS_MM
+        ahead, behind = Rotation.from_rotvec(rotated).as_matrix().reshape(2, 3, 3, 3)
+        by_rotation = ((ahead - behind) / (2 * step) * by_position[:, :3]).sum(axis=(1, 2))
+        return value, np.r_[by_rotation, by_position[:, 3]], inside
 
     def _score(self, parameters: FloatArray, moving: Pyramid, level: int) -> float:
         """Weighted by the overlap, since a few points can share much information by chance."""
@@ -136,7 +136,7 @@ class Registration:
         return float(1 - np.mean(around) / best) if best > 0 else 0.0
 
 
-def _shrunk(array: FloatArray, grid: Grid, edge: float) -> tuple[FloatArray, Grid]:
+def _downsample(array: FloatArray, grid: Grid, edge: float) -> tuple[FloatArray, Grid]:
     """Means over blocks of whole voxels, which are at most `edge` mm long."""
     factors = np.clip((edge / np.array(grid.spacing) + 0.05).astype(int), 1, grid.size)
     for axis, factor in enumerate(factors[::-1]):
@@ -150,10 +150,10 @@ def _shrunk(array: FloatArray, grid: Grid, edge: float) -> tuple[FloatArray, Gri
     return np.ascontiguousarray(array), Grid.from_affine(array.shape[::-1], grid.affine @ blocks)
 
 
-def _flattened(array: FloatArray, tissue: BoolArray, grid: Grid) -> FloatArray:
+def _remove_bias(array: FloatArray, tissue: BoolArray, grid: Grid) -> FloatArray:
     """Divided by the local mean of its tissue, as a bias field would pull the optimum aside."""
-    total, coarse = _shrunk(array * tissue, grid, 6.0)
-    weight, _ = _shrunk(tissue.astype(np.float32), grid, 6.0)
+    total, coarse = _downsample(array * tissue, grid, 6.0)
+    weight, _ = _downsample(tissue.astype(np.float32), grid, 6.0)
     sigma = _BIAS_SIGMA_MM / np.array(coarse.spacing[::-1])
     # Far from any tissue, the local mean becomes the overall one.
     overall = total.sum() / max(weight.sum(), 1e-6) or 1.0

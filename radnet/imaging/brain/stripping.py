@@ -10,7 +10,7 @@ from scipy import ndimage
 from radnet.arrays import BoolArray, FloatArray
 from radnet.errors import CaseError
 from radnet.imaging.grid import Grid, resample
-from radnet.imaging.intensity import blank_value, filled
+from radnet.imaging.intensity import blank_value, fill_holes
 from radnet.imaging.volume import Volume
 
 # The largest adult brains, with their fluid, are near 2,000 ml; a head is over 3,000.
@@ -27,7 +27,7 @@ def is_stripped(volume: Volume) -> bool:
         return False
     grid = volume.grid.upright(_COARSE_MM)
     array = resample(volume.array, volume.grid, grid, labels=True, fill=blank)
-    inside = filled(array != blank)
+    inside = fill_holes(array != blank)
     if not 0 < inside.sum() * grid.voxel_ml < _MAX_BRAIN_ML:
         return False
     return _dark_shell(array, inside) < _MAX_DARK_SHELL

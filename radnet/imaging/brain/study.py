@@ -16,11 +16,11 @@ from radnet.imaging.brain.quality import mask_checks
 from radnet.imaging.brain.registration import Alignment, Pyramid, Registration
 from radnet.imaging.brain.stripping import is_stripped, predicted_mask, refuse_no_brain
 from radnet.imaging.checks import Check
-from radnet.imaging.formats.reading import Reader
+from radnet.imaging.formats.reading import CaseReader
 from radnet.imaging.grid import Grid, bounding_box, resample
-from radnet.imaging.intensity import blank_value, filled
+from radnet.imaging.intensity import blank_value, fill_holes
 from radnet.imaging.names import channel_kind
-from radnet.imaging.scan import Layout
+from radnet.imaging.scan import GridPlan
 from radnet.imaging.volume import Volume
 
 MARGIN_MM = 5.0
@@ -46,7 +46,7 @@ class _Head:
     def of(cls, volume: Volume, name: str) -> "_Head":
         stripped = is_stripped(volume)
         if stripped:
-            brain, grid = filled(volume.array != blank_value(volume.array)), volume.grid
+            brain, grid = fill_holes(volume.array != blank_value(volume.array)), volume.grid
         else:
             brain, grid = predicted_mask(volume, name)
         if np.count_nonzero(brain[::2, ::2, ::2]) < 50:
@@ -80,26 +80,28 @@ class _Head:
         blank = blank_value(other.array)
         if not self.came_stripped or blank is None:
             return False
-        theirs = resample(other.array != blank, other.grid, self.brain_grid, labels=True)
+        other_mask = resample(other.array != blank, other.grid, self.brain_grid, labels=True)
         # A shift of 1 mm would put about 2% of a brain outside its own outline.
-        extra = np.count_nonzero(theirs & ~self.brain) / np.count_nonzero(self.brain)
+        extra = np.count_nonzero(other_mask & ~self.brain) / np.count_nonzero(self.brain)
         return bool(extra < 0.002)
 
 
-def brain_layout(volumes: Mapping[str, Volume], protocol: Protocol, steps: BrainSteps) -> Layout:
+def plan_brain_grid(
+    volumes: Mapping[str, Volume], protocol: Protocol, steps: BrainSteps
+) -> GridPlan:
     anchor = _anchor(volumes, protocol)
     head = _Head.of(volumes[anchor], anchor)
     found = (
         "was already skull-stripped" if head.came_stripped else "gave the brain mask, by deepbet"
     )
-    layout = Layout(volumes[protocol.reference].grid.upright(protocol.spacing), {})
-    layout.notes.append(f"{anchor}: {found}")
-    layout.checks += mask_checks(head.brain, head.brain_grid, anchor)
+    plan = GridPlan(volumes[protocol.reference].grid.upright(protocol.spacing), {})
+    plan.notes.append(f"{anchor}: {found}")
+    plan.checks += mask_checks(head.brain, head.brain_grid, anchor)
     if not head.came_stripped and not _is_t1(anchor, protocol):
         finding = "gave the brain mask, by a network that knows only T1. Look at the stripping."
-        layout.checks.append(Check.failed("stripped_on_t1", anchor, finding))
+        plan.checks.append(Check.failed("stripped_on_t1", anchor, finding))
     from_anchor = {
-        name: _registered(head, volume, name, anchor, layout)
+        name: _registered(head, volume, name, anchor, plan)
         if steps.register and name != anchor
         else np.eye(4)
         for name, volume in volumes.items()
@@ -107,26 +109,26 @@ def brain_layout(volumes: Mapping[str, Volume], protocol: Protocol, steps: Brain
     to_anchor = np.linalg.inv(from_anchor[protocol.reference])
     if steps.atlas:
         atlas = _atlas(steps.atlas)
-        layout.grid = atlas.volume.grid.upright(protocol.spacing)
-        to_anchor = _from_atlas(atlas, head, anchor, layout)
-    layout.transforms = {name: transform @ to_anchor for name, transform in from_anchor.items()}
+        plan.grid = atlas.volume.grid.upright(protocol.spacing)
+        to_anchor = _from_atlas(atlas, head, anchor, plan)
+    plan.transforms = {name: transform @ to_anchor for name, transform in from_anchor.items()}
     if not steps.atlas:
-        layout.transforms[protocol.reference] = np.eye(4)
+        plan.transforms[protocol.reference] = np.eye(4)
 
     if steps.strip_skull:
         # An atlas's own field of view must not cut a larger brain.
-        room = round(30 / protocol.spacing) if steps.atlas else 0
-        layout.grid = layout.grid.cropped(tuple(slice(-room, n + room) for n in layout.grid.shape))
-    layout.brain = resample(head.brain, head.brain_grid, layout.grid, to_anchor, labels=True)
-    if not layout.brain.any():
+        padding = round(30 / protocol.spacing) if steps.atlas else 0
+        plan.grid = plan.grid.cropped(tuple(slice(-padding, n + padding) for n in plan.grid.shape))
+    plan.brain = resample(head.brain, head.brain_grid, plan.grid, to_anchor, labels=True)
+    if not plan.brain.any():
         raise CaseError(
             f"{protocol.reference} does not show the brain of {anchor}. Check that they are of "
             "one patient."
         )
     if steps.strip_skull:
-        box = bounding_box(layout.brain, margin=round(MARGIN_MM / protocol.spacing))
-        layout.grid, layout.brain = layout.grid.cropped(box), layout.brain[box]
-    return layout
+        box = bounding_box(plan.brain, margin=round(MARGIN_MM / protocol.spacing))
+        plan.grid, plan.brain = plan.grid.cropped(box), plan.brain[box]
+    return plan
 
 
 def _anchor(volumes: Mapping[str, Volume], protocol: Protocol) -> str:
@@ -141,7 +143,7 @@ def _is_t1(channel: str, protocol: Protocol) -> bool:
     return channel_kind(channel, protocol.channels[channel]) in ("t1", "t1c")
 
 
-def _registered(head: _Head, volume: Volume, name: str, anchor: str, layout: Layout) -> FloatArray:
+def _registered(head: _Head, volume: Volume, name: str, anchor: str, plan: GridPlan) -> FloatArray:
     moving = Pyramid(volume.array, volume.grid)
     on_lattice = head.volume.grid.lies_on(volume.grid)
     if on_lattice and head.shares_mask_with(volume):
@@ -150,38 +152,38 @@ def _registered(head: _Head, volume: Volume, name: str, anchor: str, layout: Lay
             f"was stripped with the mask of {anchor}, but lies {shift:.1f} mm from it. "
             "Give the images as they were before stripping."
         )
-        layout.checks.append(Check.at_most("residual_shift", name, shift, MAX_RESIDUAL_MM, finding))
-        layout.notes.append(f"{name}: was already stripped and registered")
+        plan.checks.append(Check.at_most("residual_shift", name, shift, MAX_RESIDUAL_MM, finding))
+        plan.notes.append(f"{name}: was already stripped and registered")
         return np.eye(4)
     alignment = head.registration.align(moving)
     finding = (
         f"has no clear best alignment with {anchor} (sharpness {alignment.sharpness:.2f}). "
         "Check that both show the same head."
     )
-    layout.checks.append(
+    plan.checks.append(
         Check.at_least("registration", name, alignment.sharpness, MIN_SHARPNESS, finding)
     )
     if on_lattice and alignment.shift < MIN_SHIFT_MM:
-        layout.notes.append(f"{name}: was already registered")
+        plan.notes.append(f"{name}: was already registered")
         return np.eye(4)
-    layout.notes.append(f"{name}: registered to {anchor}, {_movement(alignment)}")
+    plan.notes.append(f"{name}: registered to {anchor}, {_movement(alignment)}")
     return alignment.transform
 
 
 def _movement(alignment: Alignment) -> str:
-    turn = np.degrees(np.arccos(np.clip((np.trace(alignment.transform[:3, :3]) - 1) / 2, -1, 1)))
-    return f"by {alignment.shift:.1f} mm and {turn:.1f} degrees"
+    angle = np.degrees(np.arccos(np.clip((np.trace(alignment.transform[:3, :3]) - 1) / 2, -1, 1)))
+    return f"by {alignment.shift:.1f} mm and {angle:.1f} degrees"
 
 
 def _atlas(path: str) -> _Head:
     try:
-        with Reader() as reader:
+        with CaseReader() as reader:
             return _Head.of(reader.channel(Source(Path(path)), "atlas", "mr"), "the atlas")
     except CaseError as error:
         raise InputError(f"data.brain.atlas: {error}") from None
 
 
-def _from_atlas(atlas: _Head, head: _Head, anchor: str, layout: Layout) -> FloatArray:
+def _from_atlas(atlas: _Head, head: _Head, anchor: str, plan: GridPlan) -> FloatArray:
     """Rigid, so that volumes and distances stay the patient's own."""
 
     def overlap(transform: FloatArray) -> float:
@@ -197,6 +199,6 @@ def _from_atlas(atlas: _Head, head: _Head, anchor: str, layout: Layout) -> Float
         transform, done = alignment.transform, f"registered to the atlas, {_movement(alignment)}"
     dice = overlap(transform)
     finding = f"overlaps the atlas's brain at Dice {dice:.2f}. Check its orientation and coverage."
-    layout.checks.append(Check.at_least("atlas_overlap", anchor, dice, MIN_ATLAS_DICE, finding))
-    layout.notes.append(f"{anchor}: {done}")
+    plan.checks.append(Check.at_least("atlas_overlap", anchor, dice, MIN_ATLAS_DICE, finding))
+    plan.notes.append(f"{anchor}: {done}")
     return transform

@@ -18,11 +18,11 @@ class Check:
 
     @classmethod
     def at_most(cls, name: str, channel: str, value: float, limit: float, finding: str) -> Self:
-        return cls._judged(name, channel, value, limit, value <= limit, finding)
+        return cls._result(name, channel, value, limit, value <= limit, finding)
 
     @classmethod
     def at_least(cls, name: str, channel: str, value: float, limit: float, finding: str) -> Self:
-        return cls._judged(name, channel, value, limit, value >= limit, finding)
+        return cls._result(name, channel, value, limit, value >= limit, finding)
 
     @classmethod
     def failed(cls, name: str, channel: str, finding: str) -> Self:
@@ -30,7 +30,7 @@ class Check:
         return cls.at_least(name, channel, 0, 1, finding)
 
     @classmethod
-    def _judged(
+    def _result(
         cls, name: str, channel: str, value: float, limit: float, passed: bool, finding: str
     ) -> Self:
         message = "" if passed else f"{channel} {finding}"

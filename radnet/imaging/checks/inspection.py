@@ -12,7 +12,7 @@ from radnet.cohort.protocol import Protocol
 from radnet.errors import CaseError, collecting
 from radnet.imaging.channels import overlap_check, read_channel, refuse_copies, study_checks
 from radnet.imaging.checks import Check, quality
-from radnet.imaging.formats.reading import Reader
+from radnet.imaging.formats.reading import CaseReader
 from radnet.imaging.grid import Grid, apply, bounding_box, resample
 from radnet.imaging.intensity import blank_value
 from radnet.imaging.masks.labels import labels_on_reference, mask_problems, outside_brain
@@ -40,11 +40,11 @@ class Inspection:
 
 def inspect_case(case: Case, protocol: Protocol) -> Inspection:
     """Every problem that can be found in a case's images and mask. It raises for none of them."""
-    with Reader() as reader:
+    with CaseReader() as reader:
         return _inspection(case, protocol, reader)
 
 
-def _inspection(case: Case, protocol: Protocol, reader: Reader) -> Inspection:
+def _inspection(case: Case, protocol: Protocol, reader: CaseReader) -> Inspection:
     problem = case.problem or protocol.shortfall(case.images)
     problems = [problem] if problem else []
     volumes, checks = {}, []
@@ -88,7 +88,7 @@ def _inspection(case: Case, protocol: Protocol, reader: Reader) -> Inspection:
 
 
 def _labels(
-    mask: Source, volumes: Mapping[str, Volume], protocol: Protocol, reader: Reader
+    mask: Source, volumes: Mapping[str, Volume], protocol: Protocol, reader: CaseReader
 ) -> tuple[NDArray[np.uint8], list[str]]:
     placements = {c: Placement(v.grid, np.eye(4), v.provenance) for c, v in volumes.items()}
     labels, found = labels_on_reference(mask, placements, protocol, reader)

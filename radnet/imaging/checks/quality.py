@@ -7,7 +7,7 @@ from radnet.arrays import BoolArray, FloatArray
 from radnet.imaging.brain.stripping import is_stripped
 from radnet.imaging.checks import Check
 from radnet.imaging.grid import Grid, bounding_box
-from radnet.imaging.intensity import PADDING_HU, sample_of, tissue_threshold
+from radnet.imaging.intensity import PADDING_HU, subsample, tissue_threshold
 from radnet.imaging.volume import Volume
 
 MAX_SLICE_MM = {"mr": 7.0, "ct": 5.0, "pet": 7.0}
@@ -51,7 +51,7 @@ def _slice_thickness(volume: Volume, channel: str, modality: str) -> Check:
 
 
 def _intensity_range(array: FloatArray, channel: str, modality: str) -> list[Check]:
-    values = sample_of(array).ravel()
+    values = subsample(array).ravel()
     levels, counts = np.unique(values, return_counts=True)
     finding = f"has only {len(levels)} different values. Check that it is an image and not a mask."
     checks = [Check.at_least("grey_levels", channel, len(levels), MIN_GREY_LEVELS, finding)]

@@ -62,17 +62,17 @@ class Series:
     @cached_property
     def kind(self) -> str | None:
         """One of names.KINDS, "other", or None when neither description nor tags tell."""
-        said = names.kind_of(self.description, self.modality)
+        described = names.kind_of(self.description, self.modality)
         if self.modality == "pet":
             corrections = headers.words(self.first.get("CorrectedImage"))
-            corrected = "ATTN" in corrections if corrections else said != "other"
+            corrected = "ATTN" in corrections if corrections else described != "other"
             return "pet" if corrected else "other"
         if self.modality == "ct":
             return "ct" if other_unit(self.first) in (None, UNSPECIFIED) else "other"
         if not weighting.is_structural(self.first):
             return "other"
         timed = weighting.kind_by_timing(self.first)
-        kind = "flair" if (said, timed) == ("t2", "flair") else said or timed
+        kind = "flair" if (described, timed) == ("t2", "flair") else described or timed
         if kind == "t2" and weighting.is_gradient_echo(self.first):
             return "other"
         if kind == "t1":
@@ -147,15 +147,15 @@ def _usable_frames(path: Path, found: Catalogue) -> list[Frame]:
     return located
 
 
-def selector(series: Series, among: Sequence[Series]) -> str:
+def choice_for(series: Series, among: Sequence[Series]) -> str:
     """The shortest choice that means this series."""
     unique = series.number.isdecimal() and sum(s.number == series.number for s in among) == 1
     return series.number if unique else series.key
 
 
-def listing(shown: Sequence[Series], among: Sequence[Series]) -> str:
+def describe(shown: Sequence[Series], among: Sequence[Series]) -> str:
     lines = [
-        f"{selector(s, among)} ({s.modality.upper()} {s.description!r}, {len(s.frames)} slices)"
+        f"{choice_for(s, among)} ({s.modality.upper()} {s.description!r}, {len(s.frames)} slices)"
         for s in shown
     ]
     return first_names(lines, 20)
@@ -166,10 +166,10 @@ def candidates(found: Sequence[Series], channel: str, modality: str | None) -> l
     volumes = [s for s in found if s.is_volume and modality in (None, s.modality)]
     kind = names.channel_kind(channel, modality)
     if kind is None:
-        fitting = [s for s in volumes if names.mentions(s.description, channel)]
+        matches = [s for s in volumes if names.mentions(s.description, channel)]
     else:
-        fitting = [s for s in volumes if s.kind == kind]
-    return [s for s in fitting if "DERIVED" not in s.first.image_type] or fitting
+        matches = [s for s in volumes if s.kind == kind]
+    return [s for s in matches if "DERIVED" not in s.first.image_type] or matches
 
 
 def pick_series(
@@ -181,17 +181,17 @@ def pick_series(
             f"{name} holds images of more than one patient. Give each patient a folder."
         )
     if choice is None:
-        fitting = candidates(found, channel, modality)
-        finding = f"{len(fitting) or 'no'} series that could be {channel}"
+        matches = candidates(found, channel, modality)
+        finding = f"{len(matches) or 'no'} series that could be {channel}"
     else:
         named = {s: (s.number, s.key, s.description) for s in found}
-        fitting = names.matching(choice, named)
-        usable = [s for s in fitting if s.is_volume and modality in (None, s.modality)]
-        fitting = usable or fitting
-        finding = f"{len(fitting) or 'no'} series called {choice!r}"
-    if len(fitting) != 1:
+        matches = names.matching(choice, named)
+        usable = [s for s in matches if s.is_volume and modality in (None, s.modality)]
+        matches = usable or matches
+        finding = f"{len(matches) or 'no'} series called {choice!r}"
+    if len(matches) != 1:
         raise CaseError(
-            f"{name} has {finding}. Choose among {listing(fitting or found, found)} by number or "
+            f"{name} has {finding}. Choose among {describe(matches or found, found)} by number or "
             f"description, as +data.choose.{channel}=... or as {name}::... in a table."
         )
-    return fitting[0]
+    return matches[0]

@@ -14,13 +14,13 @@ from scipy import ndimage
 from radnet.arrays import BoolArray, FloatArray
 from radnet.errors import CaseError
 from radnet.imaging.dicom.headers import Frame, read_whole, without_identifiers
-from radnet.imaging.intensity import AIR_HU, PADDING_HU, sample_of
+from radnet.imaging.intensity import AIR_HU, PADDING_HU, subsample
 
 _CLIPPED_AIR_HU = -1024
 UNSPECIFIED = "US"
 
 
-class Pixels:
+class PixelReader:
     """Frames' rescaled values. It keeps the last file, which may hold many frames."""
 
     def __init__(self) -> None:
@@ -136,15 +136,15 @@ def _padding_range(dataset: Dataset) -> tuple[int, int] | None:
     return min(limits), max(limits)
 
 
-def _without_tissue(marked: BoolArray, stored: NDArray[Any], low: int, high: int) -> BoolArray:
+def _without_tissue(padding: BoolArray, stored: NDArray[Any], low: int, high: int) -> BoolArray:
     """Against the standard, some files pad with a value that tissue has, such as 0 HU.
 
     Unless the value is far from all others, only wide patches at the slice's edge are padding.
     """
-    rest = stored[~marked]
+    rest = stored[~padding]
     if not 0 < rest.size < stored.size or max(low - int(rest.max()), int(rest.min()) - high) > 100:
-        return marked
-    patches, _ = ndimage.label(marked)
+        return padding
+    patches, _ = ndimage.label(padding)
     at_edge = np.concatenate([patches[0], patches[-1], patches[:, 0], patches[:, -1]])
     numbers, pixels_at_edge = np.unique(at_edge[at_edge > 0], return_counts=True)
     return np.isin(patches, numbers[pixels_at_edge >= 5])
@@ -179,6 +179,6 @@ def confirm_hounsfield(frames: Sequence[Frame], array: FloatArray, name: str) ->
 
 def _has_air_at_its_hu(array: FloatArray) -> bool:
     """Whether the darkest hundredth of the image is air, within the usual noise and clipping."""
-    values = sample_of(array)
+    values = subsample(array)
     values = values[values > PADDING_HU]
     return values.size > 0 and bool(-60 <= np.percentile(values, 1) - AIR_HU <= 25)

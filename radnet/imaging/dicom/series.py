@@ -10,12 +10,12 @@ from radnet.cohort.case import Source
 from radnet.errors import CaseError
 from radnet.imaging import names
 from radnet.imaging.checks import Check
-from radnet.imaging.dicom.catalogue import Catalogue, Series, listing, pick_series, selector
+from radnet.imaging.dicom.catalogue import Catalogue, Series, choice_for, describe, pick_series
 from radnet.imaging.dicom.headers import Frame, digest, without_identifiers
-from radnet.imaging.dicom.pixels import Pixels, confirm_hounsfield
+from radnet.imaging.dicom.pixels import PixelReader, confirm_hounsfield
 from radnet.imaging.dicom.stack import Stack
 from radnet.imaging.dicom.suv import suv_factors
-from radnet.imaging.volume import Provenance, Volume
+from radnet.imaging.volume import DicomIds, Volume
 
 _ACQUISITION = {
     "field_strength_t": ("MagneticFieldStrength", None),
@@ -39,7 +39,7 @@ def find_stack(
         _refuse_damaged(list(catalogue.damaged), catalogue)
         _refuse_scattered(catalogue.series, name)
         found = (
-            f"only {listing(catalogue.series, catalogue.series)}" if catalogue.series else "none"
+            f"only {describe(catalogue.series, catalogue.series)}" if catalogue.series else "none"
         )
         raise CaseError(
             f"{name} is neither a NIfTI, NRRD or MetaImage file nor a stack of grey-value CT, MR "
@@ -58,7 +58,7 @@ def find_stack(
     if evidence := series.evidence_against(expected):
         raise CaseError(
             f"{label} ({series.description!r}) {evidence}, so it is not {channel}. Give another "
-            f"series, or insist on this one as {name}::{selector(series, catalogue.series)}."
+            f"series, or insist on this one as {name}::{choice_for(series, catalogue.series)}."
         )
     uids = {frame.get("SeriesInstanceUID") for frame in series.frames}
     folders = {frame.path.parent for frame in series.frames}
@@ -83,9 +83,9 @@ def read_stack(stack: Stack) -> Volume:
     frames, notes, first = stack.frames, list(stack.notes), stack.frames[0]
     factors = [1.0] * len(frames)
     if first.header.Modality == "PT":
-        factors, how = suv_factors(frames, stack.name)
-        notes += how
-    pixels = Pixels()
+        factors, suv_notes = suv_factors(frames, stack.name)
+        notes += suv_notes
+    pixels = PixelReader()
     array = np.empty((len(frames), *stack.grid.shape[1:]), np.float32)
     for plane, frame, factor in zip(array, frames, factors, strict=True):
         np.multiply(pixels.of(frame), factor, out=plane)
@@ -103,7 +103,7 @@ def read_stack(stack: Stack) -> Volume:
     if pixels.lossy:
         notes.append("pixel data had lossy compression")
     uids = ("StudyInstanceUID", "SeriesInstanceUID", "FrameOfReferenceUID")
-    provenance = Provenance(*(_shared_digest(frames, uid) for uid in uids))
+    provenance = DicomIds(*(_shared_digest(frames, uid) for uid in uids))
     return Volume(array, stack.grid, notes, list(stack.checks), _acquisition(first), provenance)
 
 

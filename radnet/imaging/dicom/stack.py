@@ -10,7 +10,7 @@ from radnet.arrays import FloatArray
 from radnet.errors import CaseError
 from radnet.imaging.checks import Check
 from radnet.imaging.dicom.headers import Frame
-from radnet.imaging.dicom.pixels import Pixels
+from radnet.imaging.dicom.pixels import PixelReader
 from radnet.imaging.grid import Grid, checked_grid
 from radnet.imaging.limits import limit_voxels_read
 
@@ -72,7 +72,7 @@ def _one_at_each_place(
                 f"{max(depths)} slices each. Count from 0, or export the one volume."
             )
         return [place[repeat] for place in places], [f"read volume {repeat} of the series"]
-    pixels = Pixels()
+    pixels = PixelReader()
     for place in places:
         if not all(
             np.array_equal(pixels.of(a), pixels.of(b)) for a, b in itertools.pairwise(place)

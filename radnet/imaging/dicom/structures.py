@@ -13,11 +13,11 @@ from radnet.imaging.dicom.pixels import stored_frames
 from radnet.imaging.dicom.rtstruct import StructureSet
 from radnet.imaging.grid import Grid
 from radnet.imaging.limits import limit_voxels_read
-from radnet.imaging.masks.tissues import chosen_structures, told_apart
-from radnet.imaging.volume import Provenance, Volume
+from radnet.imaging.masks.tissues import chosen_structures, unique_names
+from radnet.imaging.volume import DicomIds, Volume
 
 
-class Structures:
+class StructureFile:
     """The named structures of an RTSTRUCT or SEG file."""
 
     def __init__(self, path: Path) -> None:
@@ -32,14 +32,14 @@ class Structures:
         else:
             self._contours = StructureSet(self.dataset, path.name)
             items = self.dataset.StructureSetROISequence
-            drawn = [s for s in items if self._contours.has_area(s.ROINumber)]
-            named = [(s.ROINumber, s.get("ROIName")) for s in drawn]
+            closed = [s for s in items if self._contours.has_area(s.ROINumber)]
+            named = [(s.ROINumber, s.get("ROIName")) for s in closed]
         self.numbers = [int(number) for number, _ in named]
         names = [headers.without_identifiers(str(name or ""), header) for _, name in named]
-        self.names = told_apart(names, self.numbers)
+        self.names = unique_names(names, self.numbers)
 
     @property
-    def provenance(self) -> Provenance:
+    def provenance(self) -> DicomIds:
         """The series and the frame of reference that the structures were drawn in."""
         if self.dataset.Modality == "SEG":
             series = list(self.dataset.get("ReferencedSeriesSequence") or [])
@@ -52,7 +52,7 @@ class Structures:
             }
             space = spaces.pop() if len(spaces) == 1 else None
         uid = series[0].get("SeriesInstanceUID") if len(series) == 1 else None
-        return Provenance("", headers.digest(uid), headers.digest(space))
+        return DicomIds("", headers.digest(uid), headers.digest(space))
 
     def slabs(
         self, choice: str | None, protocol: Protocol, image: Grid

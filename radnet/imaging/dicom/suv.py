@@ -54,9 +54,9 @@ def suv_factors(frames: Sequence[Frame], name: str) -> tuple[list[float], list[s
         )
     drug = (first.get("RadiopharmaceuticalInformationSequence") or [Dataset()])[0]
     per_dose = _grams(first, name, notes) / _becquerels(drug, name, notes)
-    growth, how = _decay_corrections(frames, drug, name)
-    notes.append(f"PET was converted to body-weight SUV, {how}")
-    return [per_dose * g * b for g, b in zip(growth, to_becquerel, strict=True)], notes
+    decay, method = _decay_corrections(frames, drug, name)
+    notes.append(f"PET was converted to body-weight SUV, {method}")
+    return [per_dose * g * b for g, b in zip(decay, to_becquerel, strict=True)], notes
 
 
 def _refuse_missing(name: str, keyword: str) -> NoReturn:
@@ -145,14 +145,14 @@ def _decay_corrections(
     if correction == "ADMIN":
         return [1.0] * len(frames), "already decay-corrected to the injection"
     half_life = _positive(drug.get("RadionuclideHalfLife"), name, "RadionuclideHalfLife")
-    clock = _Clock(drug, half_life, name)
+    clock = _InjectionClock(drug, half_life, name)
     if correction == "START":
         elapsed, source = _start_of_scan(frames, clock)
         times = [elapsed] * len(frames)
-        how = f"with {elapsed / 60:.0f} min of decay to {source}"
+        method = f"with {elapsed / 60:.0f} min of decay to {source}"
     elif correction == "NONE":
         times = [clock.acquired(frame) + clock.mean_activity_delay(frame) for frame in frames]
-        how = "with each slice decay-corrected from its own acquisition time"
+        method = "with each slice decay-corrected from its own acquisition time"
     else:
         _refuse_missing(name, "DecayCorrection")
     if min(times) < -_EARLY_START or max(times) > _MAX_HALF_LIVES * half_life:
@@ -161,10 +161,10 @@ def _decay_corrections(
             f"with a half-life of {half_life / 60:.0f} min. The injection or scan time is wrong; "
             "correct it, or give an image that is already in SUV."
         )
-    return [2 ** (time / half_life) for time in times], how
+    return [2 ** (time / half_life) for time in times], method
 
 
-class _Clock:
+class _InjectionClock:
     """Seconds since the injection.
 
     Anonymisers often shift some dates and not others, so for a short-lived tracer only the times
@@ -209,7 +209,7 @@ def _time_in(stamp: str) -> str:
     return stamp[8:].split("+")[0].split("-")[0]
 
 
-def _start_of_scan(frames: Sequence[Frame], clock: _Clock) -> tuple[float, str]:
+def _start_of_scan(frames: Sequence[Frame], clock: _InjectionClock) -> tuple[float, str]:
     """The moment to which the scanner corrected the images, and what gave it."""
     first = frames[0]
     for group, creator, element in _PRIVATE_DECAY_TIMES:

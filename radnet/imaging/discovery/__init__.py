@@ -12,7 +12,7 @@ from radnet.imaging.discovery.dicom_trees import dicom_cases
 from radnet.imaging.discovery.image_files import file_cases
 from radnet.imaging.formats.reading import quiet
 from radnet.imaging.formats.source_files import files_under, is_image_file, subfolders
-from radnet.imaging.names import is_side_folder
+from radnet.imaging.names import is_non_scan_folder
 
 
 def find_cases(
@@ -70,7 +70,7 @@ def _empty_folders(folder: Path, homes: list[Path]) -> list[tuple[Path, Case]]:
         (child, Case(child.name, {}, problem=problem))
         for child in subfolders(folder)
         if child.name not in used
-        and not (is_side_folder(child.name) or is_organ_folder(child.name))
+        and not (is_non_scan_folder(child.name) or is_organ_folder(child.name))
     ]
 
 

@@ -5,9 +5,9 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from radnet.imaging import names
-from radnet.imaging.masks.tissues import plain
+from radnet.imaging.masks.tissues import words_of
 
-# As `plain` spells them. They include the classes of TotalSegmentator's main task.
+# As `words_of` spells them. They include the classes of TotalSegmentator's main task.
 _ORGANS = (
     r"brain|head|skull|skin|scalp|body|gm|wm|csf|ventricles?|lungs?|lobes?|airways?|trachea|"
     r"esophagus|thyroid|heart|atrial|atrium|myocardium|aorta|vein|artery|vena|vessels?|trunk|"
@@ -71,24 +71,24 @@ class Derivation:
     is_scan: bool = True
 
 
-def derivation(stem: str, beside: Collection[str] = ()) -> Derivation:
-    """Take the tools' affixes off a name. `beside` has the stems of the images in its folder."""
-    if (prefix := _SPM_PREFIX.match(stem)) and stem[prefix.end() :] in beside:
-        return Derivation(derivation(stem[prefix.end() :], beside).original, is_scan=False)
+def derivation(stem: str, siblings: Collection[str] = ()) -> Derivation:
+    """Take the tools' affixes off a name. `siblings` has the stems of the images in its folder."""
+    if (prefix := _SPM_PREFIX.match(stem)) and stem[prefix.end() :] in siblings:
+        return Derivation(derivation(stem[prefix.end() :], siblings).original, is_scan=False)
     rank, echo, is_scan = 0, 1, True
     while True:
-        if found := _ending(stem, _MAP) or _series_ending(stem, _COMPONENT, beside):
+        if found := _ending(stem, _MAP) or _series_ending(stem, _COMPONENT, siblings):
             is_scan = False
         elif found := _ending(stem, _CORRECTED):
             rank -= 1
         elif found := _ending(stem, _COPY):
             # More than any number of corrections, so that a crop never replaces the whole scan.
             rank += 10
-        elif found := _series_ending(stem, _ECHO, beside):
+        elif found := _series_ending(stem, _ECHO, siblings):
             echo = int(found["number"])
-        elif (found := _ending(stem, _PART)) and found["rest"] in beside:
+        elif (found := _ending(stem, _PART)) and found["rest"] in siblings:
             rank += 10
-        elif (found := re.fullmatch(_NAME_CLASH, stem)) and found["rest"] in beside:
+        elif (found := re.fullmatch(_NAME_CLASH, stem)) and found["rest"] in siblings:
             # Either may be the one that is wanted, so they rank the same and the user must choose.
             pass
         else:
@@ -100,11 +100,11 @@ def _ending(stem: str, pattern: str) -> re.Match[str] | None:
     return re.fullmatch(rf"(?P<rest>.+?)(?:{pattern})", stem)
 
 
-def _series_ending(stem: str, pattern: str, beside: Collection[str]) -> re.Match[str] | None:
+def _series_ending(stem: str, pattern: str, siblings: Collection[str]) -> re.Match[str] | None:
     """`P1_5_e2` is an echo, where `mouse_e2` is more likely an animal."""
     found = _ending(stem, pattern)
     rest = found["rest"] if found else ""
-    return found if rest in beside or re.search(r"\d", rest) or names.kind_of(rest) else None
+    return found if rest in siblings or re.search(r"\d", rest) or names.kind_of(rest) else None
 
 
 def is_copy(stem: str) -> bool:
@@ -114,7 +114,7 @@ def is_copy(stem: str) -> bool:
 
 def is_organ_name(stem: str) -> bool:
     """Whether a name is only an organ's, as `liver` and `rib_left_4` are, and `liver_12` is not."""
-    return _ORGAN_NAME.fullmatch(plain(stem)) is not None
+    return _ORGAN_NAME.fullmatch(words_of(stem)) is not None
 
 
 def is_organ_of(stem: str, scans: Collection[str]) -> bool:
@@ -126,23 +126,25 @@ def is_organ_of(stem: str, scans: Collection[str]) -> bool:
 def is_organ_folder(name: str, stems: Collection[str] = ()) -> bool:
     """Whether a folder holds a mask for each organ, by its name or by those of its images."""
     organs = [stem for stem in stems if is_organ_name(stem)]
-    return bool(_ORGAN_FOLDER.fullmatch(plain(name))) or 1 < len(organs) == len(stems)
+    return bool(_ORGAN_FOLDER.fullmatch(words_of(name))) or 1 < len(organs) == len(stems)
 
 
 def names_lesion(stem: str, tissues: Collection[str]) -> bool:
     """Whether a mask's name says that it is of a lesion, or of one of the protocol's tissues."""
-    words = f" {plain(stem)} "
-    return bool(_LESION.search(words)) or any(f" {plain(tissue)} " in words for tissue in tissues)
+    words = f" {words_of(stem)} "
+    return bool(_LESION.search(words)) or any(
+        f" {words_of(tissue)} " in words for tissue in tissues
+    )
 
 
-def names_anatomy(stem: str, case_names: Collection[str], beside: Collection[str]) -> bool:
+def names_anatomy(stem: str, case_names: Collection[str], siblings: Collection[str]) -> bool:
     """Whether a mask's name says that it is of normal anatomy, or a margin around a target.
 
     An organ does not count where the case's own names have it too, as in `liver_12_seg`.
     """
-    text = plain(stem)
-    own = set(text.split()).difference(*(plain(name).split() for name in case_names))
+    text = words_of(stem)
+    own = set(text.split()).difference(*(words_of(name).split() for name in case_names))
     # FSL's FAST calls its tissue classes _seg too, and writes their partial volumes beside them.
-    from_fast = stem.endswith("_seg") and f"{stem.removesuffix('_seg')}_pve_0" in beside
+    from_fast = stem.endswith("_seg") and f"{stem.removesuffix('_seg')}_pve_0" in siblings
     organ = any(re.fullmatch(rf"({_ORGANS})(mask|seg)?", word) for word in own)
     return from_fast or organ or bool(_ANATOMY_TOOLS.search(text))

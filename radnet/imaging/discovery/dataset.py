@@ -8,7 +8,7 @@ from pathlib import Path
 from radnet.cohort.protocol import Protocol
 from radnet.errors import CaseError, InputError
 from radnet.imaging import names
-from radnet.imaging.masks.tissues import is_synonym, plain
+from radnet.imaging.masks.tissues import is_synonym, words_of
 
 # nnU-Net's overlapping regions of a glioma, each of which stands for its outermost tissue.
 _REGIONS = {"edema": "whole tumor", "necrosis": "tumor core"}
@@ -16,14 +16,14 @@ _LESION = r"\b(tumors?|cancer|lesions?|nodules?|mass)\b"
 
 
 @dataclass(frozen=True)
-class Dataset:
+class DatasetJson:
     # In the order of a 4D image's volumes, or of the numbers that end the files' names.
     titles: tuple[str, ...]
     # Each label's values, without the background.
     labels: dict[str, frozenset[int]]
 
     @classmethod
-    def beside(cls, folder: Path) -> "Dataset | None":
+    def beside(cls, folder: Path) -> "DatasetJson | None":
         """The description in a folder or in the one above it, if there is one of this kind."""
         for path in (folder / "dataset.json", folder.parent / "dataset.json"):
             if not path.is_file():
@@ -74,12 +74,12 @@ class Dataset:
         return "+".join(terms)
 
     def _named(self, tissue: str, *, alone: bool) -> list[str]:
-        spelt = {name: plain(name) for name in self.labels}
+        spellings = {name: words_of(name) for name in self.labels}
         return (
-            [name for name, text in spelt.items() if text == plain(tissue)]
-            or [name for name in spelt if is_synonym(name, tissue)]
-            or [name for name, text in spelt.items() if text == _REGIONS.get(plain(tissue))]
-            or [name for name, text in spelt.items() if alone and re.search(_LESION, text)]
+            [name for name, text in spellings.items() if text == words_of(tissue)]
+            or [name for name in spellings if is_synonym(name, tissue)]
+            or [name for name, text in spellings.items() if text == _REGIONS.get(words_of(tissue))]
+            or [name for name, text in spellings.items() if alone and re.search(_LESION, text)]
         )
 
 

@@ -10,7 +10,7 @@ from radnet.cohort.case import Case, Source
 from radnet.cohort.protocol import Protocol
 from radnet.errors import CaseError
 from radnet.imaging import names
-from radnet.imaging.dicom.catalogue import Series, candidates, catalogue_of, pick_series, selector
+from radnet.imaging.dicom.catalogue import Series, candidates, catalogue_of, choice_for, pick_series
 from radnet.imaging.dicom.series import split_choice
 
 
@@ -32,7 +32,7 @@ def dicom_cases(
     expected = _available(list(folders), protocol) if partial else protocol
     for home, found in _examinations(root, folders, expected) if folders else ():
         parts_below = home.relative_to(root).parts
-        own = [p for p in parts_below if not names.is_layout_folder(p, list(protocol.channels))]
+        own = [p for p in parts_below if not names.is_grouping_folder(p, list(protocol.channels))]
         case_id = "_".join(own or parts_below) or root.name
         wanted = _available(list(found), protocol) if partial else protocol
         cases.append((home, _case(case_id, home, found, wanted)))
@@ -91,7 +91,7 @@ def _is_patient_folder(child: Path, found: Sequence[Series], protocol: Protocol)
     if child.parent.name in found[0].patient:
         return False
     dated_or_uid = re.search(r"\d{2}-\d{2}-\d{4}|\d{4}-?\d{2}-?\d{2}|\d\.\d+\.\d", child.name)
-    sorting = names.is_layout_folder(child.name, list(protocol.channels))
+    sorting = names.is_grouping_folder(child.name, list(protocol.channels))
     return child.name in found[0].patient or not (dated_or_uid or sorting)
 
 
@@ -106,6 +106,6 @@ def _case(case_id: str, home: Path, found: dict[Series, Path], protocol: Protoco
             continue
         # The narrowest folder, so that reading and hashing it skip the other series.
         beside = [other for other, place in found.items() if place.is_relative_to(found[series])]
-        stated = selector(series, beside) + ("" if repeat is None else f"@{repeat}")
+        stated = choice_for(series, beside) + ("" if repeat is None else f"@{repeat}")
         images[channel] = Source(found[series], stated)
     return Case(case_id, images, problem=" ".join(dict.fromkeys(problems)) or None)

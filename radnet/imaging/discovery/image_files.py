@@ -12,7 +12,7 @@ from radnet.cohort.protocol import Protocol
 from radnet.imaging import names
 from radnet.imaging.discovery import by_products
 from radnet.imaging.discovery.by_products import Derivation, derivation
-from radnet.imaging.discovery.dataset import Dataset
+from radnet.imaging.discovery.dataset import DatasetJson
 from radnet.imaging.discovery.mask_files import MaskFiles
 from radnet.imaging.formats.source_files import is_data_of_pair, stem_of
 
@@ -22,7 +22,7 @@ _BRATS = re.compile(r"(brats.+\d)()[_-](t1|t1ce|t2|flair|t1[nc]|t2[wf]|seg)", re
 
 
 @dataclass(frozen=True)
-class _File:
+class _ImageFile:
     path: Path
     stem: str
     # The nearest folder above it that is not there only to sort images.
@@ -45,8 +45,8 @@ def file_cases(
     root: Path, paths: Sequence[Path], protocol: Protocol, partial: bool, masks: bool
 ) -> list[tuple[Path, Case]]:
     """Each case, with the folder that it is in."""
-    homes: dict[Path, list[_File]] = defaultdict(list)
-    dataset_beside = cache(Dataset.beside)
+    homes: dict[Path, list[_ImageFile]] = defaultdict(list)
+    dataset_beside = cache(DatasetJson.beside)
     # An .img is read through its .hdr.
     paths = [path for path in paths if not is_data_of_pair(path)]
     stems: dict[Path, set[str]] = defaultdict(set)
@@ -54,9 +54,9 @@ def file_cases(
         stems[path.parent].add(stem_of(path))
     skipped = {folder for folder in stems if _holds_no_scans(folder, root, stems[folder])}
     for path in (path for path in paths if path.parent not in skipped):
-        home = names.home_of(path.parent, root, list(protocol.channels))
-        listed = _listed(path, home, protocol, dataset_beside(path.parent))
-        for file in listed or [_derived(path, home, protocol, stems[path.parent])]:
+        home = names.case_folder(path.parent, root, list(protocol.channels))
+        listed = _dataset_files(path, home, protocol, dataset_beside(path.parent))
+        for file in listed or [_image_file(path, home, protocol, stems[path.parent])]:
             if file.kind != "mask":
                 homes[home].append(file)
     mask_files = MaskFiles(root, paths if masks else [], stems, protocol)
@@ -66,28 +66,30 @@ def file_cases(
         for identity, group in groups.items():
             alone = len(groups) == 1
             case = _case(_case_id(root, home, identity, alone=alone), group, protocol, partial)
-            cases.append((home, mask_files.given_to(case, home, identity, alone=alone)))
+            cases.append((home, mask_files.assign(case, home, identity, alone=alone)))
     return cases
 
 
 def _holds_no_scans(folder: Path, root: Path, stems: Collection[str]) -> bool:
     parts = folder.relative_to(root).parts
-    if any(names.is_side_folder(part) or by_products.is_organ_folder(part) for part in parts):
+    if any(names.is_non_scan_folder(part) or by_products.is_organ_folder(part) for part in parts):
         return True
     return bool(parts) and by_products.is_organ_folder(folder.name, stems)
 
 
-def _listed(path: Path, home: Path, protocol: Protocol, dataset: Dataset | None) -> list[_File]:
+def _dataset_files(
+    path: Path, home: Path, protocol: Protocol, dataset: DatasetJson | None
+) -> list[_ImageFile]:
     """nnU-Net's numbered file, or the volumes of the Decathlon's. Nothing for any other."""
     stem = stem_of(path)
     numbered = re.fullmatch(r"(.+)_(000\d)", stem)
     if numbered and path.with_name(f"{numbered[1]}_0000{path.name[len(stem) :]}").exists():
         order = dataset.channels(protocol) if dataset else list(protocol.channels)
         channels = tuple(filter(None, order[int(numbered[2]) :][:1]))
-        return [_File(path, stem, home, numbered[1], None, channels, conventional=True)]
+        return [_ImageFile(path, stem, home, numbered[1], None, channels, conventional=True)]
     if dataset is None or not re.fullmatch("imagesT[rs]", path.parent.name):
         return []
-    file = _File(path, stem, home, stem, None, (), conventional=True)
+    file = _ImageFile(path, stem, home, stem, None, (), conventional=True)
     several = len(dataset.titles) > 1
     return [
         replace(file, channels=(channel,) if channel else (), volume=str(at) if several else None)
@@ -95,15 +97,19 @@ def _listed(path: Path, home: Path, protocol: Protocol, dataset: Dataset | None)
     ]
 
 
-def _derived(path: Path, home: Path, protocol: Protocol, beside: Collection[str]) -> _File:
+def _image_file(
+    path: Path, home: Path, protocol: Protocol, siblings: Collection[str]
+) -> _ImageFile:
     """A copy or a map of a scan is of that scan's patient and sequence."""
     stem = stem_of(path)
-    made = derivation(stem, beside)
-    file = replace(_described(path, made.original, home, protocol), stem=stem, derivation=made)
-    return file if made.is_scan else replace(file, channels=())
+    derived = derivation(stem, siblings)
+    file = replace(
+        _parse_name(path, derived.original, home, protocol), stem=stem, derivation=derived
+    )
+    return file if derived.is_scan else replace(file, channels=())
 
 
-def _described(path: Path, stem: str, home: Path, protocol: Protocol) -> _File:
+def _parse_name(path: Path, stem: str, home: Path, protocol: Protocol) -> _ImageFile:
     channels = protocol.channels
     if convention := _BIDS.fullmatch(stem) or _BRATS.fullmatch(stem):
         identity, entities, words = convention.groups()
@@ -111,20 +117,22 @@ def _described(path: Path, stem: str, home: Path, protocol: Protocol) -> _File:
         if kind == "t1" and _bids_contrast(entities):
             kind = "t1c"
         if re.search(r"_part-(phase|real|imag)", entities):
-            return _File(path, stem, home, identity, "other", (), True)
-        return _File(path, stem, home, identity, kind, names.fitting(kind, words, channels), True)
+            return _ImageFile(path, stem, home, identity, "other", (), True)
+        return _ImageFile(
+            path, stem, home, identity, kind, names.fitting(kind, words, channels), True
+        )
 
     identity, words = names.split_name(stem, list(channels))
-    said = names.kind_of(stem)
-    kind = said if said in ("mask", "other") else names.kind_of(words) or said
+    stated = names.kind_of(stem)
+    kind = stated if stated in ("mask", "other") else names.kind_of(words) or stated
     fitting = names.fitting(kind, stem, channels)
     if kind is None and not fitting:
         sorting = " ".join(path.parent.relative_to(home).parts)
         kind = names.kind_of(sorting)
         fitting = names.fitting(kind, sorting, channels)
     if not fitting and kind is None and len(channels) == 1:
-        return _File(path, stem, home, identity, kind, tuple(channels), guessed=True)
-    return _File(path, stem, home, identity, kind, fitting)
+        return _ImageFile(path, stem, home, identity, kind, tuple(channels), guessed=True)
+    return _ImageFile(path, stem, home, identity, kind, fitting)
 
 
 def _bids_contrast(entities: str) -> bool:
@@ -134,7 +142,7 @@ def _bids_contrast(entities: str) -> bool:
     return names.kind_of(f"t1 {labels.get('acq', '')}") == "t1c"
 
 
-def _patients(files: Sequence[_File], protocol: Protocol) -> dict[str, list[_File]]:
+def _patients(files: Sequence[_ImageFile], protocol: Protocol) -> dict[str, list[_ImageFile]]:
     """One folder's files by patient.
 
     Names that differ are different patients, unless they look like a converter's names for one
@@ -145,7 +153,7 @@ def _patients(files: Sequence[_File], protocol: Protocol) -> dict[str, list[_Fil
     if any(file.kind and file.channels and not file.identity for file in files):
         files = [replace(f, channels=()) if f.guessed else f for f in files]
     files = _without_unnamed_by_products(files)
-    groups: dict[str, list[_File]] = defaultdict(list)
+    groups: dict[str, list[_ImageFile]] = defaultdict(list)
     for file in files:
         groups[file.identity].append(file)
     used = {name: group for name, group in groups.items() if any(f.channels for f in group)}
@@ -168,7 +176,7 @@ def _patients(files: Sequence[_File], protocol: Protocol) -> dict[str, list[_Fil
     }
 
 
-def _without_unnamed_by_products(files: Sequence[_File]) -> list[_File]:
+def _without_unnamed_by_products(files: Sequence[_ImageFile]) -> list[_ImageFile]:
     """Beside the scan `P1_ct`, none of `P1_liver`, `liver`, `P1_bet` and `stripped` is a scan."""
     scans = [
         f
@@ -177,14 +185,14 @@ def _without_unnamed_by_products(files: Sequence[_File]) -> list[_File]:
     ]
     called = {name for file in scans for name in (file.identity, file.stem)}
     # Beside `tumour` alone, `head` may well be the scan.
-    sure = any(not f.guessed or not f.identity or re.search(r"\d", f.stem) for f in scans)
+    confident = any(not f.guessed or not f.identity or re.search(r"\d", f.stem) for f in scans)
 
-    def is_by_product(file: _File) -> bool:
+    def is_by_product(file: _ImageFile) -> bool:
         if by_products.is_copy(file.stem):
             alone_with_scan = len(scans) == 1 and not re.search(r"\d", file.stem)
-            return file.identity in called or (sure and alone_with_scan)
+            return file.identity in called or (confident and alone_with_scan)
         return by_products.is_organ_of(file.stem, called) or (
-            sure and by_products.is_organ_name(file.stem)
+            confident and by_products.is_organ_name(file.stem)
         )
 
     return [replace(f, channels=()) if f.guessed and is_by_product(f) else f for f in files]
@@ -197,7 +205,7 @@ def _case_id(root: Path, home: Path, identity: str, *, alone: bool) -> str:
     return home.name if identity.startswith(home.name) else "_".join(folders)
 
 
-def _case(case_id: str, files: Sequence[_File], protocol: Protocol, partial: bool) -> Case:
+def _case(case_id: str, files: Sequence[_ImageFile], protocol: Protocol, partial: bool) -> Case:
     optional = partial and any(file.channels for file in files)
     images, problems = {}, []
     for channel in protocol.channels:
@@ -220,16 +228,16 @@ def _case(case_id: str, files: Sequence[_File], protocol: Protocol, partial: boo
     return Case(case_id, images, problem=" ".join(problems) or None)
 
 
-def _one_of_each_scan(files: Sequence[_File]) -> list[_File]:
+def _one_of_each_scan(files: Sequence[_ImageFile]) -> list[_ImageFile]:
     """Without the copies and later echoes of a scan, except that each echo of a T2 stays.
 
     The first echo of a dual-echo T2 is weighted by proton density, so there the user must choose.
     """
-    ranked: dict[object, list[tuple[tuple[int, int], _File]]] = defaultdict(list)
+    ranked: dict[object, list[tuple[tuple[int, int], _ImageFile]]] = defaultdict(list)
     for file in files:
-        made = file.derivation or Derivation(file.stem)
-        scan = (file.path.parent, made.original, made.echo if file.kind == "t2" else None)
-        ranked[scan].append(((made.echo, made.rank), file))
+        derived = file.derivation or Derivation(file.stem)
+        scan = (file.path.parent, derived.original, derived.echo if file.kind == "t2" else None)
+        ranked[scan].append(((derived.echo, derived.rank), file))
     return [
         file
         for copies in ranked.values()

@@ -13,8 +13,8 @@ from radnet.errors import CaseError
 from radnet.imaging import names
 from radnet.imaging.brain.quality import MIN_BRAIN_ML
 from radnet.imaging.discovery import by_products
-from radnet.imaging.discovery.dataset import Dataset
-from radnet.imaging.formats.reading import Reader, read_file, reading
+from radnet.imaging.discovery.dataset import DatasetJson
+from radnet.imaging.formats.reading import CaseReader, read_file, reading
 from radnet.imaging.formats.source_files import stem_of
 from radnet.imaging.intensity import tissue_threshold
 
@@ -38,13 +38,13 @@ class MaskFiles:
         channels = list(protocol.channels)
         for path in paths:
             stem, home = stem_of(path), path.parent
-            sorted_away = home != root and names.is_mask_folder(home.name)
-            if sorted_away or names.kind_of(stem) == "mask":
-                home = names.home_of(home.parent if sorted_away else home, root, channels)
+            in_mask_folder = home != root and names.is_mask_folder(home.name)
+            if in_mask_folder or names.kind_of(stem) == "mask":
+                home = names.case_folder(home.parent if in_mask_folder else home, root, channels)
                 scan = by_products.derivation(names.without_mask_words(stem).rstrip("_-. "))
                 self._files[home][names.split_name(scan.original, channels)[0]].append(path)
 
-    def given_to(self, case: Case, home: Path, identity: str, *, alone: bool) -> Case:
+    def assign(self, case: Case, home: Path, identity: str, *, alone: bool) -> Case:
         """The case with the one mask that has its name or, in a folder of its own, any name.
 
         The only case in a folder also takes a mask that has the folder's name, or none.
@@ -58,7 +58,7 @@ class MaskFiles:
         found = [path for path in named if self._may_be_lesion(path, case)]
         if len(found) != 1:
             return case
-        dataset = Dataset.beside(home)
+        dataset = DatasetJson.beside(home)
         try:
             choice = dataset.mask_choice(self.protocol) if dataset else None
         except CaseError as error:
@@ -91,7 +91,7 @@ def is_brain_mask(path: Path, case: Case, protocol: Protocol) -> bool:
             return False
         if protocol.brain and count * mask.grid.voxel_ml >= MIN_BRAIN_ML:
             return True
-        with Reader() as reader:
+        with CaseReader() as reader:
             images = (reader.channel(source, name, "mr") for name, source in sequences.items())
             return any(
                 inside[image.array > tissue_threshold(image.array)].mean() >= _MIN_SHARE_OF_TISSUE

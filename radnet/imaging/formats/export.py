@@ -16,7 +16,7 @@ from radnet.errors import CaseError, MissingExtraError
 from radnet.imaging.dicom.headers import Frame, read_whole
 from radnet.imaging.dicom.series import find_stack
 from radnet.imaging.dicom.stack import Stack
-from radnet.imaging.formats.reading import Reader, quiet, reading
+from radnet.imaging.formats.reading import CaseReader, quiet, reading
 from radnet.imaging.formats.source_files import is_image_file
 from radnet.imaging.grid import Grid, resample
 
@@ -43,7 +43,7 @@ def write_dicom_seg(
     name, channel = source.path.name, protocol.reference
     if is_image_file(source.path):
         raise CaseError(f"{name} is not DICOM, so a DICOM SEG would have no series to refer to.")
-    with Reader() as reader, reading(source.path):
+    with CaseReader() as reader, reading(source.path):
         modality, choice = protocol.channels[channel], protocol.choose.get(channel)
         stack = find_stack(reader.catalogue(source.path), source, channel, modality, choice)
         images = _source_images(stack)

@@ -20,7 +20,7 @@ from radnet.imaging.formats.source_files import (
     is_archive,
     is_image_file,
     is_nifti,
-    unpacked,
+    unpack_archive,
 )
 from radnet.imaging.grid import resample
 from radnet.imaging.intensity import background_value, finite_intensities
@@ -35,13 +35,13 @@ def read_image(
     `modality` (mr, ct or pet) and `channel` pick the series in a DICOM folder that has several.
     """
     source = source if isinstance(source, Source) else Source(Path(source))
-    with Reader() as reader:
+    with CaseReader() as reader:
         volume = reader.channel(source, channel or modality or "image", modality)
     grid = volume.grid.unsheared()
     return grid.image(resample(volume.array, volume.grid, grid, fill=background_value(modality)))
 
 
-class Reader(ExitStack):
+class CaseReader(ExitStack):
     """Reads one case's sources. Channels that share a DICOM folder share one pass over it.
 
     Use it in a `with` block, at whose end any unpacked archives are deleted.
@@ -69,7 +69,7 @@ class Reader(ExitStack):
             place = path
             if is_archive(path):
                 folder = self.enter_context(TemporaryDirectory(prefix="radnet-"))
-                place = unpacked(path, Path(folder))
+                place = unpack_archive(path, Path(folder))
             self._catalogues[path] = catalogue_of(files_read(place))
         return self._catalogues[path]
 

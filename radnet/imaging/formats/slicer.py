@@ -12,14 +12,14 @@ from radnet.cohort.protocol import Protocol
 from radnet.errors import CaseError
 from radnet.imaging.formats.itk_files import read_layers
 from radnet.imaging.formats.text_header import is_nrrd, read_text_header
-from radnet.imaging.masks.tissues import chosen_structures, label_map, told_apart
+from radnet.imaging.masks.tissues import chosen_structures, label_map, unique_names
 from radnet.imaging.volume import Volume
 
 _DEFAULT_NAME = re.compile(r"Segment[_ ](\d+)")
 
 
 @dataclass(frozen=True)
-class Segment:
+class SlicerSegment:
     name: str
     layer: int
     # None in files from before Slicer 4.11, where each segment has a layer to itself.
@@ -31,7 +31,7 @@ class Segment:
         return inside
 
 
-def segments_in(path: Path) -> list[Segment]:
+def segments_in(path: Path) -> list[SlicerSegment]:
     """The segments that a file's header describes; none if it is not a Slicer segmentation."""
     pairs = read_text_header(path).pairs if is_nrrd(path) else {}
     stored = {pairs.get(f"Segmentation_{key}Representation") for key in ("Master", "Source")}
@@ -39,21 +39,21 @@ def segments_in(path: Path) -> list[Segment]:
         raise CaseError(f"{path.name} is a fractional labelmap. Save it as a binary labelmap.")
     numbers = {int(found[1]) for key in pairs if (found := re.match(r"Segment(\d+)_", key))}
     segments = [_segment(pairs, number) for number in sorted(numbers)]
-    names = told_apart([segment.name for segment in segments], range(1, len(segments) + 1))
+    names = unique_names([segment.name for segment in segments], range(1, len(segments) + 1))
     return [replace(segment, name=name) for segment, name in zip(segments, names, strict=True)]
 
 
-def _segment(pairs: Mapping[str, str], number: int) -> Segment:
+def _segment(pairs: Mapping[str, str], number: int) -> SlicerSegment:
     keys = ("Name", "ID", "Layer", "LabelValue")
     name, identifier, layer, value = (pairs.get(f"Segment{number}_{key}") for key in keys)
     name = name or identifier or f"Segment_{number + 1}"
     if value is None:
-        return Segment(name, int(layer or number), None)
-    return Segment(name, int(layer or 0), int(value))
+        return SlicerSegment(name, int(layer or number), None)
+    return SlicerSegment(name, int(layer or 0), int(value))
 
 
 def read_segments(
-    path: Path, segments: Sequence[Segment], choice: str | None, protocol: Protocol
+    path: Path, segments: Sequence[SlicerSegment], choice: str | None, protocol: Protocol
 ) -> Volume:
     """The chosen segments as the protocol's written labels. Inner tissues overwrite outer ones."""
     layers = read_layers(path)
@@ -78,7 +78,7 @@ def read_segments(
     return replace(layers[0], array=labels, notes=layers[0].notes + notes)
 
 
-def _is_plain_label_map(segments: Sequence[Segment], layers: Sequence[Volume]) -> bool:
+def _is_plain_label_map(segments: Sequence[SlicerSegment], layers: Sequence[Volume]) -> bool:
     """Whether the names only repeat the values, as when Slicer has imported a label map."""
     return len(layers) == 1 and all(
         (default := _DEFAULT_NAME.fullmatch(segment.name)) and int(default[1]) == segment.value
@@ -86,7 +86,9 @@ def _is_plain_label_map(segments: Sequence[Segment], layers: Sequence[Volume]) -
     )
 
 
-def _require_described(name: str, segments: Sequence[Segment], layers: Sequence[Volume]) -> None:
+def _require_described(
+    name: str, segments: Sequence[SlicerSegment], layers: Sequence[Volume]
+) -> None:
     """A script that changes the voxels and keeps the header leaves names that mean nothing."""
     remedy = "Save it again from 3D Slicer, or as a plain label map."
     if (needed := max(segment.layer for segment in segments) + 1) > len(layers):

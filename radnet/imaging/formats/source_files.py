@@ -143,7 +143,7 @@ def is_archive(path: Path) -> bool:
     return path.suffix.lower() == ".zip" and path.is_file()
 
 
-def unpacked(archive: Path, into: Path) -> Path:
+def unpack_archive(archive: Path, into: Path) -> Path:
     """A folder with the archive's name and its files. zipfile lets none of them leave it."""
     with zipfile.ZipFile(archive) as opened:
         members = opened.infolist()

@@ -13,8 +13,8 @@ from radnet.arrays import FloatArray
 from radnet.cohort.case import Source
 from radnet.cohort.protocol import Protocol
 from radnet.errors import CaseError
-from radnet.imaging.dicom.structures import Structures
-from radnet.imaging.formats.reading import Reader, read_file, reading
+from radnet.imaging.dicom.structures import StructureFile
+from radnet.imaging.formats.reading import CaseReader, read_file, reading
 from radnet.imaging.formats.slicer import read_segments, segments_in
 from radnet.imaging.formats.source_files import is_image_file
 from radnet.imaging.grid import Grid, bounding_box, resample
@@ -22,7 +22,7 @@ from radnet.imaging.masks.geometry import with_geometry
 from radnet.imaging.masks.tissues import chosen_structures, label_map
 from radnet.imaging.point import box_around, refuse_mask_outside
 from radnet.imaging.scan import Placement, Scan, move_labels
-from radnet.imaging.volume import Provenance, Volume
+from radnet.imaging.volume import DicomIds, Volume
 
 # A mask with more of its volume outside the image, or outside the stripped brain, is refused.
 MAX_SHARE_OUTSIDE = 0.2
@@ -32,7 +32,7 @@ def read_labels(
     source: Source, scan: Scan, protocol: Protocol
 ) -> tuple[sitk.Image, tuple[str, ...]]:
     """An image file, RTSTRUCT or SEG as the protocol's written labels, and notes."""
-    with Reader() as reader:
+    with CaseReader() as reader:
         labels, notes = labels_on_reference(source, scan.placements, protocol, reader)
     if scan.point:
         box = scan.grid.cropped(box_around(scan.point, scan.grid))
@@ -50,16 +50,16 @@ def labels_as_drawn(source: Source, scan: Scan, protocol: Protocol) -> sitk.Imag
     reference = scan.placements[protocol.reference]
     with reading(source.path):
         volume = _file_labels(source.path, source.choice or protocol.choose.get("mask"), protocol)
-    volume = _placed(volume, source.path.name, scan.placements, reference)
-    drawn_on = scan.placements[_channel_with_grid(volume.grid, scan.placements)]
-    in_place = np.allclose(drawn_on.transform, reference.transform) and not volume.grid.sheared
+    volume = _with_trusted_grid(volume, source.path.name, scan.placements, reference)
+    mask_channel = scan.placements[_channel_with_grid(volume.grid, scan.placements)]
+    in_place = np.allclose(mask_channel.transform, reference.transform) and not volume.grid.sheared
     if not in_place or volume.grid.matches(scan.user_grid):
         return None
     return volume.grid.image(volume.array)
 
 
 def labels_on_reference(
-    source: Source, placements: Mapping[str, Placement], protocol: Protocol, reader: Reader
+    source: Source, placements: Mapping[str, Placement], protocol: Protocol, reader: CaseReader
 ) -> tuple[NDArray[np.uint8], list[str]]:
     name, reference = source.path.name, placements[protocol.reference]
     choice = source.choice or protocol.choose.get("mask")
@@ -71,27 +71,27 @@ def labels_on_reference(
             volume = _file_labels(source.path, choice, protocol)
             if not volume.array.any():
                 return np.zeros(target.shape, np.uint8), volume.notes
-            volume = _placed(volume, name, placements, reference)
+            volume = _with_trusted_grid(volume, name, placements, reference)
             if volume.grid.matches(target):
                 return volume.array, volume.notes
-            drawn_on = _channel_with_grid(volume.grid, placements)
+            mask_channel = _channel_with_grid(volume.grid, placements)
             pieces = [volume]
             notes = [*volume.notes, f"resampled in physical space from {volume.grid}"]
         else:
-            structures = Structures(_mask_file(source.path, reader))
-            drawn_on = _channel_with_series(structures.provenance, placements, name)
-            image = placements[drawn_on].grid.unsheared()
+            structures = StructureFile(_mask_file(source.path, reader))
+            mask_channel = _channel_with_series(structures.provenance, placements, name)
+            image = placements[mask_channel].grid.unsheared()
             pieces, notes = structures.slabs(choice, protocol, image)
     if not pieces:
         _refuse_empty(name)
-    transform = placements[drawn_on].transform @ np.linalg.inv(reference.transform)
+    transform = placements[mask_channel].transform @ np.linalg.inv(reference.transform)
     if not np.allclose(transform, np.eye(4)):
-        notes.append(f"drawn on {drawn_on}, and moved with it onto {protocol.reference}")
+        notes.append(f"drawn on {mask_channel}, and moved with it onto {protocol.reference}")
     notes += _within_image(pieces, target.moved(transform), name)
-    return _painted(pieces, target, transform), notes
+    return _merge_pieces(pieces, target, transform), notes
 
 
-def mask_problems(source: Source, protocol: Protocol, reader: Reader) -> list[str]:
+def mask_problems(source: Source, protocol: Protocol, reader: CaseReader) -> list[str]:
     """What is wrong with a mask in itself, for when there is no image to lay it on."""
     name, choice = source.path.name, source.choice or protocol.choose.get("mask")
     try:
@@ -99,7 +99,7 @@ def mask_problems(source: Source, protocol: Protocol, reader: Reader) -> list[st
             if is_image_file(source.path):
                 _file_labels(source.path, choice, protocol)
             else:
-                structures = Structures(_mask_file(source.path, reader))
+                structures = StructureFile(_mask_file(source.path, reader))
                 chosen_structures(name, structures.names, choice, protocol, structures.numbers)
     except CaseError as error:
         return [str(error)]
@@ -124,7 +124,7 @@ def _refuse_empty(name: str) -> NoReturn:
     raise CaseError(f"{name} is empty. Give a mask of the lesion, or leave the case out.")
 
 
-def _mask_file(path: Path, reader: Reader) -> Path:
+def _mask_file(path: Path, reader: CaseReader) -> Path:
     catalogue = reader.catalogue(path)
     if len(catalogue.masks) == 1:
         return catalogue.masks[0]
@@ -139,7 +139,7 @@ def _mask_file(path: Path, reader: Reader) -> Path:
     )
 
 
-def _placed(
+def _with_trusted_grid(
     volume: Volume, name: str, placements: Mapping[str, Placement], reference: Placement
 ) -> Volume:
     """A mask that is on no image's grid may have lost its geometry."""
@@ -154,13 +154,13 @@ def _channel_with_grid(grid: Grid, placements: Mapping[str, Placement]) -> str:
     return next(fitting, next(iter(placements)))
 
 
-def _channel_with_series(drawn: Provenance, placements: Mapping[str, Placement], name: str) -> str:
+def _channel_with_series(ids: DicomIds, placements: Mapping[str, Placement], name: str) -> str:
     for channel, placement in placements.items():
-        if drawn.series and drawn.series == placement.provenance.series:
+        if ids.series and ids.series == placement.provenance.series:
             return channel
     for channel, placement in placements.items():
         space = placement.provenance.frame_of_reference
-        if not space or not drawn.frame_of_reference or space == drawn.frame_of_reference:
+        if not space or not ids.frame_of_reference or space == ids.frame_of_reference:
             return channel
     raise CaseError(
         f"{name} was drawn on another series, in another frame of reference, so its positions "
@@ -182,7 +182,7 @@ def _within_image(pieces: list[Volume], image: Grid, name: str) -> list[str]:
     return [f"{outside:.1%} of it lies outside the image and was left out"] if outside else []
 
 
-def _painted(pieces: list[Volume], target: Grid, transform: FloatArray) -> NDArray[np.uint8]:
+def _merge_pieces(pieces: list[Volume], target: Grid, transform: FloatArray) -> NDArray[np.uint8]:
     labels = np.zeros(target.shape, np.uint8)
     for piece in pieces:
         box = target.moved(transform).box_covering(piece.grid)

@@ -12,7 +12,7 @@ from radnet.cohort.protocol import Protocol
 from radnet.errors import CaseError
 from radnet.imaging.volume import Volume
 
-# Other names of a glioma's tissues, as `plain` spells them.
+# Other names of a glioma's tissues, as `words_of` spells them.
 _SYNONYMS = {
     "edema": r"(peritumoral |vasogenic )?edema(tous)?( invaded)?( tissue)?|ed|snfh",
     "necrosis": r"non ?enhancing( tumor)?( core)?|necrotic( tumor)?( core)?|ncr( net)?|netc",
@@ -22,31 +22,31 @@ _US_SPELLINGS = {"oe": "e", "ae": "e", "tumour": "tumor", "grey": "gray", "centr
 _HOW_TO_CHOOSE = "after the path in the table ({name}::{example}) or as +data.choose.mask={example}"
 
 
-def respelt(name: str) -> str:
+def us_spelling(name: str) -> str:
     """In lower case and US spelling."""
     text = name.strip().casefold()
     return re.sub("|".join(_US_SPELLINGS), lambda found: _US_SPELLINGS[found[0]], text)
 
 
-def plain(name: str) -> str:
+def words_of(name: str) -> str:
     """A name's words, so that `Tumour_Oedema` equals `tumor edema`."""
-    return " ".join(re.findall(r"[^\W_]+", respelt(name)))
+    return " ".join(re.findall(r"[^\W_]+", us_spelling(name)))
 
 
 def is_synonym(name: str, tissue: str) -> bool:
     """Whether both are usual names of one tissue, as `ET` and `enhancing` are."""
-    texts = plain(name), plain(tissue)
+    texts = words_of(name), words_of(tissue)
     return any(
         all(text == first or re.fullmatch(others, text) for text in texts)
         for first, others in _SYNONYMS.items()
     )
 
 
-def tissue_called(name: str, tissues: list[str]) -> str | None:
+def tissue_for_name(name: str, tissues: list[str]) -> str | None:
     """The one tissue that a name means: in any spelling, or else as a synonym."""
     found = (
         [tissue for tissue in tissues if tissue == name]
-        or [tissue for tissue in tissues if plain(tissue) == plain(name)]
+        or [tissue for tissue in tissues if words_of(tissue) == words_of(name)]
         or [tissue for tissue in tissues if is_synonym(name, tissue)]
     )
     return found[0] if len(found) == 1 else None
@@ -62,7 +62,7 @@ def label_map(
         where &= ~np.isnan(volume.array)
         notes.append("NaN voxels were read as background")
     found, inverse = np.unique(volume.array[where], return_inverse=True)
-    values = [_tidied(value) for value in found.tolist()]
+    values = [_snap_to_whole(value) for value in found.tolist()]
     if choice is not None:
         meaning = _chosen_values(name, choice, protocol)
     elif len(set(values)) == 1 and not (volume.own_labels and values[0] in protocol.written_labels):
@@ -77,7 +77,7 @@ def label_map(
     return labels, list(dict.fromkeys(notes))
 
 
-def _tidied(value: float) -> float:
+def _snap_to_whole(value: float) -> float:
     """A whole label, where a file's scale factor has left it a hair off."""
     return round(value) if 0.5 < value < 1e9 and abs(value - round(value)) < 0.02 else value
 
@@ -126,11 +126,11 @@ def _terms(name: str, choice: str, protocol: Protocol) -> list[tuple[str, int]]:
     terms = []
     for term in choice.split("+"):
         tissue, colon, rest = (part.strip() for part in term.partition(":"))
-        if colon and (called := tissue_called(tissue, list(protocol.labels))):
+        if colon and (called := tissue_for_name(tissue, list(protocol.labels))):
             terms.append((rest, protocol.labels[called][0]))
         elif len(protocol.labels) == 1:
             terms.append((term.strip(), protocol.written_labels[0]))
-        elif not tissue.isdecimal() and (called := tissue_called(term, list(protocol.labels))):
+        elif not tissue.isdecimal() and (called := tissue_for_name(term, list(protocol.labels))):
             terms.append((term.strip(), protocol.labels[called][0]))
         else:
             raise CaseError(
@@ -152,7 +152,7 @@ def _chosen_values(name: str, choice: str, protocol: Protocol) -> dict[Any, int]
         ) from None
 
 
-def told_apart(names: Sequence[str], numbers: Sequence[int]) -> list[str]:
+def unique_names(names: Sequence[str], numbers: Sequence[int]) -> list[str]:
     """A name that is shared or empty gets its structure's number, as in `Tumour@2`."""
     counts = Counter(name.casefold() for name in names)
     return [
@@ -178,7 +178,7 @@ def chosen_structures(
         # A name may itself hold a plus or a colon.
         whole = len(protocol.labels) == 1 and _key(choice) in map(_key, structures)
         terms = [(choice, protocol.written_labels[0])] if whole else _terms(name, choice, protocol)
-        chosen = [(_place(name, structures, numbers, wanted), label) for wanted, label in terms]
+        chosen = [(_index_of(name, structures, numbers, wanted), label) for wanted, label in terms]
     return dict(sorted(chosen, key=lambda pair: protocol.written_labels.index(pair[1])))
 
 
@@ -197,7 +197,7 @@ def _named_as_tissues(
     single = len(protocol.labels) == 1
     if single and len(structures) == 1:
         return [(0, protocol.written_labels[0])]
-    tissues = (tissue_called(structure, list(protocol.labels)) for structure in structures)
+    tissues = (tissue_for_name(structure, list(protocol.labels)) for structure in structures)
     named = [(at, protocol.labels[tissue][0]) for at, tissue in enumerate(tissues) if tissue]
     if not named or len(named) != (1 if single else len(structures)):
         first = structures[0] if structures else "GTV"
@@ -209,10 +209,14 @@ def _named_as_tissues(
     return named
 
 
-def _place(name: str, structures: Sequence[str], numbers: Sequence[int | None], wanted: str) -> int:
+def _index_of(
+    name: str, structures: Sequence[str], numbers: Sequence[int | None], wanted: str
+) -> int:
     """Of the structure with this name, or else with it in another spelling, or with this number."""
     places = [at for at, structure in enumerate(structures) if _key(structure) == _key(wanted)] or [
-        at for at, structure in enumerate(structures) if respelt(structure) == respelt(wanted)
+        at
+        for at, structure in enumerate(structures)
+        if us_spelling(structure) == us_spelling(wanted)
     ]
     if not places and wanted.isdecimal() and int(wanted) in numbers:
         return numbers.index(int(wanted))

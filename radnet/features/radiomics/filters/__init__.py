@@ -7,38 +7,48 @@ import numpy as np
 
 from radnet.arrays import FloatArray
 from radnet.features.radiomics.filters import gaussian, patterns, wavelet
-from radnet.features.radiomics.params import Settings
-from radnet.features.radiomics.region import Box, Volume
+from radnet.features.radiomics.params import RadiomicsSettings
+from radnet.features.radiomics.region import Box, PreparedImage
 
 
-def original(volume: Volume, box: Box, settings: Settings) -> Iterator[FloatArray]:
-    yield volume.array[box]
+def original(
+    prepared: PreparedImage, box: Box, settings: RadiomicsSettings
+) -> Iterator[FloatArray]:
+    yield prepared.array[box]
 
 
-def square(volume: Volume, box: Box, settings: Settings) -> Iterator[FloatArray]:
+def square(prepared: PreparedImage, box: Box, settings: RadiomicsSettings) -> Iterator[FloatArray]:
     """(x / sqrt(M))^2"""
-    yield (1 / np.sqrt(volume.magnitude) * volume.array[box].astype(np.float64)) ** 2
+    yield (1 / np.sqrt(prepared.magnitude) * prepared.array[box].astype(np.float64)) ** 2
 
 
-def square_root(volume: Volume, box: Box, settings: Settings) -> Iterator[FloatArray]:
+def square_root(
+    prepared: PreparedImage, box: Box, settings: RadiomicsSettings
+) -> Iterator[FloatArray]:
     """sign(x) sqrt(M |x|)"""
-    x = volume.array[box].astype(np.float64)
-    yield np.sign(x) * np.sqrt(volume.magnitude * np.abs(x))
+    x = prepared.array[box].astype(np.float64)
+    yield np.sign(x) * np.sqrt(prepared.magnitude * np.abs(x))
 
 
-def logarithm(volume: Volume, box: Box, settings: Settings) -> Iterator[FloatArray]:
+def logarithm(
+    prepared: PreparedImage, box: Box, settings: RadiomicsSettings
+) -> Iterator[FloatArray]:
     """sign(x) log(|x| + 1) M / log(M + 1)"""
-    x = volume.array[box].astype(np.float64)
-    yield np.sign(x) * np.log(np.abs(x) + 1) * (volume.magnitude / np.log(volume.magnitude + 1))
+    x = prepared.array[box].astype(np.float64)
+    yield np.sign(x) * np.log(np.abs(x) + 1) * (prepared.magnitude / np.log(prepared.magnitude + 1))
 
 
-def exponential(volume: Volume, box: Box, settings: Settings) -> Iterator[FloatArray]:
+def exponential(
+    prepared: PreparedImage, box: Box, settings: RadiomicsSettings
+) -> Iterator[FloatArray]:
     """exp(x log(M) / M)"""
-    yield np.exp(np.log(volume.magnitude) / volume.magnitude * volume.array[box].astype(np.float64))
+    yield np.exp(
+        np.log(prepared.magnitude) / prepared.magnitude * prepared.array[box].astype(np.float64)
+    )
 
 
 # Yields an array for each of the filter's names, or the reason why there is none.
-Filter = Callable[[Volume, Box, Settings], Iterator[FloatArray | str]]
+Filter = Callable[[PreparedImage, Box, RadiomicsSettings], Iterator[FloatArray | str]]
 
 FILTERS: dict[str, Filter] = {
     "Original": original,

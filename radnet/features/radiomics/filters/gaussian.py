@@ -9,8 +9,8 @@ import SimpleITK as sitk
 
 from radnet.arrays import FloatArray
 from radnet.features.radiomics.kernels.convolution import recursive_filter
-from radnet.features.radiomics.params import Settings
-from radnet.features.radiomics.region import Box, Volume, grow, within
+from radnet.features.radiomics.params import RadiomicsSettings
+from radnet.features.radiomics.region import Box, PreparedImage, grow, within
 
 # Deriche's fit, with the constants that ITK uses: at t = |n| / sigma, a Gaussian or its second
 # derivative is the sum of two terms (a cos wt + b sin wt) exp(lt). Here as a - ib, and l + iw.
@@ -21,13 +21,15 @@ _SECOND_DERIVATIVE = np.array([-1.3563 - 5.2318j, 0.3446 + 2.2355j])
 _REACH = 19
 
 
-def laplacians(volume: Volume, box: Box, settings: Settings) -> Iterator[FloatArray | str]:
+def laplacians(
+    prepared: PreparedImage, box: Box, settings: RadiomicsSettings
+) -> Iterator[FloatArray | str]:
     """sigma^2 times the Laplacian of the image smoothed by a Gaussian of sigma mm.
 
     The passes come in ITK's order and round to single precision after each, as ITK's do.
     Without that, a few voxels of a large region would fall into other bins.
     """
-    shape, spacing = volume.array.shape, np.array(volume.spacing)
+    shape, spacing = prepared.array.shape, np.array(prepared.spacing)
     for sigma in settings.sigma or ():
         needed = np.maximum(np.ceil(sigma / spacing) + 1, 4)
         if np.any(shape < needed):
@@ -38,30 +40,34 @@ def laplacians(volume: Volume, box: Box, settings: Settings) -> Iterator[FloatAr
             continue
         outer = grow(box, np.ceil(_REACH * sigma / spacing).astype(int), shape)
         inner = within(box, outer)
-        dtype = np.float32 if np.can_cast(volume.array.dtype, np.float32) else np.float64
-        block = np.require(volume.array[outer], dtype, ["C", "W"])
+        dtype = np.float32 if np.can_cast(prepared.array.dtype, np.float32) else np.float64
+        block = np.require(prepared.array[outer], dtype, ["C", "W"])
         total = np.zeros([side.stop - side.start for side in box], np.float32)
         for axis in (2, 1, 0):
-            feed = _feed(sigma / spacing[axis], sigma**2)
-            term = _filter_along(block, axis, feed, inner[axis])
+            coeffs = _deriche(sigma / spacing[axis], sigma**2)
+            term = _filter_along(block, axis, coeffs, inner[axis])
             for other in (2, 1, 0):
                 if other != axis:
-                    term = _filter_along(term, other, _feed(sigma / spacing[other]), inner[other])
+                    term = _filter_along(
+                        term, other, _deriche(sigma / spacing[other]), inner[other]
+                    )
             scale = 1 / spacing[axis] ** 2
             total += term if scale == 1 else term * scale
         yield total
 
 
-def gradient(volume: Volume, box: Box, settings: Settings) -> Iterator[FloatArray]:
+def gradient(
+    prepared: PreparedImage, box: Box, settings: RadiomicsSettings
+) -> Iterator[FloatArray]:
     """The length of the vector of central differences."""
-    outer = grow(box, 1, volume.array.shape)
-    image = sitk.GetImageFromArray(volume.array[outer])
-    image.SetSpacing(volume.spacing[::-1])
+    outer = grow(box, 1, prepared.array.shape)
+    image = sitk.GetImageFromArray(prepared.array[outer])
+    image.SetSpacing(prepared.spacing[::-1])
     magnitude = sitk.GradientMagnitude(image, settings.gradientUseSpacing)
     yield sitk.GetArrayFromImage(magnitude)[within(box, outer)]
 
 
-def _filter_along(array: FloatArray, axis: int, feed: FloatArray, keep: slice) -> FloatArray:
+def _filter_along(array: FloatArray, axis: int, coeffs: FloatArray, keep: slice) -> FloatArray:
     """The kernel runs many lines side by side, so the axis must not be the one packed in memory."""
     order = sorted(range(3), key=lambda a: -array.strides[a])
     if order[2] == axis:
@@ -72,12 +78,12 @@ def _filter_along(array: FloatArray, axis: int, feed: FloatArray, keep: slice) -
     out = np.empty(shape, np.float32)
     planes = math.prod(shape[:place])
     lines = source.reshape(planes, array.shape[axis], -1)
-    recursive_filter(lines, feed, keep.start, out.reshape(planes, shape[place], -1))
+    recursive_filter(lines, coeffs, keep.start, out.reshape(planes, shape[place], -1))
     return out.transpose([order.index(a) for a in range(3)])
 
 
 @functools.lru_cache(maxsize=256)
-def _feed(sigma: float, curvature: float | None = None) -> FloatArray:
+def _deriche(sigma: float, curvature: float | None = None) -> FloatArray:
     """The coefficients of the forward and the backward recursion, for sigma in voxels.
 
     The Gaussian sums to 1. With `curvature`, the second derivative instead: it sums to 0, and

@@ -7,11 +7,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from radnet.arrays import FloatArray
-from radnet.features.radiomics.params import Settings
-from radnet.features.radiomics.region import Box, Volume
+from radnet.features.radiomics.params import RadiomicsSettings
+from radnet.features.radiomics.region import Box, PreparedImage
 
 
-def planar(volume: Volume, box: Box, settings: Settings) -> Iterator[FloatArray]:
+def planar(prepared: PreparedImage, box: Box, settings: RadiomicsSettings) -> Iterator[FloatArray]:
     """scikit-image's pattern on each plane across force2Ddimension, in the image's pixel type."""
     from skimage.feature import local_binary_pattern
 
@@ -21,7 +21,7 @@ def planar(volume: Volume, box: Box, settings: Settings) -> Iterator[FloatArray]
     planes, rows, columns = sides
     margin = math.ceil(settings.lbp2DRadius) + 1
     # Ties are settled by how the circle's coordinates round, so the planes keep their origin.
-    block = volume.array.swapaxes(0, axis)[planes, : rows.stop + margin, : columns.stop + margin]
+    block = prepared.array.swapaxes(0, axis)[planes, : rows.stop + margin, : columns.stop + margin]
     options = (settings.lbp2DSamples, settings.lbp2DRadius, settings.lbp2DMethod)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Applying `local_binary_pattern` to floating-point")
@@ -29,7 +29,9 @@ def planar(volume: Volume, box: Box, settings: Settings) -> Iterator[FloatArray]
     yield codes.astype(block.dtype).swapaxes(0, axis)
 
 
-def spherical(volume: Volume, box: Box, settings: Settings) -> Iterator[FloatArray]:
+def spherical(
+    prepared: PreparedImage, box: Box, settings: RadiomicsSettings
+) -> Iterator[FloatArray]:
     """The pattern's strength in each degree of spherical harmonics, then the samples' kurtosis.
 
     With b(v) = 1 where vertex v of an icosphere is at least as bright as the centre, degree n has
@@ -43,15 +45,15 @@ def spherical(volume: Volume, box: Box, settings: Settings) -> Iterator[FloatArr
     vertices = _icosphere(settings.lbp3DIcosphereSubdivision, radius)
     harmonics = np.hstack([_harmonics(degree, vertices, radius) for degree in range(levels)])
     # From the whole image: in a flat neighbourhood the last bit of a sample decides b.
-    spline = ndimage.spline_filter(volume.array, mode="constant")
-    out = np.zeros((levels + 1, *volume.array[box].shape))
-    centres = np.argwhere(volume.wanted[box])
+    spline = ndimage.spline_filter(prepared.array, mode="constant")
+    out = np.zeros((levels + 1, *prepared.array[box].shape))
+    centres = np.argwhere(prepared.in_regions[box])
     for start in range(0, len(centres), 8192):
         local = centres[start : start + 8192]
         points = local + [side.start for side in box]
         places = np.moveaxis(points[:, None] + vertices, 2, 0)
-        samples = ndimage.map_coordinates(spline, places, volume.array.dtype, prefilter=False)
-        brighter = samples >= volume.array[tuple(points.T)][:, None]
+        samples = ndimage.map_coordinates(spline, places, prepared.array.dtype, prefilter=False)
+        brighter = samples >= prepared.array[tuple(points.T)][:, None]
         z, y, x = local.T
         coefficients = np.sum(brighter[:, :, None] * harmonics, axis=1)
         for degree in range(levels):

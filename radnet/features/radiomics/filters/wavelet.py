@@ -9,11 +9,11 @@ from numpy.lib.stride_tricks import as_strided
 
 from radnet.arrays import FloatArray, IntArray
 from radnet.features.radiomics.kernels.convolution import convolve
-from radnet.features.radiomics.params import Settings
-from radnet.features.radiomics.region import Box, Volume
+from radnet.features.radiomics.params import RadiomicsSettings
+from radnet.features.radiomics.region import Box, PreparedImage
 
 
-def bands(volume: Volume, box: Box, settings: Settings) -> Iterator[FloatArray]:
+def bands(prepared: PreparedImage, box: Box, settings: RadiomicsSettings) -> Iterator[FloatArray]:
     """The details of each level, then the last approximation. A band's letters run x, y, z.
 
     The image repeats beyond its ends, after an axis of odd length has gained its first plane
@@ -28,12 +28,12 @@ def bands(volume: Volume, box: Box, settings: Settings) -> Iterator[FloatArray]:
     whole = [
         axis
         for axis in axes
-        if box[axis].stop + levels * ahead > volume.array.shape[axis]
+        if box[axis].stop + levels * ahead > prepared.array.shape[axis]
         or box[axis].start < (levels - 1) * behind
     ]
 
     indices = []
-    for axis, (side, size) in enumerate(zip(box, volume.array.shape, strict=True)):
+    for axis, (side, size) in enumerate(zip(box, prepared.array.shape, strict=True)):
         period = size + size % 2
         if axis in whole:
             index = np.arange(period)
@@ -41,8 +41,8 @@ def bands(volume: Volume, box: Box, settings: Settings) -> Iterator[FloatArray]:
             reach = levels if axis in axes else 0
             index = np.arange(side.start - reach * behind, side.stop + reach * ahead)
         indices.append(index % period % size)
-    dtype = np.float32 if volume.array.dtype == np.float32 else np.float64
-    approximation: FloatArray = _gather(volume.array, indices).astype(dtype, copy=False)
+    dtype = np.float32 if prepared.array.dtype == np.float32 else np.float64
+    approximation: FloatArray = _gather(prepared.array, indices).astype(dtype, copy=False)
 
     for level in range(levels):
         spare = (levels - 1 - level) * behind

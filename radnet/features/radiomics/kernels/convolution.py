@@ -25,14 +25,14 @@ def convolve(source: FloatArray, taps: FloatArray, stride: int, out: FloatArray)
 
 
 @helper(reorder=True)
-def _recurse(x: FloatArray, y: FloatArray, rows: int, feed: FloatArray) -> None:
-    """y[i] = sum_k feed[k] x[i - k] - feed[4 + k] y[i - 1 - k], for k in 0..3 and rows i from 4.
+def _recurse(x: FloatArray, y: FloatArray, rows: int, coeffs: FloatArray) -> None:
+    """y[i] = sum_k coeffs[k] x[i - k] - coeffs[4 + k] y[i - 1 - k], for k in 0..3 and i from 4.
 
     A row is one sample of _LINES lines. That constant distance lets the flat loop vectorise.
     Before row 4, y is the response to a constant x.
     """
-    n0, n1, n2, n3 = feed[0], feed[1], feed[2], feed[3]
-    d1, d2, d3, d4 = feed[4], feed[5], feed[6], feed[7]
+    n0, n1, n2, n3 = coeffs[0], coeffs[1], coeffs[2], coeffs[3]
+    d1, d2, d3, d4 = coeffs[4], coeffs[5], coeffs[6], coeffs[7]
     gain = (n0 + n1 + n2 + n3) / (1 + d1 + d2 + d3 + d4)
     for i in range(4 * _LINES):
         y[i] = gain * x[i]
@@ -50,7 +50,7 @@ def _recurse(x: FloatArray, y: FloatArray, rows: int, feed: FloatArray) -> None:
 
 
 @kernel(*(f"void({real}[:,:,::1], f8[:,::1], i8, f4[:,:,::1])" for real in ("f4", "f8")))
-def recursive_filter(source: FloatArray, feed: FloatArray, start: int, out: FloatArray) -> None:
+def recursive_filter(source: FloatArray, coeffs: FloatArray, start: int, out: FloatArray) -> None:
     """A forward plus a backward recursion of order four along axis 1, kept from `start` on.
 
     Each line continues at both ends with its last value. The backward recursion leaves out a
@@ -69,7 +69,7 @@ def recursive_filter(source: FloatArray, feed: FloatArray, start: int, out: Floa
                     to = np.uint64(row * _LINES)
                     for line in range(lines):
                         x[to + line] = source[plane, np.uint64(sample), at + line]
-                _recurse(x, backward if reverse else forward, rows, feed[reverse])
+                _recurse(x, backward if reverse else forward, rows, coeffs[reverse])
             for row in range(kept):
                 ahead = np.uint64((start + row + 4) * _LINES)
                 behind = np.uint64((size - start - row + 3) * _LINES)

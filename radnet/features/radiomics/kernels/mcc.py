@@ -12,7 +12,7 @@ _EPSILON = float(np.spacing(1.0))
 
 
 @helper()
-def _is_above(diagonal: FloatArray, beside: FloatArray, size: int, x: float) -> bool:
+def _is_above(diagonal: FloatArray, subdiag: FloatArray, size: int, x: float) -> bool:
     """Whether x exceeds every eigenvalue of a tridiagonal T: all minors of x - T are positive."""
     before, minor = 1.0, x - diagonal[0]
     for k in range(1, size):
@@ -20,17 +20,17 @@ def _is_above(diagonal: FloatArray, beside: FloatArray, size: int, x: float) -> 
             return False
         if minor < 1e-100:
             before, minor = before * 1e100, minor * 1e100
-        before, minor = minor, (x - diagonal[k]) * minor - beside[k - 1] * beside[k - 1] * before
+        before, minor = minor, (x - diagonal[k]) * minor - subdiag[k - 1] * subdiag[k - 1] * before
     return minor > 0
 
 
 @helper()
-def _largest_eigenvalue(diagonal: FloatArray, beside: FloatArray, size: int, low: float) -> float:
+def _largest_eigenvalue(diagonal: FloatArray, subdiag: FloatArray, size: int, low: float) -> float:
     """By bisection between `low` and 1."""
     high = 1.0
     while high - low > 1e-14 * high + 1e-24:
         middle = (low + high) / 2
-        if _is_above(diagonal, beside, size, middle):
+        if _is_above(diagonal, subdiag, size, middle):
             high = middle
         else:
             low = middle
@@ -70,7 +70,7 @@ def maximal_correlation(p: FloatArray, px: FloatArray, py: FloatArray) -> float:
     # Zeros fill the rows up to whole vector registers, which halves the time.
     width = n if n < 8 else (n + 15) // 16 * 16
     b, basis, vector = np.zeros((n, width)), np.empty((n, width)), np.zeros(width)
-    diagonal, beside = np.empty(n), np.empty(n)
+    diagonal, subdiag = np.empty(n), np.empty(n)
     basis[0].fill(0.0)
     for i in range(n):
         for k in range(n):
@@ -93,13 +93,13 @@ def maximal_correlation(p: FloatArray, px: FloatArray, py: FloatArray) -> float:
                 vector[k] += product * b[i, k]
             rayleigh += product * product
         length = _orthogonalise(vector, basis, size + 1)
-        diagonal[size - 1], beside[size - 1] = rayleigh, length
+        diagonal[size - 1], subdiag[size - 1] = rayleigh, length
         exhausted = length < 1e-13 or size == n - 1
         if exhausted or (size >= 8 and size % 4 == 0):
             # The estimate only rises. Whether it still does takes one test, and no bisection.
-            if not exhausted and _is_above(diagonal, beside, size, largest * (1 + 1e-13)):
+            if not exhausted and _is_above(diagonal, subdiag, size, largest * (1 + 1e-13)):
                 break
-            largest = _largest_eigenvalue(diagonal, beside, size, largest)
+            largest = _largest_eigenvalue(diagonal, subdiag, size, largest)
             if exhausted:
                 break
     return math.sqrt(largest)

@@ -10,10 +10,10 @@ _BLOCK = 4096
 
 
 @helper()
-def _mark_equal(ranks: IntArray, first: int, end: int, offsets: IntArray, marks: IntArray) -> None:
+def _set_equal(ranks: IntArray, first: int, end: int, offsets: IntArray, equal: IntArray) -> None:
     """Set bit d in each cell whose level is that of the earlier neighbour in direction d."""
     for start in range(first, end, _BLOCK):
-        centre, block = ranks[start:], marks[start : min(start + _BLOCK, end)]
+        centre, block = ranks[start:], equal[start : min(start + _BLOCK, end)]
         block.fill(0)
         for direction in range(offsets.size):
             behind, bit = ranks[start - offsets[direction] :], np.uint16(1 << direction)
@@ -44,16 +44,16 @@ def zones(
     directions from 1 in four bits each. Neighbours that touch each other are joined already.
     """
     voxels = positions.size
-    marks, label = np.empty(ranks.shape[1], np.uint16), np.empty(ranks.shape[1], np.uint32)
+    equal, label = np.empty(ranks.shape[1], np.uint16), np.empty(ranks.shape[1], np.uint32)
     parent, size = np.empty(voxels, np.uint32), np.empty(voxels, np.uint32)
     zone_rank = np.empty(voxels, np.uint16)
     for region in range(ranks.shape[0]):
         rank = ranks[region]
-        _mark_equal(rank, np.int64(positions[0]), np.int64(positions[-1]) + 1, offsets, marks)
+        _set_equal(rank, np.int64(positions[0]), np.int64(positions[-1]) + 1, offsets, equal)
         found = 0
         for voxel in range(voxels):
             here = positions[voxel]
-            pending = np.int64(links[marks[here]])
+            pending = np.int64(links[equal[here]])
             if pending:
                 zone = label[np.uint64(here - offsets[np.uint64((pending & 15) - 1)])]
                 while pending > 15:

@@ -13,9 +13,12 @@ from radnet.errors import InputError
 from radnet.features.radiomics.binning import require_width_fits_scale
 from radnet.features.radiomics.masks import onto_grid, require_same_grid, select_region
 from radnet.features.radiomics.params import load_params
-from radnet.features.radiomics.region import Region, find_region
-from radnet.features.radiomics.voxels import ImageSource, Voxels
+from radnet.features.radiomics.region import CroppedMask, find_region
+from radnet.features.radiomics.voxels import ImageSource, LazyImage
 from radnet.imaging.grid import Grid
+
+# Part of the cache key: raise it with any change to a score.
+VERSION = 1
 
 SCALINGS = ("minmax", "standard", "none")
 
@@ -77,7 +80,7 @@ def measure_ith(image: sitk.Image, region: sitk.Image, settings: IthSettings) ->
     if found is None:
         return IthResult(math.nan, grid.image(labels), "the region is empty")
     values = array[found.box][found.mask].astype(np.float64)
-    require_width_fits_scale(values, Voxels(image), settings.bin_width)
+    require_width_fits_scale(values, LazyImage(image), settings.bin_width)
 
     window = [settings.window] * 3
     if settings.dimensions == 2:
@@ -97,12 +100,12 @@ def measure_ith(image: sitk.Image, region: sitk.Image, settings: IthSettings) ->
     return IthResult(scatter_score(labels[found.box]), grid.image(labels))
 
 
-def _largest_slice(region: Region, axis: int) -> Region:
+def _largest_slice(region: CroppedMask, axis: int) -> CroppedMask:
     areas = region.mask.sum(axis=tuple(other for other in range(3) if other != axis))
     index = int(areas.argmax())
     box = list(region.box)
     box[axis] = slice(box[axis].start + index, box[axis].start + index + 1)
-    return Region(tuple(box), region.mask.take([index], axis))
+    return CroppedMask(tuple(box), region.mask.take([index], axis))
 
 
 def ith_score(image: ImageSource, mask: ImageSource, clusters: int = 5, seed: int = 0) -> float:
@@ -112,8 +115,8 @@ def ith_score(image: ImageSource, mask: ImageSource, clusters: int = 5, seed: in
     The score is NaN, with a warning, where the tumour is too small to cluster.
     """
     settings = IthSettings(clusters=clusters, seed=seed)
-    volume = Voxels(image)
-    region = select_region(Voxels(mask, "mask").image, None)
+    volume = LazyImage(image)
+    region = select_region(LazyImage(mask, "mask").image, None)
     result = measure_ith(volume.image, onto_grid(volume, region), settings)
     if result.note:
         warnings.warn(result.note, stacklevel=2)
