@@ -45,7 +45,7 @@ def _write_patient(folder: Path, index: int, seed: int, labelled: bool) -> dict[
     aggression, age = random.normal(), int(np.clip(random.normal(55, 12), 20, 88))
     row: dict[str, object] = {"case_id": case_id, "site": site, "age": age}
     row["sex"] = random.choice(["female", "male"])
-    # The images show aggression. Age adds a little, sex nothing, and chance the rest.
+    # The outcome depends on aggression, which the images show, a little on age, and not on sex.
     risk = 2.5 * aggression + 0.03 * (age - 55) + random.logistic()
     images = _synthetic_head(aggression, SITES[site], random)
     if labelled:
@@ -77,7 +77,7 @@ SITES = {
 def _synthetic_head(
     aggression: float, scanner: Scanner, random: np.random.Generator
 ) -> dict[str, sitk.Image]:
-    """The more aggressive a tumour, the more it enhances, dies at its centre and varies."""
+    """A more aggressive tumour has more enhancement, more necrosis and a coarser texture."""
     tissues = _tissues(aggression, random)
     heterogeneity = np.where(tissues >= NECROSIS, 0.03 + 0.14 * expit(aggression), 0.03)
     arrays: dict[str, np.ndarray] = {}
@@ -116,13 +116,13 @@ def _tissues(aggression: float, random: np.random.Generator) -> IntArray:
 
 
 def _radius(centre: FloatArray, half_axes: FloatArray) -> FloatArray:
-    """1 on the surface of an ellipsoid, given in mm from the image's centre."""
+    """Each voxel's radius in an ellipsoid: 1 on its surface. Arguments are in mm."""
     axes = np.ix_(*((np.arange(size) - size / 2) * _SPACING for size in _SHAPE))
     return np.sqrt(sum(((x - c) / h) ** 2 for x, c, h in zip(axes, centre, half_axes, strict=True)))
 
 
 def _field(scale: int, random: np.random.Generator) -> FloatArray:
-    """Noise of unit spread that varies over about `scale` voxels."""
+    """Smooth noise of unit variance that varies over about `scale` voxels."""
     field = random.standard_normal([size // scale + 2 for size in _SHAPE])
     for axis, size in enumerate(_SHAPE):
         knots = np.arange(field.shape[axis])

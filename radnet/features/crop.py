@@ -12,7 +12,7 @@ VERSION = 1
 def lesion_crop(
     images: FloatArray, regions: BoolArray, spacing: float, size_mm: float, voxels: int
 ) -> FloatArray:
-    """The images, then the regions, on a cube centred on the first region, which is the lesion.
+    """The images and then the region masks, resampled to a cube centred on the first region.
 
     The cube's size is fixed in millimetres and nothing outside the lesion is kept. So the CNN sees
     the lesion's true size, and cannot learn from where it lies or how the scan was cropped.
@@ -33,17 +33,17 @@ def lesion_crop(
 
 
 def largest_sections(lesion: np.ndarray) -> list[int]:
-    """The axial, coronal and sagittal slice with most of the lesion, whose centre may be empty."""
+    """The indices of the axial, coronal and sagittal slices with the largest lesion area."""
     return [int(lesion.sum(others, dtype=float).argmax()) for others in ((1, 2), (0, 2), (0, 1))]
 
 
 def planes(volume: np.ndarray, at: list[int]) -> list[np.ndarray]:
-    """Those three slices, with the head at the top."""
+    """The axial, coronal and sagittal slices at these indices, with the head at the top."""
     return [volume[at[0]], volume[::-1, at[1]], volume[::-1, :, at[2]]]
 
 
 def crop_as_image(cube: FloatArray, lesion: sitk.Image, size_mm: float) -> sitk.Image:
-    """An array on a lesion's crop, put in its place."""
+    """An array on the cube of `lesion_crop`, as an image at the lesion's physical position."""
     step = size_mm / len(cube)
     centre = np.array(ndimage.center_of_mass(sitk.GetArrayViewFromImage(lesion) > 0))[::-1]
     corner = centre - (len(cube) - 1) / 2 * step / lesion.GetSpacing()[0]

@@ -31,7 +31,7 @@ class IthSettings:
     window: int = 5  # voxels on each side of the square or cube
     bin_width: float = 25.0
     scaling: str = "minmax"
-    starts: int = 10  # of k-means; the tightest clustering is kept
+    starts: int = 10  # runs of k-means; the one with the lowest inertia is kept
     dimensions: int = 2  # 2: the largest axial slice; 3: the whole region
     seed: int = 0
 
@@ -109,10 +109,31 @@ def _largest_slice(region: CroppedMask, axis: int) -> CroppedMask:
 
 
 def ith_score(image: ImageSource, mask: ImageSource, clusters: int = 5, seed: int = 0) -> float:
-    """The ITH score of a CT in HU, from 0 (each cluster in one piece) towards 1 (scattered).
+    """Compute the intratumour heterogeneity (ITH) score of a tumour on CT.
 
-    `image` and `mask` are paths or SimpleITK images; every non-zero voxel of the mask is tumour.
-    The score is NaN, with a warning, where the tumour is too small to cluster.
+    The pixels of the largest axial slice are clustered by their local radiomic features, and the
+    score measures how fragmented the clusters are.
+
+    Parameters
+    ----------
+    image, mask : path or SimpleITK image
+        A CT in HU, and a mask in which every non-zero voxel is tumour.
+    clusters : int, default 5
+        The number of k-means clusters.
+    seed : int, default 0
+        The random seed of k-means.
+
+    Returns
+    -------
+    float
+        From 0 (each cluster in one piece) towards 1 (scattered). NaN, with a warning, if the
+        tumour is too small to cluster.
+
+    Examples
+    --------
+    >>> import radnet
+    >>> 0 <= radnet.ith_score("ct.nii.gz", "mask.nii.gz") <= 1
+    True
     """
     settings = IthSettings(clusters=clusters, seed=seed)
     volume = LazyImage(image)
@@ -124,7 +145,7 @@ def ith_score(image: ImageSource, mask: ImageSource, clusters: int = 5, seed: in
 
 
 def cluster(features: FloatArray, settings: IthSettings) -> IntArray:
-    """Each row's cluster from 0, by the tightest of several seeded runs of k-means."""
+    """Each row's cluster from 0, from the seeded k-means run with the lowest inertia."""
     from sklearn.cluster import KMeans
     from sklearn.exceptions import ConvergenceWarning
     from threadpoolctl import threadpool_limits
@@ -133,7 +154,7 @@ def cluster(features: FloatArray, settings: IthSettings) -> IntArray:
     if not scaled.size:
         return np.zeros(len(features), int)
     model = KMeans(settings.clusters, n_init=settings.starts, random_state=settings.seed)
-    # The sums of several threads round differently from run to run.
+    # With several threads, the rounding of k-means' sums differs from run to run.
     with threadpool_limits(1), warnings.catch_warnings():
         # A nearly flat region may have fewer distinct rows than clusters, and gets fewer clusters.
         warnings.simplefilter("ignore", ConvergenceWarning)
@@ -141,7 +162,7 @@ def cluster(features: FloatArray, settings: IthSettings) -> IntArray:
 
 
 def _scale(features: FloatArray, scaling: str) -> FloatArray:
-    """Without the features that vary by rounding alone, which scaling would blow up."""
+    """Scale the features, and drop those that vary only by rounding error."""
     low, high = features.min(axis=0), features.max(axis=0)
     varies = high - low > 1e-12 * np.maximum(np.abs(low), np.abs(high))
     kept = features[:, varies]

@@ -1,4 +1,4 @@
-"""A case's channels as they were read, and what can be wrong with them as a set."""
+"""Reading a case's channels, and checking them against one another."""
 
 import itertools
 from collections.abc import Mapping
@@ -37,7 +37,7 @@ def refuse_copies(volumes: Mapping[str, Volume]) -> None:
 
 
 def study_checks(volumes: Mapping[str, Volume]) -> list[Check]:
-    """Fires when DICOM channels come from different examinations."""
+    """A failed check for each DICOM channel that is from another study than the first."""
     studies = {name: v.provenance.study for name, v in volumes.items() if v.provenance.study}
     first = next(iter(studies), "")
     finding = f"is from another DICOM study than {first}. Check that they are of one visit."

@@ -22,7 +22,7 @@ PHRASE = rf"(({_AFTER}|{_BEFORE}|{_WITHOUT}|{_WITH}|{_FILLER}|o)[\W_]?){{1,4}}({
 # Any one word about contrast.
 WORD = "|".join((_AGENT, _AFTER, _BEFORE, _WITHOUT, _UNENHANCED))
 
-# Phrases that have one of the words above, and are about something else.
+# Phrases that contain one of the words above but are not about contrast.
 _UNRELATED = re.compile(
     rf"""\b(
         (pre|post|vor|nach|avant|apres)\ ?

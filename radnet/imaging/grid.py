@@ -16,8 +16,8 @@ from radnet.errors import CaseError
 LATTICE_TOLERANCE = 0.01
 # Cosines written with three decimals are this far from orthogonal. A tilt of 0.2 degrees is more.
 ROUNDING_SKEW = 2e-3
-# Moves a label lookup off the border between two voxels, where rounding noise or the file's axis
-# order would otherwise pick the side.
+# Moves a nearest-neighbour lookup off the border between two voxels, where rounding or the file's
+# axis order would otherwise pick the voxel.
 _TIE_BREAK_MM = 1e-3
 # SimpleITK copies its input, so a larger array than this goes through it in slabs.
 _SLAB_VOXELS = 64_000_000

@@ -1,4 +1,4 @@
-"""Voxel values: gaps, the foreground, and z-scores."""
+"""Voxel values: missing values, the foreground, and z-scores."""
 
 from dataclasses import dataclass, replace
 
@@ -29,7 +29,9 @@ def finite_intensities(volume: Volume, name: str, channel: str, modality: str | 
     low, high = array.min(), array.max()
     if np.isfinite(low) and np.isfinite(high):
         if low == high:
-            raise CaseError(f"{name} is {low:g} everywhere, so it is no image. Export it again.")
+            raise CaseError(
+                f"{name} is {low:g} everywhere, so it is not an image. Export it again."
+            )
         return volume
     missing = ~np.isfinite(array)
     if missing.all() or np.ptp(array[~missing]) == 0:
@@ -64,7 +66,7 @@ def fill_holes(mask: BoolArray) -> BoolArray:
 
 
 def blank_value(array: FloatArray) -> float | None:
-    """The one value that masking has left around the anatomy, if the image was masked."""
+    """The constant background value of a masked image, or None if it was not masked."""
     faces = [np.moveaxis(array, axis, 0)[end].ravel() for axis in range(3) for end in (0, -1)]
     values, counts = np.unique(np.concatenate(faces), return_counts=True)
     return float(values[counts.argmax()]) if counts.max() > 0.5 * counts.sum() else None
@@ -103,12 +105,12 @@ class ZScore:
         return (array - np.float32(self.mean)) / np.float32(self.deviation)
 
     def invert(self, scores: FloatArray) -> FloatArray:
-        """The values that had these z-scores. The blank around the anatomy stays 0."""
-        # A voxel that equals the mean is 0 too, but is enclosed.
+        """The intensities that had these z-scores. The background around the anatomy stays 0."""
+        # A voxel that equals the mean is 0 too, so holes are filled to tell it from background.
         imaged = fill_holes(scores != 0)
         offsets = scores[imaged].astype(np.float64) * self.deviation
         values = offsets + self.mean
-        # A whole number that came back a hair too low would fall in the grey level below.
+        # Restore whole numbers, since rounding just below one would change its grey level.
         whole = np.rint(values)
         noise = 2 * np.finfo(np.float32).eps * np.abs(offsets)
         result = np.zeros_like(scores)

@@ -1,4 +1,4 @@
-"""Limits that are enforced from headers, before memory is taken."""
+"""Limits that are enforced from headers, before memory is allocated."""
 
 import math
 from collections.abc import Sequence

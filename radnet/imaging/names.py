@@ -65,14 +65,14 @@ _QUALIFIERS = re.compile(
 
 
 def kind_of(text: str, modality: str | None = None) -> str | None:
-    """One of KINDS, "mask", "other" for an image that is none of them, or None if it is silent."""
+    """One of KINDS, "mask", "other" for any other image, or None if the text does not say."""
     words = _words(text)
     if _has(_MASK, words):
         return "mask"
     if _has(_OTHER, words) or _is_t2_star(words):
         return "other"
     if _has(_T1_CONTRAST, words):
-        # Only a minus sign denies it: in P1_pre_T1c, "pre" is the visit.
+        # Only a minus sign negates the contrast here: in P1_pre_T1c, "pre" is the visit.
         return "t1" if contrast.has_minus_sign(text) else "t1c"
     # Before FLAIR, because "T1 FLAIR" is a T1-weighted sequence.
     if _has(_T1, words):
@@ -96,7 +96,7 @@ def is_t2_star(text: str) -> bool:
 
 
 def _is_t2_star(words: str) -> bool:
-    # Further ahead of T2, such a word is more likely an id, as in EPI_01_T2.
+    # Such a word counts before T2 only if it is next to it. In EPI_01_T2 it is part of an id.
     before = rf"({_NOT_SPIN_ECHO})( echo| ({_DETAIL}))* ({_T2})"
     return _has(rf"{_T2_STAR}|{before}|({_T2}) (.* )?({_NOT_SPIN_ECHO})", words)
 
@@ -135,7 +135,7 @@ def fitting(kind: str | None, words: str, channels: Mapping[str, str]) -> tuple[
 
 
 def split_name(stem: str, channels: Sequence[str]) -> tuple[str, str]:
-    """A name's identity, and the words at its ends that describe the image.
+    """Split a file name into the patient's id and the words that describe the image.
 
     `TCGA-02-0003_t1_post` gives `TCGA-02-0003` and `t1 post`.
     """
@@ -151,7 +151,7 @@ def split_name(stem: str, channels: Sequence[str]) -> tuple[str, str]:
     if not plain:
         return "", stem
     before, after = stem[: plain[0].start()], stem[plain[-1].end() :]
-    # Where the end says what the image is, a leading word such as GD in GD-01_t1 is identity.
+    # If the end describes the image, a leading word such as GD in GD-01_t1 is part of the id.
     if kind_of(after) or any(mentions(after, channel) for channel in channels):
         return stem[: plain[-1].end()], after
     return stem[plain[0].start() : plain[-1].end()], f"{before} {after}"
@@ -180,23 +180,23 @@ def is_non_scan_folder(name: str) -> bool:
 
 
 def is_grouping_folder(name: str, channels: Sequence[str]) -> bool:
-    """Whether a folder, such as `anat` or `5_T1_POST`, sorts images and is not a patient's own."""
+    """Whether a folder, such as `anat` or `5_T1_POST`, groups images and is not a patient's own."""
     numbered = re.fullmatch(r"\d{1,4}[\W_]+(.+)", name)
     described = numbered and kind_of(numbered[1]) in ("t1", "t1c", "t2", "flair")
     return not split_name(numbered[1] if numbered and described else name, channels)[0]
 
 
 def case_folder(folder: Path, root: Path, channels: Sequence[str]) -> Path:
-    """The nearest folder, from this one up to the root, that is not there only to sort images."""
+    """The nearest folder, from this one up to the root, that is not a grouping folder."""
     while folder != root and is_grouping_folder(folder.name, channels):
         folder = folder.parent
     return folder
 
 
 def matching(choice: str, named: Mapping[T, Sequence[str]]) -> list[T]:
-    """The things that a choice means: by a whole name, else by its end, else by a part of it.
+    """The items that a choice matches: by a whole name, else by its end, else by a part of it.
 
-    In `a|b`, b counts where a means nothing. A number must be a whole name.
+    In `a|b`, b is tried if a matches nothing. A number must match a whole name.
     """
     for wanted in (part.strip().casefold() for part in choice.split("|")):
         tests = (

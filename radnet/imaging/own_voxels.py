@@ -26,7 +26,7 @@ class OwnVoxels:
 
     @classmethod
     def read(cls, source: Source, channel: str, scan: Scan, protocol: Protocol) -> "OwnVoxels":
-        """As stored, unless the protocol asks for N4 or for z-scores."""
+        """Read a channel's stored values, with N4 and z-scoring if the protocol asks for them."""
         place, modality = scan.placements[channel], protocol.channels[channel]
         array, grid = _stored(source, channel, protocol), place.grid.unsheared()
         if place.grid.sheared:
@@ -62,7 +62,7 @@ class OwnVoxels:
 
 
 def _place_as_itk_does(image: sitk.Image, source: Source) -> None:
-    """To the last digit, which decides a resampled voxel that lies halfway between two."""
+    """Use ITK's exact geometry, whose last digit decides ties in nearest-neighbour resampling."""
     header = sitk.ImageFileReader()
     header.SetFileName(str(source.path))
     header.ReadImageInformation()
@@ -74,7 +74,7 @@ def _place_as_itk_does(image: sitk.Image, source: Source) -> None:
 
 
 def _stored(source: Source, channel: str, protocol: Protocol) -> NDArray[Any]:
-    """In the type that ITK would give, on which PyRadiomics' rounding depends."""
+    """A channel's voxels in the type that ITK would give, which PyRadiomics' rounding follows."""
     choice = protocol.choose.get(channel)
     if is_image_file(source.path):
         with reading(source.path):

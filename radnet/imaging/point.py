@@ -1,4 +1,4 @@
-"""A point in the lesion, and the box around it that is all of the scan that radnet keeps."""
+"""A point that the user gives in the lesion, and the box around it that the scan is cropped to."""
 
 import math
 

@@ -165,7 +165,7 @@ def _on_grid(volume: Volume, name: str, modality: str, plan: GridPlan) -> FloatA
             f"{plan.grid.spacing[0]:g} mm"
         )
         sample = intensity.subsample(array)
-        # IBSI asks for whole HU again after interpolation.
+        # IBSI recommends rounding to whole HU after interpolation.
         if modality == "ct" and np.array_equal(sample, sample.round()):
             np.rint(result, out=result)
             result += 0.0
@@ -179,7 +179,7 @@ def _imaged(
     blank = intensity.blank_value(volume.array)
     shown = np.ones(volume.array.shape, bool) if blank is None else volume.array != blank
     shown = resample(shown, volume.grid, plan.grid, plan.transforms[name], labels=True)
-    # Filling is the slow part, and needless where nothing that matters is missing.
+    # Filling holes is slow, so it is skipped where the region of interest has none.
     complete = shown.all() if within is None else shown[within].all()
     return shown if complete else intensity.fill_holes(shown)
 
@@ -188,7 +188,7 @@ def _z_scored_in_foreground(volume: Volume, name: str, plan: GridPlan) -> FloatA
     array = _on_grid(volume, name, "mr", plan)
     imaged = _imaged(volume, name, plan)
     tissue = imaged & intensity.fill_holes(array > intensity.tissue_threshold(volume.array))
-    # What is left of a masked image is all anatomy, unless much of it is air.
+    # In a masked image all non-background voxels count as anatomy, unless many of them are air.
     masked = intensity.blank_value(volume.array) is not None and tissue.sum() > 0.8 * imaged.sum()
     plan.scales[name] = intensity.ZScore.of(array[imaged if masked else tissue], name)
     result = plan.scales[name].standardise(array)

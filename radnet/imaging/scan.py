@@ -1,4 +1,4 @@
-"""A case's channels on one grid, and the way back to the user's own."""
+"""A case's channels on the working grid, and the transforms back to the user's images."""
 
 import json
 from dataclasses import asdict, dataclass, field
@@ -19,6 +19,8 @@ from radnet.imaging.volume import OWN_LABELS, DicomIds
 
 @dataclass
 class GridPlan:
+    """The working grid and each channel's transform, with the notes and checks made so far."""
+
     grid: Grid
     # For each channel, from a position on the grid to the same anatomy in its own image.
     transforms: dict[str, FloatArray]
@@ -31,7 +33,7 @@ class GridPlan:
 
 @dataclass(frozen=True, eq=False)
 class Placement:
-    """Where a channel came from."""
+    """A channel's original grid, and its registration to the working grid."""
 
     grid: Grid
     # Takes a position on the working grid to the same anatomy in the channel's own image.
@@ -174,7 +176,7 @@ def _grid(fields: dict[str, list[Any]]) -> Grid:
 
 
 def _packed(image: sitk.Image) -> tuple[NDArray[np.uint8], NDArray[Any]]:
-    """A bit for each voxel that is not zero, and those voxels, as int16 where that is exact.
+    """A bit mask of the non-zero voxels, and their values, as int16 where that is exact.
 
     This takes half to two thirds off a brain or a CT, and loads far faster than deflate.
     """

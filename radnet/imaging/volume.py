@@ -36,7 +36,7 @@ class Volume:
     own_labels: bool = False
 
 
-# Written to a label map's description, so that a lone label 1 is not taken for a binary mask.
+# radnet writes this in its label maps' headers, so that a lone label 1 is not read as binary.
 OWN_LABELS = "radnet labels"
 
 

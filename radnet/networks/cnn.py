@@ -37,7 +37,7 @@ class LesionCnn(nn.Module):
     def embed(self, crops: Tensor) -> Tensor:
         images, masks = self.window(crops[:, self.images]), crops[:, self.masks]
         if self.training:
-            # Another scanner's contrast.
+            # Intensity augmentation, which mimics another scanner's contrast.
             gain, shift = 0.1 * torch.randn(2, *images.shape[:2], 1, 1, 1, device=images.device)
             images = images * (1 + gain) + shift
         lesion = torch.cat([images * masks[:, :1], masks], dim=1)
@@ -58,7 +58,7 @@ class LesionCnn(nn.Module):
 
 
 def augment(crops: Tensor) -> Tensor:
-    """One of the 16 symmetries of a cube that keep the axial plane, and a shift of a voxel."""
+    """Random flips, a random in-plane transposition, and a random shift of up to one voxel."""
     flips = [axis for axis in (2, 3, 4) if torch.rand(()) < 0.5]
     turned = crops.transpose(3, 4) if torch.rand(()) < 0.5 else crops
     return turned.flip(flips).roll(torch.randint(-1, 2, (3,)).tolist(), (2, 3, 4)).float()

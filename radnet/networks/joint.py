@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from radnet.arrays import FloatArray, IntArray
 from radnet.networks.cnn import EMBEDDING, LesionCnn
 
-# The length of a typical row as the layers see it.
+# The Euclidean norm of a typical row of the table after scaling.
 _ROW_NORM = 4.0
 
 
@@ -32,14 +32,14 @@ class JointNetwork(nn.Module):
         self.drop = nn.Dropout(dropout)
         self.linear = nn.Linear(inputs, classes)
         self.hidden = nn.Linear(inputs, hidden)
-        # A module, and one that Captum's DeepLIFT has a rule for.
+        # Captum's DeepLIFT needs the activation to be a module, and has a rule for ELU.
         self.activation = nn.ELU()
         self.output = nn.Linear(hidden, classes, bias=False)
         nn.init.zeros_(self.linear.weight)
 
     @torch.no_grad()
     def start_from(self, table: FloatArray, classes: IntArray, factors: FloatArray) -> None:
-        """`factors` give the table a total variance of 1, so one learning rate suits any width."""
+        """Set the input scaling and the class prior. `factors` scale the total variance to 1."""
         self.centre.copy_(torch.from_numpy(table.mean(axis=0)))
         self.scale.copy_(torch.from_numpy(_ROW_NORM * factors))
         self.linear.bias.copy_(torch.from_numpy(np.log(np.bincount(classes) / len(classes))))
@@ -57,7 +57,7 @@ class JointNetwork(nn.Module):
 
 
 class Committee(nn.ModuleList):
-    """The mean logits of several networks, from the table and then each one's embedding."""
+    """An ensemble that averages logits. Its input is the table, then each member's embedding."""
 
     def forward(self, inputs: Tensor) -> Tensor:
         each = []

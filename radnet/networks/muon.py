@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 _MOMENTUM = 0.9
-# Of the odd polynomial whose repetition takes every singular value to about one.
+# The Newton-Schulz polynomial, whose iteration takes every singular value to about 1.
 _COEFFICIENTS = (3.4445, -4.7750, 2.0315)
 # Gives an update the root mean square of a usual AdamW update, so that one rate serves both.
 _AS_ADAM = 0.2
@@ -41,7 +41,7 @@ class Muon(torch.optim.AdamW):
             size = group["lr"] * _AS_ADAM * max(update.shape) ** 0.5
             kernel.mul_(1 - group["lr"] * group["weight_decay"])
             kernel.sub_(update.view(kernel.shape), alpha=size)
-            # AdamW passes over a parameter with no gradient.
+            # AdamW skips a parameter with no gradient.
             kernel.grad = None
         super().step()
         return loss
@@ -55,7 +55,7 @@ def _orthogonal(matrix: Tensor) -> Tensor:
     """About U V' of the matrix's singular value decomposition, by Newton-Schulz iteration."""
     a, b, c = _COEFFICIENTS
     matrix = matrix / (matrix.norm() + 1e-12)
-    # Iterating on the small Gram matrix spares the products with the wide one.
+    # Iterating on the small Gram matrix avoids products with the wide one.
     gram = matrix @ matrix.T
     total = identity = torch.eye(len(gram), device=gram.device)
     for _ in range(5):

@@ -29,7 +29,7 @@ def find_device(name: str) -> torch.device:
 
 @contextmanager
 def seeded(seed: int) -> Iterator[None]:
-    """Seed torch, and numpy's global generator that Captum draws from, for one block only."""
+    """Seed torch, and numpy's global generator that Captum uses, for one block only."""
     state = np.random.get_state()  # noqa: NPY002
     np.random.seed(seed)  # noqa: NPY002
     try:

@@ -18,7 +18,7 @@ from radnet.errors import InputError
 from radnet.execution.console import progress
 
 Batch = tuple[Tensor, ...]
-# As a share of all steps.
+# Early stopping's patience, as a fraction of all steps.
 _PATIENCE = 0.4
 _SAVE_EVERY = 200
 
@@ -44,7 +44,7 @@ def fit_network(
     """Minimise `loss(*draw_batch())`. The network comes back on the CPU, in evaluation mode.
 
     `held_out` is a batch and a number of steps. The loss on that batch is checked that often,
-    training stops once it has long not improved, and the best weights are kept.
+    for early stopping, and the best weights are kept.
     """
 
     class LossTask(Task):
@@ -59,7 +59,7 @@ def fit_network(
 
 
 class Task(lightning.LightningModule):
-    """A network with its way of drawing a batch and of scoring it."""
+    """A network to train. A subclass samples a batch in `draw`, and defines `training_step`."""
 
     def __init__(self, network: nn.Module, schedule: Schedule) -> None:
         super().__init__()
@@ -73,7 +73,7 @@ class Task(lightning.LightningModule):
         return torch.optim.AdamW(self.parameters(), rate, weight_decay=decay, fused=True)
 
     def on_after_batch_transfer(self, *_: Any) -> Batch:
-        # Here the batch is drawn in full precision, and by the process that will use it.
+        # Sampling in this hook runs in full precision, and in the process that uses the batch.
         return tuple(part.to(self.device) for part in self.draw())
 
     def configure_optimizers(self) -> Any:
@@ -94,7 +94,7 @@ def run_task(
     devices: int = 1,
     mixed_precision: bool = False,
 ) -> None:
-    """Train to the last step, going on from `checkpoint` if that file is there."""
+    """Train to the last step, resuming from `checkpoint` if that file exists."""
     steps = task.schedule.steps
     with _quiet_lightning(), progress(title, steps) as advance:
         trainer = lightning.Trainer(
@@ -112,7 +112,7 @@ def run_task(
                 *([_ShowProgress(advance)] if devices == 1 else []),
                 *([_SaveCheckpoint(checkpoint)] if checkpoint else []),
             ],
-            # Without this, a run inside a SLURM job takes itself for one rank of many.
+            # Without this, Lightning treats a run inside a SLURM job as one rank of many.
             plugins=[LightningEnvironment()],
         )
         resumed = checkpoint if checkpoint and checkpoint.exists() else None
@@ -135,7 +135,7 @@ class _ShowProgress(lightning.Callback):
 
 
 class _SaveCheckpoint(lightning.Callback):
-    """Keeps one checkpoint, which is replaced in one step so that a kill cannot ruin it."""
+    """Keeps one checkpoint, which is replaced atomically so that a kill cannot corrupt it."""
 
     def __init__(self, path: Path) -> None:
         self.path = path

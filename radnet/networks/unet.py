@@ -12,14 +12,14 @@ from radnet.networks.runtime import within_memory
 from radnet.networks.window import IntensityWindow
 
 _LARGEST_WINDOW = 128
-# At once on a GPU. A CPU takes a window with its mirror image, as it is slow on a batch of one.
+# Windows in a GPU batch. A CPU batch has two, since a batch of one is slow there.
 _WINDOWS = 8
 
 
 class NestedUNet(nn.Module):
     """A U-Net with a light decoder, and one sigmoid output for each nested region.
 
-    It uses batch normalisation, which is fixed after training, so that its answer for a voxel
+    It uses batch normalisation, which is fixed after training, so that its output for a voxel
     does not depend on how much of the scan is in the window. A missing channel is given as NaN.
     """
 
@@ -36,7 +36,7 @@ class NestedUNet(nn.Module):
         self.head = nn.Conv3d(filters[0], regions, 1)
         for layers in (self.down, self.narrow, self.up):
             layers.to(memory_format=torch.channels_last_3d)
-        # Most voxels are background. Starting there saves the steps that would learn it.
+        # Most voxels are background. Starting from that prior saves training steps.
         nn.init.constant_(self.get_parameter("head.bias"), -3.0)
 
     def forward(self, images: Tensor) -> Tensor:
@@ -53,11 +53,11 @@ class NestedUNet(nn.Module):
     def probabilities(self, volume: Tensor) -> Tensor:
         """Each region's probability for a whole (channel, z, y, x) volume on the CPU.
 
-        It is the mean of the answers for the volume and for its mirror image.
+        It is the mean of the predictions for the volume and for its mirror image.
         """
         sizes, device = volume.shape[1:], self.window.centre.device
         margin = self.multiple // 2
-        # Not mirrored as in training: a lesion near the edge would merge with its mirror image.
+        # Training pads by reflection, but here a lesion near the edge would merge with its copy.
         ends = [end for size in sizes[::-1] for end in (margin, margin + -size % self.multiple)]
         volume = functional.pad(volume, ends, mode="replicate")
         pair, on_gpu = torch.stack([volume, volume.flip(3)]), device.type == "cuda"

@@ -12,9 +12,9 @@ _VOXELS_PER_CASE = 500
 
 
 class IntensityWindow(nn.Module):
-    """Standardises each channel by the lesions' mean and spread, and clips what is far outside.
+    """Standardises each channel by the lesions' mean and standard deviation, and clips at 5.
 
-    One rule serves z-scored MRI, HU and SUV: bone and air cannot drown out soft tissue.
+    This suits z-scored MRI, HU and SUV alike, and keeps bone and air from dominating soft tissue.
     """
 
     centre: Tensor

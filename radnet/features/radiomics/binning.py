@@ -1,4 +1,4 @@
-"""Bin edges, and the refusal of binning that cannot give meaningful texture."""
+"""Grey-level discretisation: bin edges, and checks that the bins suit the image."""
 
 import numpy as np
 
@@ -65,8 +65,8 @@ def require_few_enough_bins(low: FloatArray, high: FloatArray, settings: Radiomi
 def require_width_fits_scale(values: FloatArray, image: LazyImage, width: float) -> None:
     """Refuse a width that was meant for another unit, such as 25 on z-scores or on SUV.
 
-    A region in one or two bins is not enough to tell: a cyst on CT is one too. The width must
-    also dwarf the spread of the whole image, and the values must not be small whole numbers.
+    A cyst on CT also falls in one or two bins. So the width is refused only if it is also far
+    above the whole image's standard deviation, and the values are not whole numbers.
     """
     low, high = float(values.min()), float(values.max())
     if low == high or high // width - low // width > 1 or np.all(values % 1 == 0):
@@ -83,7 +83,7 @@ def require_width_fits_scale(values: FloatArray, image: LazyImage, width: float)
 
 
 def check_binning(values: FloatArray, image: LazyImage, params: Params) -> None:
-    """Judge the binning on the unfiltered values: a filtered band may rightly be narrow."""
+    """Check the binning on the unfiltered values only, since a filtered image may be narrow."""
     on_image_scale = [s for name, s in params.image_types.items() if not name.startswith("LBP")]
     if not needs_bins(params.features) or not on_image_scale:
         return

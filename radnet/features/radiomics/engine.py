@@ -25,7 +25,7 @@ from radnet.features.radiomics.texture import measure_batch
 
 @dataclass
 class _RegionJob:
-    """One region on its way through the filters."""
+    """One region, the features to compute for it, and the results so far."""
 
     region: CroppedMask
     features: dict[str, tuple[str, ...]]
@@ -75,7 +75,7 @@ def _start_region(
         result.notes.append(f"{voxels} voxels are fewer than minimumROISize")
         return None
     if shape:
-        # PyRadiomics cuts even the mask that was not resegmented to the resegmented one's box.
+        # Even without resegmentShape, PyRadiomics crops the mask to the resegmented region's box.
         outline = kept.mask if settings.resegmentShape else whole.mask[kept.box]
         _measure_shape(outline, np.array(image.spacing), params, result)
 

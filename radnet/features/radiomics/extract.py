@@ -38,7 +38,7 @@ def extract_regions(
             "the radiomics settings label and label_channel cannot choose a region here, because "
             "the data's label map does. Remove them from the parameter file."
         )
-    # Resampling takes a region from any grid in the image's space.
+    # With resampling, a region may be on any grid in the image's physical space.
     for region in () if params.settings.resampledPixelSpacing else regions.values():
         require_same_grid(image, region)
     return _measure(LazyImage(image), regions, params, engine, shape)
@@ -50,12 +50,33 @@ def extract_features(
     params: Params | Mapping[str, Any] | str | Path | None = None,
     label: int = 1,
 ) -> dict[str, float]:
-    """The features of one label of a mask, under PyRadiomics' names.
+    """Compute the radiomic features of one region, with PyRadiomics' names and values.
 
-    `image` and `mask` are paths or SimpleITK images. `params` is a PyRadiomics parameter file or
-    dict, or a flat dict of settings. A `label` in `params` counts unless this one is
-    other than 1, and a warning says so where the two differ.
-    A feature that is undefined for the region is NaN, and a warning gives the reason.
+    Parameters
+    ----------
+    image, mask : path or SimpleITK image
+        A 3D image, and a label map in the same physical space.
+    params : path or dict, optional
+        A PyRadiomics parameter file, a dict in that format, or a flat dict of settings. The
+        default is PyRadiomics' own: every 3D feature class on the unfiltered image.
+    label : int, default 1
+        The region's value in the mask. If it is left at 1, a `label` in `params` is used. A
+        warning says which was measured where the two differ.
+
+    Returns
+    -------
+    dict of str to float
+        The features by name. An undefined feature is NaN, and a warning gives the reason.
+
+    Examples
+    --------
+    >>> import radnet
+    >>> features = radnet.extract_features("ct.nii.gz", "mask.nii.gz", {"binWidth": 10})
+    >>> len(features)
+    107
+    >>> 0 < features["original_shape_Sphericity"] < 1
+    True
+    >>> features = radnet.extract_features("ct.nii.gz", "mask.nii.gz", "Params.yaml")
     """
     params = load_params(params)
     settings = params.settings
@@ -69,7 +90,7 @@ def extract_features(
         label = measured
     volume = LazyImage(image)
     region = select_region(LazyImage(mask, "mask", settings.label_channel).image, label)
-    # Resampling lays its grid out from the mask's, so that neither is interpolated twice.
+    # Resampling starts from the mask's own grid, so that the mask is not interpolated twice.
     if not settings.resampledPixelSpacing:
         region = onto_grid(volume, region, settings.geometryTolerance, not settings.correctMask)
     result = _measure(volume, {"mask": region}, params, "radnet", shape=True)["mask"]
@@ -89,7 +110,7 @@ def _measure(
             masks = {name: regions[name] for name in volume.regions}
             results |= _measure_with_pyradiomics(image.image, masks, params, shape)
         else:
-            # Loading the kernels takes a moment, which those who only read parameters are spared.
+            # Imported here, because loading the kernels is slow and reading parameters needs none.
             from radnet.features.radiomics.engine import measure
 
             results |= measure(volume, params, shape)
@@ -98,7 +119,7 @@ def _measure(
 
 
 def _with_all_names(result: RegionValues, names: list[str]) -> RegionValues:
-    """Exactly these names, with NaN for what is absent or infinite, and never without a reason."""
+    """A value for each name. A missing or infinite one becomes NaN, with a note on why."""
     found = (float(result.values.get(name, math.nan)) for name in names)
     values = {n: v if math.isfinite(v) else math.nan for n, v in zip(names, found, strict=True)}
     missing = [name for name, value in values.items() if math.isnan(value)]
@@ -110,7 +131,7 @@ def _with_all_names(result: RegionValues, names: list[str]) -> RegionValues:
 def _measure_with_pyradiomics(
     image: sitk.Image, regions: Mapping[str, sitk.Image], params: Params, shape: bool
 ) -> dict[str, RegionValues]:
-    """Run PyRadiomics on each region. One that it refuses gets no values, and its reason."""
+    """Run PyRadiomics itself on each region. A region that it rejects gets only a note."""
     try:
         from radiomics.featureextractor import RadiomicsFeatureExtractor
     except ImportError:

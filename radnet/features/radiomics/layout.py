@@ -1,4 +1,4 @@
-"""A region's voxels and their neighbours, as places in a flat, padded box."""
+"""A region's voxels and their neighbours, as indices into a flat, padded box."""
 
 import functools
 from dataclasses import dataclass
@@ -39,7 +39,7 @@ def voxel_layout(mask: BoolArray, distances: tuple[int, ...], flat_axis: int | N
     positions = np.flatnonzero(padded)
     offsets = steps @ np.array(padded.strides, np.int64)
 
-    # Nearly always a few voxels show that a direction has runs, which spares the full search.
+    # A sample of voxels nearly always shows that a direction has runs, without a full search.
     sample = positions[:: max(positions.size // 64, 1)]
     has_runs = padded.ravel()[sample[:, None] + offsets].any(axis=0) & (lengths == 1)
     for direction in np.flatnonzero(~has_runs & (lengths == 1)):
@@ -77,7 +77,7 @@ def _two_on_a_line(mask: BoolArray, step: IntArray) -> bool:
 
 @functools.cache
 def _links(steps: tuple[tuple[int, ...], ...]) -> IntArray:
-    """For each set of earlier neighbours, as bits, one from each group that touch one another.
+    """A table from a bit set of earlier neighbours to one neighbour of each connected group.
 
     The chosen directions count from 1 and take four bits each. There are never more than four.
     """

@@ -39,7 +39,7 @@ def onto_grid(
 
 
 def same_grid(first: Grid, second: Grid, tolerance: float | None = None) -> bool:
-    """Whether the voxels are the same. The default allows for headers in single precision."""
+    """Whether two grids agree within a tolerance. The default allows for float32 headers."""
     tolerance = tolerance or 1e-4
     length = tolerance * min(first.spacing)
     return first == second or (
@@ -51,7 +51,7 @@ def same_grid(first: Grid, second: Grid, tolerance: float | None = None) -> bool
 
 
 def first_voxel(grid: Grid) -> sitk.Image:
-    """The grid's first voxel, whose methods go between indices and positions."""
+    """A one-voxel image on the grid, for converting between indices and positions as ITK does."""
     return replace(grid, size=(1, 1, 1)).image(np.zeros((1, 1, 1), np.uint8))
 
 

@@ -1,4 +1,4 @@
-"""PyRadiomics parameter files: which images, which features, with which settings."""
+"""PyRadiomics parameter files: the image types, the features, and the settings' allowed values."""
 
 import difflib
 import math
@@ -40,7 +40,7 @@ def _flag(value: Any) -> bool:
 
 
 def _number(value: Any) -> float:
-    """An integer stays one, because sigma 2 and sigma 2.0 give different feature names."""
+    """An integer stays an integer, because sigma 2 and sigma 2.0 give different feature names."""
     if isinstance(value, bool) or not isinstance(value, Real) or not math.isfinite(value):
         raise ValueError("a number")
     return int(value) if isinstance(value, Integral) else float(value)

@@ -23,7 +23,7 @@ def _normalise(image: LazyImage, settings: RadiomicsSettings) -> LazyImage:
     if not -np.inf < values.min() < values.max() < np.inf:
         raise CaseError(
             "the image cannot be normalised, because it is constant or has NaN or infinite "
-            "voxels. Mend the image, or turn the setting normalize off."
+            "voxels. Fix the image, or turn the setting normalize off."
         )
     scores = sitk.Normalize(image.image)
     if limit := settings.removeOutliers:
@@ -34,7 +34,7 @@ def _normalise(image: LazyImage, settings: RadiomicsSettings) -> LazyImage:
 def prepare_images(
     image: LazyImage, masks: Mapping[str, sitk.Image], params: Params
 ) -> Iterator[PreparedImage]:
-    """One checked volume for all regions, or one for each where the grid depends on the region.
+    """One prepared image for all regions or, with resampling or cropping, one for each region.
 
     Regions without voxels, before or after resampling, are left out.
     """
@@ -78,7 +78,7 @@ def resegment(
 ) -> BoolArray:
     """The region's mask, less the voxels outside resegmentRange. Its ends are included.
 
-    The range is absolute, in shares of the region's maximum, or in its standard deviations from
+    The range is absolute, relative to the region's maximum, or in standard deviations from
     its mean. A single number is a lower limit.
     """
     if not settings.resegmentRange:

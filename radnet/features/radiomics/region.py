@@ -1,4 +1,4 @@
-"""A region's place in an array, and what was measured in it."""
+"""Regions as cropped masks, the image that holds them, and their feature values."""
 
 from dataclasses import dataclass, field
 from functools import cached_property

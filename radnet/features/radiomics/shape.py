@@ -94,7 +94,7 @@ def shape_2d(mask: BoolArray, spacing: FloatArray) -> dict[str, float]:
 
 
 def _axis_lengths(mask: BoolArray, spacing: FloatArray) -> list[float]:
-    """Ascending. The covariance of the voxels' centres comes from the mask's projections."""
+    """The principal axis lengths, ascending. The covariance comes from the mask's projections."""
     covariance = np.empty((mask.ndim, mask.ndim))
     for i, j in combinations(range(mask.ndim), 2):
         others = tuple(axis for axis in range(mask.ndim) if axis not in (i, j))
@@ -153,7 +153,7 @@ def _area_and_volume(mask: BoolArray, spacing: FloatArray) -> tuple[float, float
 
 
 def _perimeter_and_surface(mask: BoolArray, spacing: FloatArray) -> tuple[float, float]:
-    """Of a 2D mask. Pixels that meet only at a corner stay apart."""
+    """The perimeter and area of a 2D mask. Pixels that meet only at a corner stay apart."""
     counts = np.bincount(_cell_codes(mask).ravel(), minlength=16)
     one, three = counts[[1, 2, 4, 8]].sum(), counts[[7, 11, 13, 14]].sum()
     along_x, along_y, diagonal = counts[[3, 12]].sum(), counts[[5, 10]].sum(), counts[[6, 9]].sum()
@@ -166,7 +166,7 @@ def _perimeter_and_surface(mask: BoolArray, spacing: FloatArray) -> tuple[float,
 def _outer_vertices(mask: BoolArray) -> IntArray:
     """The vertices [vertex, axis], in half voxels, that are first or last on their line of voxels.
 
-    One between two others is on no convex hull of the whole or of a plane that holds the line.
+    A vertex between two others on a line cannot end a diameter, in 3D or in a plane of that line.
     """
     found = []
     for axis in range(mask.ndim):

@@ -117,7 +117,7 @@ def local_features(
         batch = slice(start, start + _BATCH)
         values = windows[tuple(centres[batch].T)].reshape(-1, layout.positions.size)
         if not np.isfinite(values).all():
-            raise CaseError("the image has NaN or infinite voxels by the region. Fill them in.")
+            raise CaseError("the image has NaN or infinite voxels near the region. Fill them in.")
         table[batch] = measure_batch(
             np.ascontiguousarray(values), layout, (1.0, 1.0, 1.0), settings, features
         )

@@ -1,4 +1,4 @@
-"""An image whose voxels may still be on disk."""
+"""An image that is read from its file only when, and only where, it is needed."""
 
 import gzip
 import math
@@ -90,7 +90,7 @@ class LazyImage:
         except RuntimeError as error:
             reason = str(error).strip().splitlines()[-1]
             raise CaseError(
-                f"cannot read the {self._role} {self._source}. Is it cut short or damaged? {reason}"
+                f"cannot read the {self._role} {self._source}. Is it truncated or damaged? {reason}"
             ) from None
 
 

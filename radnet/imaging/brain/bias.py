@@ -19,7 +19,7 @@ def bias_corrected(array: FloatArray, within: BoolArray, grid: Grid) -> FloatArr
     n4 = sitk.N4BiasFieldCorrectionImageFilter()
     n4.SetNumberOfThreads(1)
     n4.SetMaximumNumberOfIterations(_ITERATIONS)
-    # The result depends on how sums are split, and its inner filters obey only the global setting.
+    # N4's result depends on the thread count, and its inner filters obey only the global setting.
     threads = sitk.ProcessObject.GetGlobalDefaultNumberOfThreads()
     sitk.ProcessObject.SetGlobalDefaultNumberOfThreads(1)
     try:

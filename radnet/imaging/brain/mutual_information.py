@@ -12,7 +12,7 @@ BINS = 32
 def mutual_information(
     points: FloatArray, fixed: FloatArray, moving: FloatArray, to_index: FloatArray
 ) -> tuple[float, FloatArray, float]:
-    """The information in nats, its derivative by the 3 x 4 `to_index`, and the share inside.
+    """The information in nats, its derivative by the 3 x 4 `to_index`, and the points' overlap.
 
     Values of `fixed` (one for each point) and of `moving` run from 0 to 1. As in Mattes et al.
     (2003), a cubic B-spline spreads each moving value over four bins. One thread sums in one

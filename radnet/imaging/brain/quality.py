@@ -14,14 +14,14 @@ MIN_BRAIN_ML, MAX_BRAIN_ML = 800.0, 2200.0
 MAX_CUT_SHARE = 0.4
 MIN_ENHANCEMENT_SKEW = 0.15
 MIN_BRIGHT_TAIL = 1.0
-# The rank, in each sequence, of what is darkest on a T1-weighted image: mostly fluid.
+# Limits on the intensity rank of fluid in each sequence. Fluid is what is darkest on T1.
 MAX_FLUID_RANK = {"t1": 0.5, "flair": 0.15}
 MIN_FLUID_RANK_T2 = 0.3
 _FLATTENING_MM = 16.0
 
 
 def mask_checks(brain: BoolArray, grid: Grid, channel: str) -> list[Check]:
-    """For a mask whose axes are those of the image that it came from."""
+    """Check the brain's volume, and whether it is cut off. The mask has its image's axes."""
     volume = np.count_nonzero(brain) * grid.voxel_ml
     finding = (
         f"has a brain of {volume:,.0f} ml, outside {MIN_BRAIN_ML:,.0f} to {MAX_BRAIN_ML:,.0f}. "
@@ -32,7 +32,7 @@ def mask_checks(brain: BoolArray, grid: Grid, channel: str) -> list[Check]:
     else:
         size = Check.at_least("brain_volume", channel, volume, MIN_BRAIN_ML, finding)
     profiles = (np.count_nonzero(brain, axis=axes) for axes in ((1, 2), (0, 2), (0, 1)))
-    # Two sections in, since a predicted mask rounds off the edge of a cut.
+    # Use the two outermost slices, since a predicted mask rounds off the edge of a cut.
     sections = [areas[areas > 0] for areas in profiles]
     cut = max(max(areas[:2].max(), areas[-2:].max()) / areas.max() for areas in sections)
     finding = (
@@ -85,8 +85,8 @@ def _contrast_uptake(t1c: FloatArray, t1: FloatArray | None, channel: str) -> Ch
 
 
 def _debiased(array: FloatArray, inner: BoolArray, weight: FloatArray, sigma: float) -> FloatArray:
-    """As a multiple of the local mean, so that a bias field is not taken for tissue contrast."""
-    # An image that came z-scored is counted from its darkest value.
+    """The image over its local mean, so that a bias field is not taken for tissue contrast."""
+    # An image that is already z-scored is shifted to start at 0.
     array = (array - min(array[inner].min(), 0)) * inner
     return array * weight / (ndimage.gaussian_filter(array, sigma, truncate=2) + 1e-12)
 
@@ -94,7 +94,7 @@ def _debiased(array: FloatArray, inner: BoolArray, weight: FloatArray, sigma: fl
 def _weighting(
     values: FloatArray, fluid: BoolArray, channel: str, kind: str, t1_name: str
 ) -> Check:
-    # A large tumour is dark on T1 too, and bright on FLAIR, so there only some need be dark.
+    # A large tumour is dark on T1 too, but bright on FLAIR, so FLAIR uses a low percentile.
     rank = float(np.mean(values < np.percentile(values[fluid], 10 if kind == "flair" else 50)))
     looks = "dark" if kind == "t2" else "bright"
     finding = (

@@ -15,13 +15,13 @@ from radnet.imaging.intensity import tissue_threshold
 _LEVELS = ((6.0, 4_000), (3.0, 15_000), (2.0, 80_000))
 # Rotations are scaled by a brain's radius, so that a unit of every parameter moves it by 1 mm.
 _RADIUS_MM = 60.0
-# Besides none, the search starts from this turn about each axis, both ways.
+# The search starts from no rotation, and from plus and minus this angle about each axis.
 _START_DEGREES = 20.0
 _BIAS_SIGMA_MM = 4.0
 
 
 class Pyramid:
-    """An image at each level, without its slow changes of brightness and scaled from 0 to 1."""
+    """An image at each resolution level, with its bias field removed and scaled from 0 to 1."""
 
     def __init__(self, array: FloatArray, grid: Grid) -> None:
         tissue = array > tissue_threshold(array)
@@ -58,7 +58,7 @@ class Registration:
     def __init__(
         self, fixed: Pyramid, brain: BoolArray, brain_grid: Grid, reach: float = 2.0
     ) -> None:
-        """Points are scattered from the brain by `reach` times each level's voxel edge."""
+        """Sample points in the brain, jittered by `reach` times each level's voxel size."""
         inside = brain_grid.positions(brain, step=2)
         self.centre, self.head_centre = inside.mean(axis=0), fixed.centre
         random = np.random.default_rng(0)
@@ -90,7 +90,7 @@ class Registration:
         return Alignment(transform, float(shift), self._sharpness(found, moving))
 
     def _matrix(self, parameters: FloatArray) -> FloatArray:
-        """For points measured from the brain's centre."""
+        """The rigid transform, for points given relative to the brain's centre."""
         matrix = np.eye(4)
         matrix[:3, :3] = Rotation.from_rotvec(parameters[:3] / _RADIUS_MM).as_matrix()
         matrix[:3, 3] = self.centre + parameters[3:]
@@ -114,7 +114,7 @@ class Registration:
         return value, np.r_[by_rotation, by_position[:, 3]], inside
 
     def _score(self, parameters: FloatArray, moving: Pyramid, level: int) -> float:
-        """Weighted by the overlap, since a few points can share much information by chance."""
+        """Mutual information times the overlap, since a small overlap can score high by chance."""
         value, _, inside = self._information(parameters, moving, level)
         return value * inside
 
@@ -151,7 +151,7 @@ def _downsample(array: FloatArray, grid: Grid, edge: float) -> tuple[FloatArray,
 
 
 def _remove_bias(array: FloatArray, tissue: BoolArray, grid: Grid) -> FloatArray:
-    """Divided by the local mean of its tissue, as a bias field would pull the optimum aside."""
+    """The image over the local mean of its tissue, since a bias field would shift the optimum."""
     total, coarse = _downsample(array * tissue, grid, 6.0)
     weight, _ = _downsample(tissue.astype(np.float32), grid, 6.0)
     sigma = _BIAS_SIGMA_MM / np.array(coarse.spacing[::-1])

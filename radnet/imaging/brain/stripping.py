@@ -1,4 +1,4 @@
-"""The brain's mask: what is left of a stripped scan, or deepbet's prediction for a whole head."""
+"""Skull stripping: recognising a scan that is already stripped, and deepbet's brain mask."""
 
 import warnings
 from functools import cache
@@ -55,7 +55,7 @@ def predicted_mask(volume: Volume, channel: str) -> tuple[BoolArray, Grid]:
     # From (head, back, left) to the (right, front, head) order that the network expects.
     ras = np.ascontiguousarray(array.T[::-1, ::-1])
     threads = torch.get_num_threads()
-    # Sums split among threads round differently, which moves voxels across the mask's edge.
+    # Rounding depends on the thread count, and would move voxels across the mask's edge.
     torch.set_num_threads(1)
     try:
         with warnings.catch_warnings(action="ignore"):

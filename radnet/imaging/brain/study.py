@@ -1,4 +1,4 @@
-"""The layout of a brain study: its mask, its registrations and its grid. No image is resampled."""
+"""Plan a brain study's working grid, brain mask and registrations. No image is resampled here."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -63,7 +63,7 @@ class _Head:
 
     @cached_property
     def inner_registration(self) -> Registration:
-        """Blind to the brain's outline, which images stripped with one mask share in any case."""
+        """A registration that ignores the outline, which images stripped with one mask share."""
         coarse = self.brain_grid.upright(2.0)
         brain = resample(self.brain, self.brain_grid, coarse, labels=True)
         inner = ndimage.binary_erosion(brain, iterations=4)
@@ -98,7 +98,7 @@ def plan_brain_grid(
     plan.notes.append(f"{anchor}: {found}")
     plan.checks += mask_checks(head.brain, head.brain_grid, anchor)
     if not head.came_stripped and not _is_t1(anchor, protocol):
-        finding = "gave the brain mask, by a network that knows only T1. Look at the stripping."
+        finding = "gave the brain mask, by a network trained only on T1. Check the skull stripping."
         plan.checks.append(Check.failed("stripped_on_t1", anchor, finding))
     from_anchor = {
         name: _registered(head, volume, name, anchor, plan)
@@ -184,7 +184,7 @@ def _atlas(path: str) -> _Head:
 
 
 def _from_atlas(atlas: _Head, head: _Head, anchor: str, plan: GridPlan) -> FloatArray:
-    """Rigid, so that volumes and distances stay the patient's own."""
+    """The transform from the atlas to the head. It is rigid, to keep volumes and distances."""
 
     def overlap(transform: FloatArray) -> float:
         moved = resample(head.brain, head.brain_grid, atlas.brain_grid, transform, labels=True)

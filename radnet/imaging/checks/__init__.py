@@ -6,7 +6,7 @@ from typing import Self
 
 @dataclass(frozen=True)
 class Check:
-    """A number beside its threshold. A check that has not passed marks the case `review`."""
+    """A measured value and its threshold. A failed check gives the case the status `review`."""
 
     name: str
     channel: str

@@ -26,7 +26,7 @@ THUMBNAIL_PIXELS = 128
 
 @dataclass(frozen=True, eq=False)
 class Inspection:
-    # Each would make the case fail.
+    # Errors, each of which would make the case fail.
     problems: tuple[str, ...]
     notes: tuple[str, ...] = ()
     checks: tuple[Check, ...] = ()
@@ -34,12 +34,12 @@ class Inspection:
     # The reference's axial slice through the lesion, and its labels. Anterior is up, and the
     # patient's left is on the right.
     thumbnail: tuple[FloatArray, NDArray[np.uint8]] | None = None
-    # By these a channel's image is recognised under another patient.
+    # Each channel's signature, for finding the same image under two patients.
     signatures: dict[str, tuple[float, ...]] = field(default_factory=dict)
 
 
 def inspect_case(case: Case, protocol: Protocol) -> Inspection:
-    """Every problem that can be found in a case's images and mask. It raises for none of them."""
+    """Check a case's images and mask. Problems are returned, and not raised."""
     with CaseReader() as reader:
         return _inspection(case, protocol, reader)
 
@@ -103,7 +103,7 @@ def _labels(
 
 def _acquisition(volume: Volume) -> dict[str, float | str]:
     short, middle, long = sorted(volume.grid.spacing)
-    # The slice axis is the odd one out: in PET it is often the shortest.
+    # The slice spacing is the one that differs from the other two. In PET it is often the shortest.
     across = short if long - middle < middle - short else long
     return {
         "size": " x ".join(map(str, volume.grid.size)),

@@ -23,9 +23,9 @@ MAX_UPTAKE_IN_AIR = 0.03
 
 # The motion check samples this many slices.
 _SLICES = 12
-# Beyond the width of a gyrus, and well within that of a head.
+# Its autocorrelation lags are longer than a gyrus is wide, and much shorter than a head.
 _LAGS_MM = (12.0, 70.0)
-# In less tissue than this, over all the slices, chance alone correlates the edges.
+# With less tissue than this over all the slices, edges correlate by chance.
 _MIN_VOXELS = 20_000
 _MIN_AREA_MM2 = 60_000
 
@@ -91,7 +91,7 @@ def _hounsfield(values: FloatArray, channel: str) -> list[Check]:
 
 def _motion(volume: Volume, channel: str) -> list[Check]:
     slices = _central_slices(volume.array, volume.grid)
-    # Skin, fat and bone are parallel edges too.
+    # Skin, fat and bone also give repeated edges, so a wider rim is left out of a whole head.
     value = _edge_autocorrelation(*slices, rim_mm=3 if is_stripped(volume) else 16)
     if value is None:
         return []

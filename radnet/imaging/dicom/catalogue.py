@@ -1,4 +1,4 @@
-"""What a DICOM folder holds, and which of its series a channel means."""
+"""The series in a DICOM folder, and the choice of one for each channel."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -83,7 +83,7 @@ class Series:
         return kind
 
     def evidence_against(self, kind: str | None) -> str | None:
-        """What shows that this MR series is not of a kind, where its label is not only silent."""
+        """The reason, if any, why this MR series' tags or description rule out a kind."""
         if self.modality != "mr" or kind is None or self.kind == kind:
             return None
         if self.first.component in ("PHASE", "IMAGINARY"):
@@ -108,7 +108,7 @@ class Catalogue:
     masks: list[Path] = field(default_factory=list)
     # Files that are cut short or unreadable, with their series' UID where it could be read.
     damaged: dict[Path, str | None] = field(default_factory=dict)
-    # Those of them that the user may not open.
+    # The unreadable files for which permission was denied.
     forbidden: set[Path] = field(default_factory=set)
 
 
@@ -148,7 +148,7 @@ def _usable_frames(path: Path, found: Catalogue) -> list[Frame]:
 
 
 def choice_for(series: Series, among: Sequence[Series]) -> str:
-    """The shortest choice that means this series."""
+    """The text that selects this series: its number if that is unique, and otherwise its key."""
     unique = series.number.isdecimal() and sum(s.number == series.number for s in among) == 1
     return series.number if unique else series.key
 

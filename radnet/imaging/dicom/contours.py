@@ -36,7 +36,7 @@ def fill_outlines(rings: Sequence[FloatArray], columns: int, rows: int, *, xor: 
         counts = np.bincount(innermost[pixels])
         parent = int(counts.argmax())
         beyond, wall = len(pixels) - counts[parent], areas[parent] - counts[parent]
-        # On average under a quarter of a pixel apart, they are one line, rounded in two ways.
+        # Two contours that are on average under a quarter of a pixel apart count as a repeat.
         if parent and beyond + wall <= np.linalg.norm(_edges(ring), axis=1).sum() / 4:
             continue
         # A hole may touch its outline, and so cross it a little.
@@ -63,7 +63,7 @@ def fill_traces(rings: Sequence[FloatArray], columns: int, rows: int) -> BoolArr
 def traced_pixel_size(rings: Sequence[FloatArray], *, by_rt_utils: bool) -> float | None:
     """The size of a mask's pixels, in the image's, if the contours were traced around that mask.
 
-    Traces run between pixel centres along rows, columns and diagonals. A drawn box can do so too,
+    Traces run between pixel centres along rows, columns and diagonals. A manual box can do so too,
     so without rt-utils' name in the file, they must also take a step of one pixel somewhere.
     """
     points, edges = np.concatenate(rings), np.abs(np.concatenate([_edges(r) for r in rings]))
@@ -81,7 +81,7 @@ def traced_pixel_size(rings: Sequence[FloatArray], *, by_rt_utils: bool) -> floa
 
 
 def with_spacings_unswapped(rings: list[FloatArray], aspect: float) -> list[FloatArray]:
-    """rt-utils takes the distance between rows for that between columns, and the reverse.
+    """Undo a bug of rt-utils, which swaps the row spacing and the column spacing.
 
     Points are (column, row, height), and `aspect` is a pixel's width over its length. Only
     contours that show the mistake are changed.
@@ -100,7 +100,7 @@ def _edges(ring: FloatArray) -> FloatArray:
 
 
 def _pixels_in(ring: FloatArray, columns: int) -> NDArray[np.intp]:
-    """Flat indices. Only the ring's own box is filled, as a lung's plane can have hundreds."""
+    """The flat indices inside a contour. Only its own box is filled, as a plane can have many."""
     corner = np.floor(ring.min(axis=0)).astype(int)
     size = np.ceil(ring.max(axis=0)).astype(int) - corner + 1
     row, column = np.nonzero(_even_odd([ring - corner], *size))
@@ -139,7 +139,7 @@ def slab(
 ) -> Grid:
     """A plane as a grid that reaches halfway to the planes beside it, but not across a gap.
 
-    With `bridge`, three equal distances in a row are thicker slices than the image's, and no gaps.
+    With `bridge`, three equal distances in a row count as thick slices, and not as gaps.
     """
     steps = np.diff(places)
     joined = steps < 1.5 * step

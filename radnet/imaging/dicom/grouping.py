@@ -1,4 +1,4 @@
-"""Which frames belong to one stack, whatever exporters and anonymisers did to their labels."""
+"""Group frames into stacks, even where an exporter or anonymiser has changed their tags."""
 
 import itertools
 from collections import defaultdict
@@ -80,7 +80,7 @@ def _labels_and_folder(frame: Frame) -> Hashable:
 
 def _with_parts_joined(parts: list[list[Frame]]) -> list[list[Frame]]:
     """Join the parts of a series that differ in ImageType and together make one stack."""
-    # The first frame speaks for a stack, so the order of the files must not decide it.
+    # A stack takes its tags from its first frame, so that must not depend on the file order.
     parts = sorted(parts, key=lambda p: ("DERIVED" in p[0].image_type, -len(p), p[0].image_type))
     for first, second in itertools.combinations(parts, 2):
         if _make_one_stack(first, second):
@@ -94,7 +94,7 @@ def _with_single_slices_joined(parts: list[list[Frame]]) -> list[list[Frame]]:
     stacks = [part for part in parts if len(part) > 1]
     singles = [part[0] for part in parts if len(part) == 1]
     singles.sort(key=lambda frame: str(frame.get("SeriesInstanceUID")))
-    # Repeats of one slice, as in bolus tracking, are no stack.
+    # Repeats of one slice, as in bolus tracking, are not a stack.
     if len(singles) > 1 and np.ptp(_heights(singles, singles[0])) < _SAME_PLACE:
         return parts
     if len(stacks) == 1 and singles and _make_one_stack(stacks[0], singles):
@@ -103,7 +103,7 @@ def _with_single_slices_joined(parts: list[list[Frame]]) -> list[list[Frame]]:
 
 
 def _make_one_stack(first: list[Frame], second: list[Frame]) -> bool:
-    """Whether they cover different places, unlike two reconstructions of one scan."""
+    """Whether two parts cover different positions, unlike two reconstructions of one scan."""
     fewer, more = sorted((first, second), key=len)
     added, known = _heights(fewer, first[0]), np.sort(_heights(more, first[0]))
     above = np.searchsorted(known, added)

@@ -28,7 +28,7 @@ _TAGS: list[Any] = [
     ComplexImageComponent EchoPulseSequence EchoPlanarPulseSequence""".split(),  # noqa: SIM905
     # GE's and Siemens's decay times and Philips's scale factors, each after its creator's name.
     *(0x00090010, 0x0009100D, 0x00710010, 0x00711022, 0x70530010, 0x70531000, 0x70531009),
-    # GE's mark for phase, real and imaginary images.
+    # GE's private tag for phase, real and imaginary images.
     *(0x00430010, 0x0043102F),
 ]
 # The storage classes of CT, MR and PET images, classic, enhanced and converted.
@@ -128,7 +128,7 @@ class Frame:
 
 
 def is_dicom(path: Path) -> bool:
-    """By content, since exports often have no extension and old ones have no preamble."""
+    """Decided by content, since exports often have no extension and old ones have no preamble."""
     with path.open("rb") as file:
         start = file.read(132)
     return start[128:] == b"DICM" or (
@@ -167,7 +167,7 @@ def read_whole(path: Path, *, pixels: bool = True) -> Dataset:
 
 
 def frames_of(path: Path, header: Dataset) -> list[Frame]:
-    """A multi-frame file that does not place each frame has none that can be used."""
+    """A file's frames. Empty for a multi-frame file that lacks per-frame positions."""
     count = int(header.get("NumberOfFrames") or 1)
     if count > 1 and len(header.get("PerFrameFunctionalGroupsSequence") or []) != count:
         return []
@@ -189,7 +189,7 @@ def words(value: Any) -> tuple[str, ...]:
 
 
 def digest(uid: Any) -> str:
-    """Enough of a hash to tell a patient's few UIDs apart, and too little to look one up."""
+    """A hash of a UID: long enough to tell a patient's UIDs apart, too short to identify one."""
     return hashlib.sha256(str(uid).encode()).hexdigest()[:6] if uid else ""
 
 

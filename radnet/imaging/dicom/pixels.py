@@ -21,7 +21,7 @@ UNSPECIFIED = "US"
 
 
 class PixelReader:
-    """Frames' rescaled values. It keeps the last file, which may hold many frames."""
+    """Reads frames' rescaled values. It caches the last file, which may hold many frames."""
 
     def __init__(self) -> None:
         self.lossy = False
@@ -96,7 +96,7 @@ def _can_decode(syntax: uid.UID) -> bool:
 
 
 def _twelve_bit_jpeg(dataset: Dataset) -> NDArray[Any]:
-    """pydicom has a decoder for this only under the GPL, and does not offer it to GDCM."""
+    """Decode 12-bit JPEG with GDCM directly, since pydicom's only plugin for it is GPL."""
     import gdcm
 
     count, planes = int(dataset.get("NumberOfFrames") or 1), []
@@ -160,7 +160,7 @@ def other_unit(frame: Frame) -> str | None:
 def confirm_hounsfield(frames: Sequence[Frame], array: FloatArray, name: str) -> list[str]:
     """Refuse other units, such as an iodine map's, and return notes.
 
-    ITK, and so 3D Slicer, write every CT as unspecified. That is HU if the image shows it.
+    ITK and 3D Slicer write every CT's unit as unspecified. That is read as HU if air is at -1000.
     """
     units = {unit for frame in frames if (unit := other_unit(frame))}
     if not units:

@@ -93,7 +93,7 @@ class StructureSet:
         """A structure's filled planes. `label` is what messages call it."""
         lattice, polygons, traced = self._outlines(number, label, image)
         xor = "CLOSEDPLANAR_XOR" in (c.get("ContourGeometricType") for c in self._contours(number))
-        # A mask that was made on these very slices is empty on those that have no contour.
+        # If a mask was traced on the image's own slices, a slice without a contour is a true gap.
         listed = sum(len(s.get("ContourImageSequence") or []) for s in self.series)
         normal = lattice[:3, 2]
         bridge = not (traced and listed == image.size[int(np.abs(normal @ image.axes).argmax())])
@@ -155,7 +155,7 @@ def _contour_lattice(polygons: Sequence[FloatArray], image: Grid) -> FloatArray:
 
 
 def _contour_step(heights: FloatArray, image_step: float) -> float:
-    """How thick a contour's slice was. Heights count from one of the image's slices."""
+    """The slice thickness of the contours. Heights are measured from one of the image's slices."""
     steps = np.diff(heights)
     closest = steps.min(initial=np.inf)
     if closest > MAX_SLICE_STEP:

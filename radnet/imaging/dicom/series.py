@@ -1,4 +1,4 @@
-"""The series that a channel means, as one volume."""
+"""Find a channel's DICOM series, and read it as one volume."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -62,7 +62,7 @@ def find_stack(
         )
     uids = {frame.get("SeriesInstanceUID") for frame in series.frames}
     folders = {frame.path.parent for frame in series.frames}
-    # A damaged file's UID shows that it is of another series only if this one has one UID.
+    # Match damaged files to this series by UID where it has just one, and otherwise by folder.
     missing = [
         path
         for path, uid in catalogue.damaged.items()
@@ -79,7 +79,7 @@ def find_stack(
 
 
 def read_stack(stack: Stack) -> Volume:
-    """CT in HU and PET in SUV."""
+    """A stack's voxels, with CT in HU and PET in SUV."""
     frames, notes, first = stack.frames, list(stack.notes), stack.frames[0]
     factors = [1.0] * len(frames)
     if first.header.Modality == "PT":
@@ -113,7 +113,7 @@ def split_choice(choice: str | None) -> tuple[str | None, int | None]:
 
 
 def _shared_digest(frames: Sequence[Frame], keyword: str) -> str:
-    """A UID that was made up for each slice ties the series to nothing."""
+    """The digest of a UID, or empty if an anonymiser gave each slice its own."""
     uid = frames[0].get(keyword)
     return digest(uid) if uid == frames[-1].get(keyword) else ""
 

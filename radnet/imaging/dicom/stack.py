@@ -22,7 +22,7 @@ MAX_GAP_MM, MAX_GAP_STEPS = 10.0, 3.5
 
 @dataclass(frozen=True, eq=False)
 class Stack:
-    # What messages call the series.
+    # The series' name in messages.
     name: str
     frames: list[Frame]
     # Each frame's distance from the first, and each of the grid's planes', in mm along the normal.
@@ -101,7 +101,7 @@ def _slice_axis(
     positions = np.array([frame.position for frame in frames])
     local = np.linalg.solve(affine[:3, :3], (positions - positions[0]).T).T
     offsets = local[:, 2]
-    # A gantry tilt slides each slice in its plane. A tenth of a pixel is rounding.
+    # A gantry tilt shifts each slice in its plane. A shift under 0.1 pixel is only rounding.
     slide = local[-1, :2] / offsets[-1] if np.abs(local[-1, :2]).max() > 0.1 else np.zeros(2)
     if np.abs(local[:, :2] - np.outer(offsets, slide)).max() > 0.3:
         raise CaseError(
@@ -125,7 +125,7 @@ def _even_offsets(
         return np.linspace(0, offsets[-1], len(offsets)), []
     even = np.linspace(0, offsets[-1], round(offsets[-1] / step) + 1)
     thickness = np.array([frame.thickness or 0 for frame in frames])
-    # Thicker slices in one part of a scan are no gap.
+    # Thicker slices in one part of a scan do not count as a gap.
     expected = np.where(
         np.maximum(thickness[1:], thickness[:-1]) > 1.1 * np.median(thickness), steps, usual
     )

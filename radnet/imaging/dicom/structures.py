@@ -40,7 +40,7 @@ class StructureFile:
 
     @property
     def provenance(self) -> DicomIds:
-        """The series and the frame of reference that the structures were drawn in."""
+        """The series and the frame of reference that the structures refer to."""
         if self.dataset.Modality == "SEG":
             series = list(self.dataset.get("ReferencedSeriesSequence") or [])
             space = self.dataset.get("FrameOfReferenceUID")
@@ -95,7 +95,7 @@ class StructureFile:
         places = distinct(heights.tolist())
         steps = np.diff(places)
         step = steps.min(initial=frames[0].thickness or step_along(image, normal))
-        # A writer that kept an empty plane left none out, so a wider step there is no gap.
+        # A file with an empty plane has omitted no planes, so a wider step in it is not a gap.
         if len(distinct(heights[stored.any(axis=(1, 2))].tolist())) < len(places):
             step = steps[steps <= MAX_SLICE_STEP].max(initial=step)
         step = abs(stated or step)

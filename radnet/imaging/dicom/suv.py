@@ -80,7 +80,7 @@ def _grams(frame: Frame, name: str, notes: list[str]) -> float:
 
 
 def _to_body_weight(frame: Frame, suv_type: str, name: str, notes: list[str]) -> float:
-    """The weight over the lean mass, ideal weight or surface area that stood in its place."""
+    """The factor from SUV by lean mass, ideal weight or surface area to SUV by body weight."""
     grams = _grams(frame, name, notes)
     height = _positive(frame.get("PatientSize"), name, "PatientSize")
     if height > 3:
@@ -118,7 +118,7 @@ def _masses(suv_type: str, kg: float, cm: float) -> tuple[float, float]:
 def _becquerels(drug: Dataset, name: str, notes: list[str]) -> float:
     keyword = "RadionuclideTotalDose"
     dose = _positive(drug.get(keyword), name, keyword)
-    # Under 30 it could as well be mCi.
+    # A dose under 30 could be in mCi as well as in MBq, so it is refused.
     if 30 <= dose < 10_000:
         notes.append(f"{keyword} was read as MBq")
         dose *= 1e6
@@ -210,7 +210,7 @@ def _time_in(stamp: str) -> str:
 
 
 def _start_of_scan(frames: Sequence[Frame], clock: _InjectionClock) -> tuple[float, str]:
-    """The moment to which the scanner corrected the images, and what gave it."""
+    """The time to which the scanner decay-corrected the images, and the source of that time."""
     first = frames[0]
     for group, creator, element in _PRIVATE_DECAY_TIMES:
         try:
@@ -223,7 +223,7 @@ def _start_of_scan(frames: Sequence[Frame], clock: _InjectionClock) -> tuple[flo
     acquired = {frame: clock.acquired(frame) for frame in frames if frame.get("AcquisitionTime")}
     if first.get("SeriesTime") or not acquired:
         series = clock.since(first.get("SeriesDate"), first.get("SeriesTime"), "SeriesTime")
-        # A series that was reconstructed again later carries the time of that work.
+        # A series that was reconstructed again later has the reconstruction's time.
         if not acquired or series <= min(acquired.values()) + 1:
             return series, "the series time"
     earliest = min(acquired, key=acquired.__getitem__)

@@ -46,7 +46,7 @@ def find_cases(
 
 
 def _files(folder: Path) -> tuple[list[Path], dict[Path, str]]:
-    """The limit on files holds for each subfolder, so that a cohort may have more."""
+    """All files, and each subfolder that failed. The file limit applies to each subfolder."""
     try:
         files = files_under(folder, recursive=False, skip_broken_links=True)
     except CaseError as error:
@@ -61,7 +61,7 @@ def _files(folder: Path) -> tuple[list[Path], dict[Path, str]]:
 
 
 def _empty_folders(folder: Path, homes: list[Path]) -> list[tuple[Path, Case]]:
-    """In a folder of patients, one without images must not drop out without a word."""
+    """A failed case for each patient's folder without images, so that none is silently lost."""
     if folder in homes:
         return []
     used = {home.relative_to(folder).parts[0] for home in homes}

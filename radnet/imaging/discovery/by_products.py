@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from radnet.imaging import names
 from radnet.imaging.masks.tissues import words_of
 
-# As `words_of` spells them. They include the classes of TotalSegmentator's main task.
+# In the form that `words_of` gives. They include the classes of TotalSegmentator's main task.
 _ORGANS = (
     r"brain|head|skull|skin|scalp|body|gm|wm|csf|ventricles?|lungs?|lobes?|airways?|trachea|"
     r"esophagus|thyroid|heart|atrial|atrium|myocardium|aorta|vein|artery|vena|vessels?|trunk|"
@@ -89,7 +89,7 @@ def derivation(stem: str, siblings: Collection[str] = ()) -> Derivation:
         elif (found := _ending(stem, _PART)) and found["rest"] in siblings:
             rank += 10
         elif (found := re.fullmatch(_NAME_CLASH, stem)) and found["rest"] in siblings:
-            # Either may be the one that is wanted, so they rank the same and the user must choose.
+            # Either file may be the right one, so they rank the same and the user must choose.
             pass
         else:
             return Derivation(stem, rank, echo, is_scan)
@@ -101,7 +101,7 @@ def _ending(stem: str, pattern: str) -> re.Match[str] | None:
 
 
 def _series_ending(stem: str, pattern: str, siblings: Collection[str]) -> re.Match[str] | None:
-    """`P1_5_e2` is an echo, where `mouse_e2` is more likely an animal."""
+    """Match a suffix only after a series' name: `P1_5_e2` is an echo, and `mouse_e2` is an id."""
     found = _ending(stem, pattern)
     rest = found["rest"] if found else ""
     return found if rest in siblings or re.search(r"\d", rest) or names.kind_of(rest) else None

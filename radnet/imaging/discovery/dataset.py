@@ -43,7 +43,7 @@ class DatasetJson:
         return None
 
     def channels(self, protocol: Protocol) -> list[str | None]:
-        """The protocol's channel for each title."""
+        """The protocol's channel for each channel name in the file."""
         fitting = [names.fitting(names.kind_of(t), t, protocol.channels) for t in self.titles]
         order = [channels[0] if len(channels) == 1 else None for channels in fitting]
         named = [channel for channel in order if channel]

@@ -21,7 +21,7 @@ def dicom_cases(
     parts: dict[str, list[Path]] = defaultdict(list)
     for path in paths:
         parts[path.relative_to(root).parts[0] if path.parent != root else ""].append(path)
-    # Series are collected in each subfolder apart, because a copied patient keeps its UIDs.
+    # Series are collected separately in each subfolder, because a copied patient keeps its UIDs.
     folders = {}
     for part in parts.values():
         for series in catalogue_of(part).series:
@@ -40,7 +40,7 @@ def dicom_cases(
 
 
 def _available(found: Sequence[Series], protocol: Protocol) -> Protocol:
-    """Without the channels that no series could be and no choice names, unless that is all."""
+    """The protocol with only the channels that have a series or a choice, if there are any."""
     channels = protocol.channels.items()
     kept = [c for c, modality in channels if c in protocol.choose or candidates(found, c, modality)]
     return protocol.keeping(kept) if kept else protocol

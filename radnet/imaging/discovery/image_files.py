@@ -25,14 +25,14 @@ _BRATS = re.compile(r"(brats.+\d)()[_-](t1|t1ce|t2|flair|t1[nc]|t2[wf]|seg)", re
 class _ImageFile:
     path: Path
     stem: str
-    # The nearest folder above it that is not there only to sort images.
+    # The case's folder: the nearest one above it that is not a grouping folder such as `anat`.
     home: Path
-    # What the name says about the patient.
+    # The part of the name that identifies the patient.
     identity: str
     kind: str | None
     # The channels that it could be.
     channels: tuple[str, ...]
-    # Whether a convention, and not a guess, says that `identity` is a case of its own.
+    # Whether the name follows BIDS, BraTS or nnU-Net, so that `identity` is surely a case's id.
     conventional: bool = False
     # Whether it is taken for the channel only because the protocol has no other.
     guessed: bool = False
@@ -80,7 +80,7 @@ def _holds_no_scans(folder: Path, root: Path, stems: Collection[str]) -> bool:
 def _dataset_files(
     path: Path, home: Path, protocol: Protocol, dataset: DatasetJson | None
 ) -> list[_ImageFile]:
-    """nnU-Net's numbered file, or the volumes of the Decathlon's. Nothing for any other."""
+    """The entry of an nnU-Net file, or one for each volume of a Decathlon file. Else empty."""
     stem = stem_of(path)
     numbered = re.fullmatch(r"(.+)_(000\d)", stem)
     if numbered and path.with_name(f"{numbered[1]}_0000{path.name[len(stem) :]}").exists():
@@ -100,7 +100,7 @@ def _dataset_files(
 def _image_file(
     path: Path, home: Path, protocol: Protocol, siblings: Collection[str]
 ) -> _ImageFile:
-    """A copy or a map of a scan is of that scan's patient and sequence."""
+    """Describe a file. A copy or a map takes the patient and sequence of its original scan."""
     stem = stem_of(path)
     derived = derivation(stem, siblings)
     file = replace(
@@ -149,7 +149,7 @@ def _patients(files: Sequence[_ImageFile], protocol: Protocol) -> dict[str, list
     patient's series (`5_T1_AX`, `7_FLAIR_SAG`): then no name has two channels, and none has
     an id of its own in front.
     """
-    # Beside a plain ct.nii.gz, a file whose name says nothing is no second patient.
+    # Beside a plain ct.nii.gz, a file with an unrecognised name is not a second patient.
     if any(file.kind and file.channels and not file.identity for file in files):
         files = [replace(f, channels=()) if f.guessed else f for f in files]
     files = _without_unnamed_by_products(files)
@@ -168,7 +168,7 @@ def _patients(files: Sequence[_ImageFile], protocol: Protocol) -> dict[str, list
     if not several:
         return {next(iter(used)) if len(used) == 1 else "": list(files)}
     used = used or groups
-    # Unrecognised files stay within reach of a choice.
+    # Unrecognised files are kept, so that data.choose can still name one.
     others = [file for name, group in groups.items() if name not in used for file in group]
     return {
         name: group + [file for file in others if file.identity.startswith(name)]
@@ -184,7 +184,7 @@ def _without_unnamed_by_products(files: Sequence[_ImageFile]) -> list[_ImageFile
         if f.channels and not by_products.is_organ_name(f.stem) and not by_products.is_copy(f.stem)
     ]
     called = {name for file in scans for name in (file.identity, file.stem)}
-    # Beside `tumour` alone, `head` may well be the scan.
+    # Names such as `head` are by-products only if another file is clearly the scan.
     confident = any(not f.guessed or not f.identity or re.search(r"\d", f.stem) for f in scans)
 
     def is_by_product(file: _ImageFile) -> bool:

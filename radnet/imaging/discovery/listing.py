@@ -15,7 +15,7 @@ _VISIT = re.compile(r"(sub-[^\W_]+)_ses-.+|(BraTS-\w+-\d{5})-\d{3}")
 
 
 def as_table(cases: Sequence[Case], protocol: Protocol) -> pd.DataFrame:
-    """With absolute paths, so that it can be moved. Columns that say nothing are left out."""
+    """A cohort table with absolute paths. Optional columns are added only where they inform."""
     table = pd.DataFrame({"case_id": [case.case_id for case in cases]})
     patients = table["case_id"].map(_patient)
     if patients.duplicated().any():

@@ -18,13 +18,13 @@ from radnet.imaging.formats.reading import CaseReader, read_file, reading
 from radnet.imaging.formats.source_files import stem_of
 from radnet.imaging.intensity import tissue_threshold
 
-# A brain fills about 8% of a cube of 256 mm. Smaller masks are judged without reading an image.
+# A brain fills about 8% of a cube of 256 mm. A much smaller mask cannot be one.
 _MIN_SHARE_OF_GRID = 0.03
 _MIN_SHARE_OF_TISSUE = 0.9
 
 
 class MaskFiles:
-    """The files that are named as masks or lie in a folder of masks, by their case's folder."""
+    """The files that are named as masks or lie in a mask folder, grouped by case folder."""
 
     def __init__(
         self,
@@ -72,7 +72,7 @@ class MaskFiles:
             return True
         if by_products.names_anatomy(stem, case_names, self._stems[path.parent]):
             return False
-        # Skull strippers let the user name their mask, so only its voxels can tell.
+        # A skull stripper's mask can have any name, so its voxels are checked.
         called_mask = "mask" in f"{path.parent.name} {stem}".lower()
         return not called_mask or not is_brain_mask(path, case, self.protocol)
 

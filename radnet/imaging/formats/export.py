@@ -20,7 +20,7 @@ from radnet.imaging.formats.reading import CaseReader, quiet, reading
 from radnet.imaging.formats.source_files import is_image_file
 from radnet.imaging.grid import Grid, resample
 
-# They must be there and may be empty, but anonymisers delete them.
+# DICOM requires these tags, if only as empty ones, but anonymisers delete them.
 _MAY_BE_EMPTY = """PatientID PatientName PatientBirthDate PatientSex AccessionNumber StudyID
     StudyDate StudyTime""".split()  # noqa: SIM905
 _SERIES_NUMBER = 9001
@@ -73,7 +73,7 @@ def _segment_numbers(mask: sitk.Image, stack: Stack, protocol: Protocol) -> NDAr
 
 
 def _source_images(stack: Stack) -> list[Dataset]:
-    """The frames' headers, made as uniform as highdicom wants them."""
+    """The frames' headers, made as uniform as highdicom requires."""
     first = stack.frames[0]
     if len({frame.get("SeriesInstanceUID") for frame in stack.frames}) > 1:
         raise CaseError(
@@ -107,7 +107,7 @@ def _source_images(stack: Stack) -> list[Dataset]:
 
 
 def _set_geometry(orientation: Dataset, measures: Dataset, first: Frame, stack: Stack) -> None:
-    """Slices' cosines can differ by rounding, and their stated spacing can be wrong."""
+    """Give all slices one geometry, since their cosines and stated spacing can differ."""
     step = format_number_as_ds(float(stack.even[1]))
     orientation.ImageOrientationPatient = list(map(format_number_as_ds, first.orientation.tolist()))
     measures.PixelSpacing = list(map(format_number_as_ds, first.pixel_spacing.tolist()))
@@ -164,7 +164,7 @@ def _segmentation(
 
 
 def _renumber_source_frames(seg: Dataset, stack: Stack) -> None:
-    """highdicom has counted the frames in the stack's order, and not in their file's."""
+    """Refer to source frames by their number in the file, where highdicom used stack order."""
     # The segments of one plane share an item.
     items = {
         id(item): item

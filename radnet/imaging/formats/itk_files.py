@@ -73,7 +73,7 @@ def _volumes(
 
 
 def _require_data(header: TextHeader, length: int) -> None:
-    """ITK takes the memory before it looks, and reads a damaged MetaImage stream as noise."""
+    """Check the data's length first: ITK allocates unchecked, and reads a bad stream as noise."""
     share = length // len(header.data_files)
     raw = header.fields.get("encoding", "raw") == "raw"
     for path in header.data_files:
@@ -86,7 +86,7 @@ def _require_data(header: TextHeader, length: int) -> None:
 
 
 def _inflated_length(path: Path, start: int, expected: int) -> int:
-    """Zero unless the stream ends, with the right checksum."""
+    """The decompressed length, or 0 unless the stream ends with the right checksum."""
     stream, length = zlib.decompressobj(zlib.MAX_WBITS | 32), 0
     with path.open("rb") as file:
         file.seek(start)

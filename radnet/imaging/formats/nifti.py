@@ -40,7 +40,7 @@ def read_nifti(path: Path, channel: str, choice: str | None, default: str | None
     notes += _repair_qform(path.name, header)
     affine, checks = _geometry(path.name, header, shape[:3], channel)
     grid, repairs = checked_grid(path.name, shape[:3], affine)
-    # The lengths of float32 axes are the stated voxel sizes with noise added.
+    # Prefer the stated voxel sizes, since the lengths of float32 axes have rounding errors.
     stated = tuple(header["pixdim"][1:4].tolist())
     if np.allclose(stated, grid.spacing, rtol=1e-5):
         grid = replace(grid, spacing=stated)
@@ -52,7 +52,7 @@ def read_nifti(path: Path, channel: str, choice: str | None, default: str | None
 
 
 def _header(path: Path) -> Any:
-    """Not through `nibabel.load`, which picks a pair's other file itself and decodes the qform."""
+    """Read the header. `nibabel.load` would pick a pair's other file and decode the qform."""
     import nibabel
 
     with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
@@ -72,7 +72,7 @@ def _header(path: Path) -> Any:
 
 
 def _require_voxel_size(name: str, header: Any) -> None:
-    """nibabel's own checks put 1 mm in place of a voxel size of 0."""
+    """Refuse a voxel size of 0, which nibabel would silently replace with 1 mm."""
     lacking = (header["pixdim"][1:4] == 0) & (header["dim"][1:4] > 1)
     if lacking.any() and header["qform_code"] and not header["sform_code"]:
         raise CaseError(f"{name} gives a voxel size of 0. Convert it again from DICOM.")
@@ -117,11 +117,11 @@ def _repair_qform(name: str, header: Any) -> list[str]:
         return ["the qform's quaternion was off by rounding; repaired"] * (length > 1 + 1e-6)
     if not header["sform_code"]:
         raise CaseError(
-            f"{name} has no sform, and its qform is no rotation (the quaternion's length is "
+            f"{name} has no sform, and its qform is not a rotation (the quaternion's length is "
             f"{length:.3g}, not 1). Convert it again from DICOM."
         )
     header["qform_code"] = 0
-    return ["the qform is no rotation, so only the sform was read"]
+    return ["the qform is not a rotation, so only the sform was read"]
 
 
 def _geometry(

@@ -1,4 +1,4 @@
-"""Any supported source as a volume."""
+"""Read an image file, a DICOM folder or a zip archive as a volume."""
 
 import errno
 import logging
@@ -82,7 +82,7 @@ def read_file(path: Path, channel: str, choice: str | None, default: str | None)
 
 @contextmanager
 def quiet() -> Iterator[None]:
-    """Silence the libraries' warnings and logs, which quote the header values they dislike."""
+    """Silence the libraries' warnings and logs, which can quote patient data from a header."""
     loggers = [logging.getLogger(name) for name in ("pydicom", "nibabel.global")]
     levels = [logger.level for logger in loggers]
     shown = sitk.ProcessObject.GetGlobalWarningDisplay()
@@ -100,7 +100,7 @@ def quiet() -> Iterator[None]:
 
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
-    """Turn a library's complaint into one about the file. Theirs can quote a header."""
+    """Turn a library's error, which can quote patient data, into a CaseError about the file."""
     if not path.exists():
         raise CaseError(f"{path} does not exist. Check the path.")
     try:
@@ -112,7 +112,7 @@ def reading(path: Path) -> Iterator[None]:
         name = Path(error.filename or path).name
         raise CaseError(f"{name} may not be opened. Check its permissions.") from None
     except Exception as error:
-        # Libraries raise OSError for a file's content too, but give it no number.
+        # Libraries raise OSError for a file's content too, but without an errno.
         if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
             raise CaseError(
                 f"{path.name} could not be read ({error.strerror}). Check the disk or the "

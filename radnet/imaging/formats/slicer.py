@@ -62,7 +62,7 @@ def read_segments(
         labels, notes = label_map(layers[0], path.name, None, protocol)
         return replace(layers[0], array=labels, notes=layers[0].notes + notes)
     if choice is None:
-        # A segment that was added and then neither named nor painted is no candidate.
+        # Skip segments that are empty and still have their default name.
         used = [
             s for s in segments if not _DEFAULT_NAME.fullmatch(s.name) or s.voxels(layers).any()
         ]
@@ -89,7 +89,7 @@ def _is_plain_label_map(segments: Sequence[SlicerSegment], layers: Sequence[Volu
 def _require_described(
     name: str, segments: Sequence[SlicerSegment], layers: Sequence[Volume]
 ) -> None:
-    """A script that changes the voxels and keeps the header leaves names that mean nothing."""
+    """Refuse a file whose voxels do not match its header, as after a script has edited them."""
     remedy = "Save it again from 3D Slicer, or as a plain label map."
     if (needed := max(segment.layer for segment in segments) + 1) > len(layers):
         raise CaseError(f"{name} describes {needed} layers, and holds {len(layers)}. {remedy}")

@@ -97,16 +97,16 @@ def subfolders(folder: Path) -> list[Path]:
 
 
 def _may_hold_scans(folder: Path) -> bool:
-    """The masks and maps among radnet's own results are no patients."""
+    """False for a hidden folder and for radnet's own output, whose masks are not patients."""
     return not is_hidden(folder.name) and not os.path.lexists(folder / "run.json")
 
 
 def files_under(
     folder: Path, *, recursive: bool = True, skip_broken_links: bool = False
 ) -> list[Path]:
-    """In a fixed order, without hidden files, and following each link to a folder once.
+    """A folder's files in a fixed order, without hidden ones, following each folder link once.
 
-    A subfolder that cannot be listed is refused, and so is a link to nothing: either may hold
+    A subfolder that cannot be listed is refused, and so is a broken link: either may hold
     slices of the series.
     """
     files: list[Path] = []
@@ -144,7 +144,7 @@ def is_archive(path: Path) -> bool:
 
 
 def unpack_archive(archive: Path, into: Path) -> Path:
-    """A folder with the archive's name and its files. zipfile lets none of them leave it."""
+    """Unpack an archive into a folder of its name. zipfile keeps every member inside it."""
     with zipfile.ZipFile(archive) as opened:
         members = opened.infolist()
         size = sum(member.file_size for member in members)

@@ -92,7 +92,7 @@ def _metaimage_header(path: Path, file: BinaryIO) -> TextHeader:
         return TextHeader(fields, [path], file.tell(), deflated)
     if stated.startswith("LIST"):
         *lines, unended = file.read().split(b"\n")
-        # ITK would leave that slice as whatever was in memory.
+        # ITK would skip the last file, and leave its slice uninitialised.
         if unended.strip():
             raise CaseError(f"{path.name} has no line break after its last file name. Add one.")
         listed = [os.fsdecode(line.rstrip()) for line in lines if line.strip()]

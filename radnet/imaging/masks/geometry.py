@@ -15,10 +15,10 @@ _DEFAULT_AXES = (np.eye(3), np.diag([-1.0, -1.0, 1.0]))
 
 
 def with_geometry(mask: Volume, name: str, reference: Placement) -> Volume:
-    """A mask that is on no channel's grid, with a geometry that can be trusted.
+    """Give a trustworthy grid to a mask that matches no channel's grid.
 
-    That is its own, or the reference image's if its header is empty and its array can only be
-    meant voxel for voxel. Any other mask without a trustworthy header is refused.
+    The mask keeps its own grid, or takes the reference image's if its header is empty and its
+    array matches that image unambiguously. Any other mask with an empty header is refused.
     """
     grid, image = mask.grid, reference.grid
     failed = {check.name for check in mask.checks if not check.passed}

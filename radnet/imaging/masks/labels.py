@@ -92,7 +92,7 @@ def labels_on_reference(
 
 
 def mask_problems(source: Source, protocol: Protocol, reader: CaseReader) -> list[str]:
-    """What is wrong with a mask in itself, for when there is no image to lay it on."""
+    """The errors in a mask file alone, for a case whose reference image cannot be read."""
     name, choice = source.path.name, source.choice or protocol.choose.get("mask")
     try:
         with reading(source.path):
@@ -107,7 +107,7 @@ def mask_problems(source: Source, protocol: Protocol, reader: CaseReader) -> lis
 
 
 def _file_labels(path: Path, choice: str | None, protocol: Protocol) -> Volume:
-    """The choice is segments in a Slicer file, a volume in a 4D file, and else label values."""
+    """Read a label map. `choice` names Slicer segments, a 4D file's volume, or label values."""
     if segments := segments_in(path):
         volume = read_segments(path, segments, choice, protocol)
     else:
@@ -142,7 +142,7 @@ def _mask_file(path: Path, reader: CaseReader) -> Path:
 def _with_trusted_grid(
     volume: Volume, name: str, placements: Mapping[str, Placement], reference: Placement
 ) -> Volume:
-    """A mask that is on no image's grid may have lost its geometry."""
+    """The mask, with its geometry checked or restored if it matches no channel's grid."""
     grids = (grid for place in placements.values() for grid in (place.grid, place.grid.unsheared()))
     if any(map(volume.grid.matches, grids)):
         return volume
@@ -196,7 +196,7 @@ def _merge_pieces(pieces: list[Volume], target: Grid, transform: FloatArray) -> 
 
 
 def _within_brain(labels: NDArray[np.uint8], scan: Scan, name: str) -> list[str]:
-    """Stripping sets voxels to 0, so a lesion's features there would be those of nothing."""
+    """Check that the mask lies in the brain, since skull stripping sets all other voxels to 0."""
     box = bounding_box(labels)
     reference = sitk.GetArrayViewFromImage(scan.channels[scan.reference])
     back = np.linalg.inv(scan.placements[scan.reference].transform)

@@ -12,7 +12,7 @@ from radnet.cohort.protocol import Protocol
 from radnet.errors import CaseError
 from radnet.imaging.volume import Volume
 
-# Other names of a glioma's tissues, as `words_of` spells them.
+# Other names of a glioma's tissues, in the form that `words_of` gives.
 _SYNONYMS = {
     "edema": r"(peritumoral |vasogenic )?edema(tous)?( invaded)?( tissue)?|ed|snfh",
     "necrosis": r"non ?enhancing( tumor)?( core)?|necrotic( tumor)?( core)?|ncr( net)?|netc",
@@ -23,7 +23,7 @@ _HOW_TO_CHOOSE = "after the path in the table ({name}::{example}) or as +data.ch
 
 
 def us_spelling(name: str) -> str:
-    """In lower case and US spelling."""
+    """A name in lower case and US spelling."""
     text = name.strip().casefold()
     return re.sub("|".join(_US_SPELLINGS), lambda found: _US_SPELLINGS[found[0]], text)
 
@@ -78,7 +78,7 @@ def label_map(
 
 
 def _snap_to_whole(value: float) -> float:
-    """A whole label, where a file's scale factor has left it a hair off."""
+    """Round a label that a file's scale factor has left slightly off a whole number."""
     return round(value) if 0.5 < value < 1e9 and abs(value - round(value)) < 0.02 else value
 
 
@@ -114,7 +114,7 @@ def _defined_values(name: str, values: Sequence[float], protocol: Protocol) -> d
     # BraTS wrote enhancing tumour as 4 and later as 3. Where both occur, 4 is a resection cavity.
     if {3, 4} <= set(values) and {3, 4} in map(set, protocol.labels.values()):
         raise CaseError(
-            f"{name} has both 4 and 3, which data.labels takes for two spellings of one tissue. "
+            f"{name} has both 4 and 3, which data.labels lists as two values of one tissue. "
             "If they are two tissues, give each its own entry there; if they are one, choose "
             "the values, as in +data.choose.mask=necrosis:1+oedema:2+enhancing:3+enhancing:4."
         )
@@ -168,7 +168,7 @@ def chosen_structures(
     protocol: Protocol,
     numbers: Sequence[int | None] = (),
 ) -> dict[int, int]:
-    """The written label of each chosen structure, by its place in the list, outermost first.
+    """The written label of each chosen structure, by its index in the list, outermost first.
 
     Where the structures have `numbers`, a choice may give one in place of a name.
     """
@@ -193,7 +193,7 @@ def _listed(structures: Sequence[str]) -> str:
 def _named_as_tissues(
     name: str, structures: Sequence[str], protocol: Protocol
 ) -> list[tuple[int, int]]:
-    """A lone structure, the one that is named as the only tissue, or all if each is a tissue."""
+    """The default choice: a lone structure, or those that are named as the protocol's tissues."""
     single = len(protocol.labels) == 1
     if single and len(structures) == 1:
         return [(0, protocol.written_labels[0])]
@@ -212,7 +212,7 @@ def _named_as_tissues(
 def _index_of(
     name: str, structures: Sequence[str], numbers: Sequence[int | None], wanted: str
 ) -> int:
-    """Of the structure with this name, or else with it in another spelling, or with this number."""
+    """The index of a structure, by exact name, then by another spelling, then by number."""
     places = [at for at, structure in enumerate(structures) if _key(structure) == _key(wanted)] or [
         at
         for at, structure in enumerate(structures)

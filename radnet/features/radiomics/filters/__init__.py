@@ -1,5 +1,8 @@
-"""The derived images. Each filter works out only the box that is asked for, from the voxels within
-its reach, and gives there what it would give on the whole image."""
+"""The image filters. Each computes only the requested box, with the values that filtering the
+whole image would give there.
+
+In the formulas of the pointwise filters, x is a voxel and M the image's largest absolute value.
+"""
 
 from collections.abc import Callable, Iterator
 

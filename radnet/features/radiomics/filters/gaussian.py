@@ -68,7 +68,7 @@ def gradient(
 
 
 def _filter_along(array: FloatArray, axis: int, coeffs: FloatArray, keep: slice) -> FloatArray:
-    """The kernel runs many lines side by side, so the axis must not be the one packed in memory."""
+    """Filter one axis. The kernel vectorises across lines, so that axis must not be contiguous."""
     order = sorted(range(3), key=lambda a: -array.strides[a])
     if order[2] == axis:
         order = [order[0], axis, order[1]]

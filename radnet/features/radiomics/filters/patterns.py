@@ -20,7 +20,7 @@ def planar(prepared: PreparedImage, box: Box, settings: RadiomicsSettings) -> It
     sides[0], sides[axis] = sides[axis], sides[0]
     planes, rows, columns = sides
     margin = math.ceil(settings.lbp2DRadius) + 1
-    # Ties are settled by how the circle's coordinates round, so the planes keep their origin.
+    # The rounding of the sample coordinates decides ties, so the planes are not cropped at 0.
     block = prepared.array.swapaxes(0, axis)[planes, : rows.stop + margin, : columns.stop + margin]
     options = (settings.lbp2DSamples, settings.lbp2DRadius, settings.lbp2DMethod)
     with warnings.catch_warnings():
@@ -36,7 +36,7 @@ def spherical(
 
     With b(v) = 1 where vertex v of an icosphere is at least as bright as the centre, degree n has
     c(m) = sum_v b(v) Y(n, m, v), and the strength Re sqrt(sum_v (sum_m c(m) Y(n, m, v))^2)
-    (Banerjee et al. 2013). Only the voxels of the regions are worked out.
+    (Banerjee et al. 2013). Only the voxels of the regions are computed.
     """
     from scipy import ndimage
     from scipy.stats import kurtosis
@@ -44,7 +44,7 @@ def spherical(
     radius, levels = settings.lbp3DIcosphereRadius, settings.lbp3DLevels
     vertices = _icosphere(settings.lbp3DIcosphereSubdivision, radius)
     harmonics = np.hstack([_harmonics(degree, vertices, radius) for degree in range(levels)])
-    # From the whole image: in a flat neighbourhood the last bit of a sample decides b.
+    # Prefilter the whole image, since in a flat neighbourhood a sample's last bit decides b.
     spline = ndimage.spline_filter(prepared.array, mode="constant")
     out = np.zeros((levels + 1, *prepared.array[box].shape))
     centres = np.argwhere(prepared.in_regions[box])
@@ -59,7 +59,7 @@ def spherical(
         for degree in range(levels):
             orders = range(degree**2, (degree + 1) ** 2)
             projection = sum(coefficients[:, [m]] * harmonics[:, m] for m in orders)
-            # Added one by one: equal patterns tie, and rounding decides on which side of a limit.
+            # cumsum adds in PyRadiomics' order, whose rounding decides the bin of tied patterns.
             out[degree, z, y, x] = np.sqrt(np.cumsum(projection**2, axis=1)[:, -1]).real
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Precision loss")

@@ -16,15 +16,15 @@ from radnet.features.radiomics.region import Box, PreparedImage
 def bands(prepared: PreparedImage, box: Box, settings: RadiomicsSettings) -> Iterator[FloatArray]:
     """The details of each level, then the last approximation. A band's letters run x, y, z.
 
-    The image repeats beyond its ends, after an axis of odd length has gained its first plane
-    again. As in PyRadiomics, every level applies the same filters, without spreading their taps.
+    The boundary is periodic, after an axis of odd length is padded with its first plane. As in
+    PyRadiomics, every level applies the same filters, without dilating them.
     """
     axes = [a for a in (2, 1, 0) if a != settings.flat_axis]
     levels = settings.start_level + settings.level
     ahead = pywt.Wavelet(settings.wavelet).dec_len // 2
     behind = ahead - 1
-    # PyWavelets adds in another order where its taps pass the end, so it takes those axes whole.
-    # From the second level on, a box at the start draws on the end too.
+    # PyWavelets sums in another order where a filter wraps around, so it gets those axes whole.
+    # From the second level on, a box at the start of an axis depends on its end too.
     whole = [
         axis
         for axis in axes
@@ -78,7 +78,7 @@ def _split(block: FloatArray, axes: list[int], whole: list[int], name: str) -> I
 
 
 def _convolve_along(block: FloatArray, axis: int, taps: FloatArray) -> FloatArray:
-    """Wherever all the taps fit. On the flat array one loop serves any axis."""
+    """A convolution in "valid" mode, on the flat array so that one kernel serves every axis."""
     strides = np.array(block.strides) // block.itemsize
     flat = as_strided(block, (int((np.array(block.shape) - 1) @ strides) + 1,), (block.itemsize,))
     filtered = np.empty(flat.size - (taps.size - 1) * strides[axis], block.dtype)
@@ -89,7 +89,7 @@ def _convolve_along(block: FloatArray, axis: int, taps: FloatArray) -> FloatArra
 
 @functools.cache
 def _taps(name: str, dtype: str) -> FloatArray:
-    """Low and high pass, as responses to an impulse: single precision has its own rounding."""
+    """The low-pass and high-pass taps, from PyWavelets' impulse response in this precision."""
     length = pywt.Wavelet(name).dec_len
     impulse: FloatArray = np.zeros(2 * length, dtype)
     impulse[length // 2] = 1

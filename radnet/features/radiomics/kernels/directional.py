@@ -15,7 +15,7 @@ def _count(
     """Count each voxel in its rank's row, by what comes before it in this direction.
 
     A voxel that starts a run goes in the column of the rank before it (0 outside the region).
-    The k-th voxel of a run goes in column n + k - 1. `state` remembers each voxel's column.
+    The k-th voxel of a run goes in column n + k - 1. `state` stores each voxel's column.
     """
     first = np.uint32(n)
     for voxel in range(positions.size):

@@ -8,7 +8,7 @@ from radnet.features.radiomics.kernels.jit import kernel
 
 @kernel("f8(f8[:,::1], f8[::1], i8[::1])")
 def largest_distance(points: FloatArray, radii: FloatArray, groups: IntArray) -> float:
-    """Points come by group, and within it by falling distance `radii` from the group's centre.
+    """Points must be sorted by group, and then by falling distance `radii` from its centre.
 
     Two points are no further apart than the sum of their radii, which ends most searches early.
     """

@@ -21,7 +21,7 @@ def _entropy(shares: FloatArray) -> float:
 
 @helper()
 def _mean_and_variance(counts: FloatArray, total: float, grey: IntArray) -> tuple[float, float]:
-    """Of the grey level. The counts become shares."""
+    """The grey level's mean and variance. Normalises `counts` in place."""
     mean = variance = 0.0
     for rank in range(counts.size):
         counts[rank] /= total
@@ -37,7 +37,7 @@ def add_glcm_features(
 ) -> bool:
     """Add the features of a matrix of counts, which is overwritten. False if it is empty.
 
-    With shares p(i, j), margins px and py, their means mx and my and entropies HX and HY, the
+    With probabilities p(i, j), marginals px and py, their means mx, my and entropies HX, HY, the
     highest level Ng, d = |i - j| and s = i + j, and E the mean under p:
 
     Autocorrelation = E ij                ClusterTendency, Shade, Prominence = E (s - E s)^2, 3, 4

@@ -62,7 +62,7 @@ def quantise(
         per_unit = (bins - 1) / (edge[bins - 1] - first) if bins > 1 else 0.0
         for voxel in range(positions.size):
             value = values[region, voxel]
-            # Division finds the bin but for rounding, which the edges themselves settle.
+            # Division estimates the bin, and comparing with the edges corrects its rounding.
             k = np.uint32(min(int((value - first) * per_unit), bins - 1))
             while value < edge[k]:
                 k = np.uint32(k - 1)
@@ -107,7 +107,7 @@ def _moments(ordered: FloatArray) -> tuple[float, float, float, float, float]:
 def first_order(
     ordered: FloatArray, counts: IntArray, shift: float, voxel_volume: float, out: FloatArray
 ) -> None:
-    """Statistics of the n values x, with central moments m2, m3, m4 and bin shares p.
+    """Statistics of the n values x, with central moments m2, m3, m4 and bin probabilities p.
 
     Energy = sum (x + shift)^2          TotalEnergy = voxel volume * Energy
     RootMeanSquared = sqrt(Energy / n)  Variance = m2

@@ -36,7 +36,7 @@ def kernel(*signatures: str) -> Decorator:
             try:
                 return compiler(function)
             except Exception:
-                # A damaged entry is a miss. Any other error comes back on the second try.
+                # Delete a damaged cache entry and compile again. Any other error is raised again.
                 for entry in folder.glob(f"*/*.{function.__name__}-*.nb[ic]"):
                     entry.unlink()
                 return compiler(function)

@@ -26,7 +26,7 @@ def _is_above(diagonal: FloatArray, subdiag: FloatArray, size: int, x: float) ->
 
 @helper()
 def _largest_eigenvalue(diagonal: FloatArray, subdiag: FloatArray, size: int, low: float) -> float:
-    """By bisection between `low` and 1."""
+    """The largest eigenvalue of a tridiagonal matrix, by bisection between `low` and 1."""
     high = 1.0
     while high - low > 1e-14 * high + 1e-24:
         middle = (low + high) / 2
@@ -41,7 +41,7 @@ def _largest_eigenvalue(diagonal: FloatArray, subdiag: FloatArray, size: int, lo
 def _orthogonalise(vector: FloatArray, basis: FloatArray, size: int) -> float:
     """Remove the basis' first vectors from this one, and return the length that is left.
 
-    The two newest hold all but rounding errors, so they go first and then once more with the rest.
+    Only the two newest overlap it by more than rounding, so they are removed first and again last.
     """
     for step in range(-min(size, 2), size):
         other = np.uint64(size + step if step < 0 else step)
@@ -76,7 +76,7 @@ def maximal_correlation(p: FloatArray, px: FloatArray, py: FloatArray) -> float:
         for k in range(n):
             b[i, k] = p[i, k] / math.sqrt(px[i] * py[k] + _EPSILON)
         basis[0, i] = math.sqrt(py[i])
-        # A fixed start without a pattern that an eigenvector could be orthogonal to.
+        # A fixed, irregular start vector, which is unlikely to be orthogonal to an eigenvector.
         vector[i] = 1.5 + math.sin(1.0 + i * i)
     length = _orthogonalise(vector, basis, np.int64(1))
     largest = 0.0
@@ -96,7 +96,7 @@ def maximal_correlation(p: FloatArray, px: FloatArray, py: FloatArray) -> float:
         diagonal[size - 1], subdiag[size - 1] = rayleigh, length
         exhausted = length < 1e-13 or size == n - 1
         if exhausted or (size >= 8 and size % 4 == 0):
-            # The estimate only rises. Whether it still does takes one test, and no bisection.
+            # The estimate only rises, so one comparison shows convergence without a bisection.
             if not exhausted and _is_above(diagonal, subdiag, size, largest * (1 + 1e-13)):
                 break
             largest = _largest_eigenvalue(diagonal, subdiag, size, largest)

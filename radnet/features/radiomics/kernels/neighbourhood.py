@@ -20,7 +20,7 @@ def _add_opposite_neighbours(
     sums: IntArray,
     tallies: IntArray,
 ) -> None:
-    """Add to each cell's sum of levels, and its tallies of all neighbours and of close ones."""
+    """Add two opposite neighbours to each cell's level sum, neighbour count and dependence."""
     centre, behind, ahead = levels[start:], levels[start - offset :], levels[start + offset :]
     limit, span = np.uint16(alpha), np.uint16(2 * alpha)
     for cell in range(size):
@@ -35,7 +35,7 @@ def _add_opposite_neighbours(
 
 @helper()
 def _ngtdm_features(s: FloatArray, counts: IntArray, grey: IntArray, out: FloatArray) -> None:
-    """For n voxels in G levels i with shares p, and s(i) = sum |i - mean of the neighbours|:
+    """For n voxels in G levels i with probabilities p, and s(i) = sum |i - mean of the neighbours|:
 
     Busyness = sum p s / sum_ij |i p(i) - j p(j)|
     Coarseness = 1 / sum p s, or 1e6 in a flat region

@@ -38,7 +38,7 @@ def zones(
     links: IntArray,
     out: FloatArray,
 ) -> None:
-    """Label the zones in one pass, by union and find.
+    """Label the zones in one pass, by union-find.
 
     `links` maps a voxel's set of equal earlier neighbours to those that it must be joined to, as
     directions from 1 in four bits each. Neighbours that touch each other are joined already.
