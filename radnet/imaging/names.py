@@ -125,7 +125,7 @@ def mentions(text: str, channel: str) -> bool:
     return re.search(rf"(?<![a-z0-9]){pattern}(?![a-z0-9])", text.lower()) is not None
 
 
-def fitting(kind: str | None, words: str, channels: Mapping[str, str]) -> tuple[str, ...]:
+def channels_for(kind: str | None, words: str, channels: Mapping[str, str]) -> tuple[str, ...]:
     """The channels that an image of this kind, described by these words, could be."""
     kinds = {channel: channel_kind(channel, modality) for channel, modality in channels.items()}
     by_kind = tuple(c for c in kinds if kind and kinds[c] == kind)
@@ -193,7 +193,7 @@ def case_folder(folder: Path, root: Path, channels: Sequence[str]) -> Path:
     return folder
 
 
-def matching(choice: str, named: Mapping[T, Sequence[str]]) -> list[T]:
+def match_choice(choice: str, named: Mapping[T, Sequence[str]]) -> list[T]:
     """The items that a choice matches: by a whole name, else by its end, else by a part of it.
 
     In `a|b`, b is tried if a matches nothing. A number must match a whole name.

@@ -95,13 +95,11 @@ def run_task(
     mixed_precision: bool = False,
 ) -> None:
     """Train to the last step, resuming from `checkpoint` if that file exists."""
-    steps = task.schedule.steps
+    steps, first = task.schedule.steps, device.index
     with _quiet_lightning(), progress(title, steps) as advance:
         trainer = lightning.Trainer(
             accelerator=device.type,
-            devices=devices
-            if device.index is None
-            else list(range(device.index, device.index + devices)),
+            devices=devices if first is None else list(range(first, first + devices)),
             strategy="ddp_spawn" if devices > 1 else "auto",
             precision="16-mixed" if mixed_precision and device.type == "cuda" else "32-true",
             max_steps=steps,

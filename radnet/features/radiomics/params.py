@@ -9,11 +9,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import SimpleITK as sitk
 import yaml
 
 from radnet.errors import InputError
 from radnet.features.radiomics.catalogue import FEATURES, IMAGE_TYPES, REDUNDANT
 
+_SECTIONS = ("setting", "imageType", "featureClass")
 # In the order of SimpleITK's enumeration, which starts at 1.
 INTERPOLATORS = (
     "sitkNearestNeighbor",
@@ -30,13 +32,15 @@ INTERPOLATORS = (
 
 # Returns the value in its canonical type, or raises ValueError with what was expected.
 Rule = Callable[[Any], Any]
-_SECTIONS = ("setting", "imageType", "featureClass")
 
 
-def _flag(value: Any) -> bool:
-    if not isinstance(value, bool | np.bool_):
-        raise ValueError("true or false")
-    return bool(value)
+def _rule(expected: str, is_valid: Callable[[Any], bool], convert: Rule) -> Rule:
+    def check(value: Any) -> Any:
+        if not is_valid(value):
+            raise ValueError(expected)
+        return convert(value)
+
+    return check
 
 
 def _number(value: Any) -> float:
@@ -46,44 +50,17 @@ def _number(value: Any) -> float:
     return int(value) if isinstance(value, Integral) else float(value)
 
 
-def _positive(value: Any) -> float:
-    if _number(value) <= 0:
-        raise ValueError("a number above 0")
-    return float(value)
-
-
-def _sigma(value: Any) -> float:
-    _positive(value)
-    return _number(value)
-
-
-def _spacing(value: Any) -> float:
-    if _number(value) < 0:
-        raise ValueError("a spacing in mm, or 0 to keep the image's")
-    return float(value)
-
-
 def _threshold(value: Any) -> float:
     return float(value if value in (math.inf, -math.inf) else _number(value))
 
 
 def _whole(low: int, high: float = math.inf) -> Rule:
-    def check(value: Any) -> int:
-        if _number(value) % 1 or not low <= value <= high:
-            upper = f" to {high}" if high < math.inf else ""
-            raise ValueError(f"a whole number from {low}{upper}")
-        return int(value)
-
-    return check
+    expected = f"a whole number from {low}" + (f" to {high}" if high < math.inf else "")
+    return _rule(expected, lambda value: _number(value) % 1 == 0 and low <= value <= high, int)
 
 
 def _one_of(*choices: str) -> Rule:
-    def check(value: Any) -> str:
-        if value not in choices:
-            raise ValueError(f"one of {', '.join(choices)}")
-        return str(value)
-
-    return check
+    return _rule(f"one of {', '.join(choices)}", lambda value: value in choices, str)
 
 
 def _list(item: Rule, *lengths: int, distinct: bool = False) -> Rule:
@@ -104,8 +81,6 @@ def _list(item: Rule, *lengths: int, distinct: bool = False) -> Rule:
 
 
 def _interpolator(value: Any) -> str:
-    import SimpleITK as sitk
-
     by_code = {getattr(sitk, name): name for name in INTERPOLATORS}
     return _one_of(*INTERPOLATORS)(by_code.get(value, value) if type(value) is int else value)
 
@@ -116,6 +91,12 @@ def _wavelet(value: Any) -> str:
     if value not in pywt.wavelist(kind="discrete"):
         raise ValueError("a discrete wavelet of PyWavelets, such as coif1, haar, db2 or sym4")
     return str(value)
+
+
+_flag = _rule("true or false", lambda value: isinstance(value, bool | np.bool_), bool)
+_positive = _rule("a number above 0", lambda value: _number(value) > 0, float)
+_sigma = _rule("a number above 0", lambda value: _number(value) > 0, _number)
+_spacing = _rule("a spacing in mm, or 0 to keep the image's", lambda mm: _number(mm) >= 0, float)
 
 
 def _global(default: Any, rule: Rule) -> Any:

@@ -50,9 +50,8 @@ class Series:
     @cached_property
     def key(self) -> str:
         """A name for a series whose number is missing or shared."""
-        return "s" + headers.digest(
-            (stack_key(self.first), self.first.orientation.round(2).tolist())
-        )
+        orientation = self.first.orientation.round(2).tolist()
+        return "s" + headers.digest((stack_key(self.first), orientation))
 
     @cached_property
     def is_volume(self) -> bool:
@@ -185,7 +184,7 @@ def pick_series(
         finding = f"{len(matches) or 'no'} series that could be {channel}"
     else:
         named = {s: (s.number, s.key, s.description) for s in found}
-        matches = names.matching(choice, named)
+        matches = names.match_choice(choice, named)
         usable = [s for s in matches if s.is_volume and modality in (None, s.modality)]
         matches = usable or matches
         finding = f"{len(matches) or 'no'} series called {choice!r}"

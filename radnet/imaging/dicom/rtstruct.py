@@ -77,9 +77,8 @@ class StructureSet:
         if self._by_rt_utils:
             width, height, _ = np.linalg.norm(lattice[:3, :3], axis=0)
             polygons = contours.with_spacings_unswapped(polygons, width / height)
-        traced = contours.traced_pixel_size(
-            [p[:, :2] for p in polygons], by_rt_utils=self._by_rt_utils
-        )
+        rings = [polygon[:, :2] for polygon in polygons]
+        traced = contours.traced_pixel_size(rings, by_rt_utils=self._by_rt_utils)
         if not traced:
             polygons = [polygon for polygon in polygons if len(polygon) >= 3] or polygons
         if max(np.ptp(polygon[:, 2]) for polygon in polygons) > 5 * SAME_PLANE:
@@ -109,11 +108,10 @@ class StructureSet:
             size = (np.ceil((high - corner) / pixel) + 1).astype(int)
             limit_voxels_read(self.name, (*size.tolist(), len(planes)))
             rings = [(ring - corner) / pixel for ring in rings]
-            inside = (
-                contours.fill_traces(rings, *size)
-                if traced
-                else contours.fill_outlines(rings, *size, xor=xor)
-            )
+            if traced:
+                inside = contours.fill_traces(rings, *size)
+            else:
+                inside = contours.fill_outlines(rings, *size, xor=xor)
             affine = lattice.copy()
             affine[:3, :2] *= pixel
             affine[:3, 3] = apply(lattice, np.array([*corner, height]))

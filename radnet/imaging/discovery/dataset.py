@@ -44,8 +44,8 @@ class DatasetJson:
 
     def channels(self, protocol: Protocol) -> list[str | None]:
         """The protocol's channel for each channel name in the file."""
-        fitting = [names.fitting(names.kind_of(t), t, protocol.channels) for t in self.titles]
-        order = [channels[0] if len(channels) == 1 else None for channels in fitting]
+        matches = [names.channels_for(names.kind_of(t), t, protocol.channels) for t in self.titles]
+        order = [channels[0] if len(channels) == 1 else None for channels in matches]
         named = [channel for channel in order if channel]
         if len(order) != len(protocol.channels) or 0 < len(named) == len(set(named)):
             return order

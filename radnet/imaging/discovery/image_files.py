@@ -10,8 +10,14 @@ from pathlib import Path
 from radnet.cohort.case import Case, Source
 from radnet.cohort.protocol import Protocol
 from radnet.imaging import names
-from radnet.imaging.discovery import by_products
-from radnet.imaging.discovery.by_products import Derivation, derivation
+from radnet.imaging.discovery.by_products import (
+    Derivation,
+    derivation,
+    is_copy,
+    is_organ_folder,
+    is_organ_name,
+    is_organ_of,
+)
 from radnet.imaging.discovery.dataset import DatasetJson
 from radnet.imaging.discovery.mask_files import MaskFiles
 from radnet.imaging.formats.source_files import is_data_of_pair, stem_of
@@ -72,9 +78,9 @@ def file_cases(
 
 def _holds_no_scans(folder: Path, root: Path, stems: Collection[str]) -> bool:
     parts = folder.relative_to(root).parts
-    if any(names.is_non_scan_folder(part) or by_products.is_organ_folder(part) for part in parts):
+    if any(names.is_non_scan_folder(part) or is_organ_folder(part) for part in parts):
         return True
-    return bool(parts) and by_products.is_organ_folder(folder.name, stems)
+    return bool(parts) and is_organ_folder(folder.name, stems)
 
 
 def _dataset_files(
@@ -103,9 +109,8 @@ def _image_file(
     """Describe a file. A copy or a map takes the patient and sequence of its original scan."""
     stem = stem_of(path)
     derived = derivation(stem, siblings)
-    file = replace(
-        _parse_name(path, derived.original, home, protocol), stem=stem, derivation=derived
-    )
+    original = _parse_name(path, derived.original, home, protocol)
+    file = replace(original, stem=stem, derivation=derived)
     return file if derived.is_scan else replace(file, channels=())
 
 
@@ -117,22 +122,21 @@ def _parse_name(path: Path, stem: str, home: Path, protocol: Protocol) -> _Image
         if kind == "t1" and _bids_contrast(entities):
             kind = "t1c"
         if re.search(r"_part-(phase|real|imag)", entities):
-            return _ImageFile(path, stem, home, identity, "other", (), True)
-        return _ImageFile(
-            path, stem, home, identity, kind, names.fitting(kind, words, channels), True
-        )
+            return _ImageFile(path, stem, home, identity, "other", (), conventional=True)
+        matches = names.channels_for(kind, words, channels)
+        return _ImageFile(path, stem, home, identity, kind, matches, conventional=True)
 
     identity, words = names.split_name(stem, list(channels))
     stated = names.kind_of(stem)
     kind = stated if stated in ("mask", "other") else names.kind_of(words) or stated
-    fitting = names.fitting(kind, stem, channels)
-    if kind is None and not fitting:
+    matches = names.channels_for(kind, stem, channels)
+    if kind is None and not matches:
         sorting = " ".join(path.parent.relative_to(home).parts)
         kind = names.kind_of(sorting)
-        fitting = names.fitting(kind, sorting, channels)
-    if not fitting and kind is None and len(channels) == 1:
+        matches = names.channels_for(kind, sorting, channels)
+    if not matches and kind is None and len(channels) == 1:
         return _ImageFile(path, stem, home, identity, kind, tuple(channels), guessed=True)
-    return _ImageFile(path, stem, home, identity, kind, fitting)
+    return _ImageFile(path, stem, home, identity, kind, matches)
 
 
 def _bids_contrast(entities: str) -> bool:
@@ -178,22 +182,16 @@ def _patients(files: Sequence[_ImageFile], protocol: Protocol) -> dict[str, list
 
 def _without_unnamed_by_products(files: Sequence[_ImageFile]) -> list[_ImageFile]:
     """Beside the scan `P1_ct`, none of `P1_liver`, `liver`, `P1_bet` and `stripped` is a scan."""
-    scans = [
-        f
-        for f in files
-        if f.channels and not by_products.is_organ_name(f.stem) and not by_products.is_copy(f.stem)
-    ]
+    scans = [f for f in files if f.channels and not is_organ_name(f.stem) and not is_copy(f.stem)]
     called = {name for file in scans for name in (file.identity, file.stem)}
     # Names such as `head` are by-products only if another file is clearly the scan.
     confident = any(not f.guessed or not f.identity or re.search(r"\d", f.stem) for f in scans)
 
     def is_by_product(file: _ImageFile) -> bool:
-        if by_products.is_copy(file.stem):
+        if is_copy(file.stem):
             alone_with_scan = len(scans) == 1 and not re.search(r"\d", file.stem)
             return file.identity in called or (confident and alone_with_scan)
-        return by_products.is_organ_of(file.stem, called) or (
-            confident and by_products.is_organ_name(file.stem)
-        )
+        return is_organ_of(file.stem, called) or (confident and is_organ_name(file.stem))
 
     return [replace(f, channels=()) if f.guessed and is_by_product(f) else f for f in files]
 
@@ -209,20 +207,22 @@ def _case(case_id: str, files: Sequence[_ImageFile], protocol: Protocol, partial
     optional = partial and any(file.channels for file in files)
     images, problems = {}, []
     for channel in protocol.channels:
-        fitting = _one_of_each_scan([file for file in files if channel in file.channels])
+        matches = _one_of_each_scan([file for file in files if channel in file.channels])
         finding = f"could be {channel}"
         choice = protocol.choose.get(channel)
         if choice is not None:
-            chosen = names.matching(choice, {file: (file.stem, file.path.name) for file in files})
+            chosen = names.match_choice(
+                choice, {file: (file.stem, file.path.name) for file in files}
+            )
             # A number that names no file is a volume in a 4D file.
             if chosen or not choice.isdecimal():
-                fitting, finding = chosen, f"are called {choice!r}"
-        if len(fitting) == 1:
-            images[channel] = Source(fitting[0].path, fitting[0].volume)
-        elif fitting or choice is not None or not optional:
-            listed = ", ".join({str(f.path.relative_to(f.home)): None for f in fitting or files})
+                matches, finding = chosen, f"are called {choice!r}"
+        if len(matches) == 1:
+            images[channel] = Source(matches[0].path, matches[0].volume)
+        elif matches or choice is not None or not optional:
+            listed = ", ".join({str(f.path.relative_to(f.home)): None for f in matches or files})
             problems.append(
-                f"{len(fitting) or 'no'} files {finding}. Choose among {listed} by part of the "
+                f"{len(matches) or 'no'} files {finding}. Choose among {listed} by part of the "
                 f"name, as +data.choose.{channel}=..., or list the files in a table."
             )
     return Case(case_id, images, problem=" ".join(problems) or None)

@@ -14,14 +14,7 @@ from radnet.cohort.case import Source
 from radnet.errors import CaseError, RadnetError
 from radnet.imaging.dicom.catalogue import Catalogue, catalogue_of
 from radnet.imaging.dicom.series import find_stack, read_stack
-from radnet.imaging.formats import itk_files, nifti
-from radnet.imaging.formats.source_files import (
-    files_read,
-    is_archive,
-    is_image_file,
-    is_nifti,
-    unpack_archive,
-)
+from radnet.imaging.formats import itk_files, nifti, source_files
 from radnet.imaging.grid import resample
 from radnet.imaging.intensity import background_value, finite_intensities
 from radnet.imaging.volume import Volume
@@ -57,7 +50,7 @@ class CaseReader(ExitStack):
         """One channel with finite float32 intensities that are not all the same."""
         path = source.path
         with reading(path):
-            if is_image_file(path):
+            if source_files.is_image_file(path):
                 volume = read_file(path, channel, source.choice, default_choice)
             else:
                 stack = find_stack(self.catalogue(path), source, channel, modality, default_choice)
@@ -67,15 +60,15 @@ class CaseReader(ExitStack):
     def catalogue(self, path: Path) -> Catalogue:
         if path not in self._catalogues:
             place = path
-            if is_archive(path):
+            if source_files.is_archive(path):
                 folder = self.enter_context(TemporaryDirectory(prefix="radnet-"))
-                place = unpack_archive(path, Path(folder))
-            self._catalogues[path] = catalogue_of(files_read(place))
+                place = source_files.unpack_archive(path, Path(folder))
+            self._catalogues[path] = catalogue_of(source_files.files_read(place))
         return self._catalogues[path]
 
 
 def read_file(path: Path, channel: str, choice: str | None, default: str | None) -> Volume:
-    if is_nifti(path):
+    if source_files.is_nifti(path):
         return nifti.read_nifti(path, channel, choice, default)
     return itk_files.read_itk_file(path, channel, choice, default)
 

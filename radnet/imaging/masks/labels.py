@@ -150,8 +150,8 @@ def _with_trusted_grid(
 
 
 def _channel_with_grid(grid: Grid, placements: Mapping[str, Placement]) -> str:
-    fitting = (name for name, placement in placements.items() if grid.matches(placement.grid))
-    return next(fitting, next(iter(placements)))
+    matches = (name for name, placement in placements.items() if grid.matches(placement.grid))
+    return next(matches, next(iter(placements)))
 
 
 def _channel_with_series(ids: DicomIds, placements: Mapping[str, Placement], name: str) -> str:

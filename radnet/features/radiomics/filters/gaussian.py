@@ -22,14 +22,14 @@ _REACH = 19
 
 
 def laplacians(
-    prepared: PreparedImage, box: Box, settings: RadiomicsSettings
+    image: PreparedImage, box: Box, settings: RadiomicsSettings
 ) -> Iterator[FloatArray | str]:
     """sigma^2 times the Laplacian of the image smoothed by a Gaussian of sigma mm.
 
     The passes come in ITK's order and round to single precision after each, as ITK's do.
     Without that, a few voxels of a large region would fall into other bins.
     """
-    shape, spacing = prepared.array.shape, np.array(prepared.spacing)
+    shape, spacing = image.array.shape, np.array(image.spacing)
     for sigma in settings.sigma or ():
         needed = np.maximum(np.ceil(sigma / spacing) + 1, 4)
         if np.any(shape < needed):
@@ -40,30 +40,27 @@ def laplacians(
             continue
         outer = grow(box, np.ceil(_REACH * sigma / spacing).astype(int), shape)
         inner = within(box, outer)
-        dtype = np.float32 if np.can_cast(prepared.array.dtype, np.float32) else np.float64
-        block = np.require(prepared.array[outer], dtype, ["C", "W"])
+        dtype = np.float32 if np.can_cast(image.array.dtype, np.float32) else np.float64
+        block = np.require(image.array[outer], dtype, ["C", "W"])
         total = np.zeros([side.stop - side.start for side in box], np.float32)
         for axis in (2, 1, 0):
             coeffs = _deriche(sigma / spacing[axis], sigma**2)
             term = _filter_along(block, axis, coeffs, inner[axis])
             for other in (2, 1, 0):
                 if other != axis:
-                    term = _filter_along(
-                        term, other, _deriche(sigma / spacing[other]), inner[other]
-                    )
+                    smoothing = _deriche(sigma / spacing[other])
+                    term = _filter_along(term, other, smoothing, inner[other])
             scale = 1 / spacing[axis] ** 2
             total += term if scale == 1 else term * scale
         yield total
 
 
-def gradient(
-    prepared: PreparedImage, box: Box, settings: RadiomicsSettings
-) -> Iterator[FloatArray]:
+def gradient(image: PreparedImage, box: Box, settings: RadiomicsSettings) -> Iterator[FloatArray]:
     """The length of the vector of central differences."""
-    outer = grow(box, 1, prepared.array.shape)
-    image = sitk.GetImageFromArray(prepared.array[outer])
-    image.SetSpacing(prepared.spacing[::-1])
-    magnitude = sitk.GradientMagnitude(image, settings.gradientUseSpacing)
+    outer = grow(box, 1, image.array.shape)
+    block = sitk.GetImageFromArray(image.array[outer])
+    block.SetSpacing(image.spacing[::-1])
+    magnitude = sitk.GradientMagnitude(block, settings.gradientUseSpacing)
     yield sitk.GetArrayFromImage(magnitude)[within(box, outer)]
 
 

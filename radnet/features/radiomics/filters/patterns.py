@@ -11,7 +11,7 @@ from radnet.features.radiomics.params import RadiomicsSettings
 from radnet.features.radiomics.region import Box, PreparedImage
 
 
-def planar(prepared: PreparedImage, box: Box, settings: RadiomicsSettings) -> Iterator[FloatArray]:
+def planar(image: PreparedImage, box: Box, settings: RadiomicsSettings) -> Iterator[FloatArray]:
     """scikit-image's pattern on each plane across force2Ddimension, in the image's pixel type."""
     from skimage.feature import local_binary_pattern
 
@@ -21,7 +21,7 @@ def planar(prepared: PreparedImage, box: Box, settings: RadiomicsSettings) -> It
     planes, rows, columns = sides
     margin = math.ceil(settings.lbp2DRadius) + 1
     # The rounding of the sample coordinates decides ties, so the planes are not cropped at 0.
-    block = prepared.array.swapaxes(0, axis)[planes, : rows.stop + margin, : columns.stop + margin]
+    block = image.array.swapaxes(0, axis)[planes, : rows.stop + margin, : columns.stop + margin]
     options = (settings.lbp2DSamples, settings.lbp2DRadius, settings.lbp2DMethod)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Applying `local_binary_pattern` to floating-point")
@@ -29,9 +29,7 @@ def planar(prepared: PreparedImage, box: Box, settings: RadiomicsSettings) -> It
     yield codes.astype(block.dtype).swapaxes(0, axis)
 
 
-def spherical(
-    prepared: PreparedImage, box: Box, settings: RadiomicsSettings
-) -> Iterator[FloatArray]:
+def spherical(image: PreparedImage, box: Box, settings: RadiomicsSettings) -> Iterator[FloatArray]:
     """The pattern's strength in each degree of spherical harmonics, then the samples' kurtosis.
 
     With b(v) = 1 where vertex v of an icosphere is at least as bright as the centre, degree n has
@@ -45,15 +43,15 @@ def spherical(
     vertices = _icosphere(settings.lbp3DIcosphereSubdivision, radius)
     harmonics = np.hstack([_harmonics(degree, vertices, radius) for degree in range(levels)])
     # Prefilter the whole image, since in a flat neighbourhood a sample's last bit decides b.
-    spline = ndimage.spline_filter(prepared.array, mode="constant")
-    out = np.zeros((levels + 1, *prepared.array[box].shape))
-    centres = np.argwhere(prepared.in_regions[box])
+    spline = ndimage.spline_filter(image.array, mode="constant")
+    out = np.zeros((levels + 1, *image.array[box].shape))
+    centres = np.argwhere(image.in_regions[box])
     for start in range(0, len(centres), 8192):
         local = centres[start : start + 8192]
         points = local + [side.start for side in box]
         places = np.moveaxis(points[:, None] + vertices, 2, 0)
-        samples = ndimage.map_coordinates(spline, places, prepared.array.dtype, prefilter=False)
-        brighter = samples >= prepared.array[tuple(points.T)][:, None]
+        samples = ndimage.map_coordinates(spline, places, image.array.dtype, prefilter=False)
+        brighter = samples >= image.array[tuple(points.T)][:, None]
         z, y, x = local.T
         coefficients = np.sum(brighter[:, :, None] * harmonics, axis=1)
         for degree in range(levels):

@@ -13,7 +13,7 @@ from radnet.features.radiomics.params import RadiomicsSettings
 from radnet.features.radiomics.region import Box, PreparedImage
 
 
-def bands(prepared: PreparedImage, box: Box, settings: RadiomicsSettings) -> Iterator[FloatArray]:
+def bands(image: PreparedImage, box: Box, settings: RadiomicsSettings) -> Iterator[FloatArray]:
     """The details of each level, then the last approximation. A band's letters run x, y, z.
 
     The boundary is periodic, after an axis of odd length is padded with its first plane. As in
@@ -28,12 +28,12 @@ def bands(prepared: PreparedImage, box: Box, settings: RadiomicsSettings) -> Ite
     whole = [
         axis
         for axis in axes
-        if box[axis].stop + levels * ahead > prepared.array.shape[axis]
+        if box[axis].stop + levels * ahead > image.array.shape[axis]
         or box[axis].start < (levels - 1) * behind
     ]
 
     indices = []
-    for axis, (side, size) in enumerate(zip(box, prepared.array.shape, strict=True)):
+    for axis, (side, size) in enumerate(zip(box, image.array.shape, strict=True)):
         period = size + size % 2
         if axis in whole:
             index = np.arange(period)
@@ -41,8 +41,8 @@ def bands(prepared: PreparedImage, box: Box, settings: RadiomicsSettings) -> Ite
             reach = levels if axis in axes else 0
             index = np.arange(side.start - reach * behind, side.stop + reach * ahead)
         indices.append(index % period % size)
-    dtype = np.float32 if prepared.array.dtype == np.float32 else np.float64
-    approximation: FloatArray = _gather(prepared.array, indices).astype(dtype, copy=False)
+    dtype = np.float32 if image.array.dtype == np.float32 else np.float64
+    approximation: FloatArray = _gather(image.array, indices).astype(dtype, copy=False)
 
     for level in range(levels):
         spare = (levels - 1 - level) * behind
