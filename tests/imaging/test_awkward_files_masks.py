@@ -135,7 +135,7 @@ def test_a_rounded_quaternion_is_the_rotation_that_was_meant(ct, tmp_path, half)
 
 
 def test_a_qform_that_is_no_rotation_needs_an_sform(ct, tmp_path):
-    with pytest.raises(CaseError, match="qform is no rotation"):
+    with pytest.raises(CaseError, match="qform is not a rotation"):
         read_image(with_quaternion(tmp_path / "a.nii", voxels(ct), (1, 1, 0)))
     path = with_quaternion(tmp_path / "a.nii", voxels(ct), (1, 1, 0), np.diag([1, 2, 3, 1]))
     assert read_image(path).GetSpacing() == (1, 2, 3)

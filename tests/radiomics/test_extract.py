@@ -177,7 +177,7 @@ def test_files_equal_images_and_a_truncated_one_is_refused(
     expected = extract_features(image_of(CT), mask_of(BLOCK), params)
     assert extract_features(path, mask_of(BLOCK), params) == expected
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
-    with pytest.raises(CaseError, match="cut short"):
+    with pytest.raises(CaseError, match="truncated"):
         extract_features(path, mask_of(BLOCK), params)
 
 

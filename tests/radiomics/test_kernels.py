@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from radnet.features.radiomics import extract_features
+from radnet.features.radiomics.filters.patterns import _icosphere
 from tests.radiomics.comparison import image_of
 
 # Prints a distance of 5, and how often the kernel came from the disk.
@@ -58,3 +59,10 @@ def test_maximal_correlation_is_the_second_singular_value(seed):
     image = line[None, None]
     found = extract_features(image_of(image), image_of(np.ones(image.shape, bool)), params)
     assert found["original_glcm_MCC"] == pytest.approx(np.linalg.svd(scaled)[1][1], rel=1e-6)
+
+
+@pytest.mark.parametrize("subdivisions", range(5))
+@pytest.mark.parametrize("radius", [1.0, 1.5])
+def test_the_icosphere_has_trimeshs_vertices_to_the_last_bit(subdivisions, radius):
+    expected = pytest.importorskip("trimesh.creation").icosphere(subdivisions, radius).vertices
+    assert _icosphere(subdivisions, radius).tobytes() == np.array(expected).tobytes()
