@@ -1,4 +1,4 @@
-"""A case's channels as they were read, and what can be wrong with them as a set."""
+"""Reading a case's channels, and checking them against one another."""
 
 import itertools
 from collections.abc import Mapping
@@ -8,15 +8,14 @@ import numpy as np
 from radnet.cohort.case import Source
 from radnet.cohort.protocol import Protocol
 from radnet.errors import CaseError
-from radnet.imaging.checks import quality
-from radnet.imaging.checks.check import Check
-from radnet.imaging.formats.reading import Reader
+from radnet.imaging.checks import Check, quality
+from radnet.imaging.formats.reading import CaseReader
 from radnet.imaging.intensity import tissue_threshold
 from radnet.imaging.limits import limit_working_voxels
 from radnet.imaging.volume import Volume
 
 
-def read_channel(source: Source, channel: str, protocol: Protocol, reader: Reader) -> Volume:
+def read_channel(source: Source, channel: str, protocol: Protocol, reader: CaseReader) -> Volume:
     modality = protocol.channels[channel]
     volume = reader.channel(source, channel, modality, protocol.choose.get(channel))
     # Skull stripping and registration look at each channel at 1 mm or coarser.
@@ -38,12 +37,12 @@ def refuse_copies(volumes: Mapping[str, Volume]) -> None:
 
 
 def study_checks(volumes: Mapping[str, Volume]) -> list[Check]:
-    """Fires when DICOM channels come from different examinations."""
+    """A failed check for each DICOM channel that is from another study than the first."""
     studies = {name: v.provenance.study for name, v in volumes.items() if v.provenance.study}
     first = next(iter(studies), "")
     finding = f"is from another DICOM study than {first}. Check that they are of one visit."
     return [
-        Check.at_least("same_study", name, 0, 1, finding)
+        Check.failed("same_study", name, finding)
         for name, study in studies.items()
         if study != studies[first]
     ]

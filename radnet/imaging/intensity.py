@@ -1,4 +1,4 @@
-"""Voxel values: gaps, the foreground, and z-scores."""
+"""Voxel values: missing values, the foreground, and z-scores."""
 
 from dataclasses import dataclass, replace
 
@@ -7,7 +7,7 @@ from scipy import ndimage
 
 from radnet.arrays import BoolArray, FloatArray
 from radnet.errors import CaseError
-from radnet.imaging.checks.check import Check
+from radnet.imaging.checks import Check
 from radnet.imaging.grid import bounding_box
 from radnet.imaging.volume import Volume
 
@@ -29,12 +29,14 @@ def finite_intensities(volume: Volume, name: str, channel: str, modality: str | 
     low, high = array.min(), array.max()
     if np.isfinite(low) and np.isfinite(high):
         if low == high:
-            raise CaseError(f"{name} is {low:g} everywhere, so it is no image. Export it again.")
+            raise CaseError(
+                f"{name} is {low:g} everywhere, so it is not an image. Export it again."
+            )
         return volume
     missing = ~np.isfinite(array)
     if missing.all() or np.ptp(array[~missing]) == 0:
         raise CaseError(f"{name} is constant or NaN everywhere. Export it again.")
-    inner = missing & filled(~missing)
+    inner = missing & fill_holes(~missing)
     array[missing] = background_value(modality)
     if inner.any():
         box = bounding_box(inner, margin=1)
@@ -52,7 +54,7 @@ def finite_intensities(volume: Volume, name: str, channel: str, modality: str | 
     return replace(volume, notes=[*volume.notes, note], checks=[*volume.checks, check])
 
 
-def filled(mask: BoolArray) -> BoolArray:
+def fill_holes(mask: BoolArray) -> BoolArray:
     """The mask with its enclosed holes filled."""
     if not mask.any():
         return mask
@@ -64,13 +66,13 @@ def filled(mask: BoolArray) -> BoolArray:
 
 
 def blank_value(array: FloatArray) -> float | None:
-    """The one value that masking has left around the anatomy, if the image was masked."""
+    """The constant background value of a masked image, or None if it was not masked."""
     faces = [np.moveaxis(array, axis, 0)[end].ravel() for axis in range(3) for end in (0, -1)]
     values, counts = np.unique(np.concatenate(faces), return_counts=True)
     return float(values[counts.argmax()]) if counts.max() > 0.5 * counts.sum() else None
 
 
-def sample_of(array: FloatArray) -> FloatArray:
+def subsample(array: FloatArray) -> FloatArray:
     """About 200,000 evenly spread voxels."""
     step = max(1, round((array.size / 200_000) ** (1 / 3)))
     return array[::step, ::step, ::step]
@@ -78,19 +80,19 @@ def sample_of(array: FloatArray) -> FloatArray:
 
 def tissue_threshold(array: FloatArray) -> float:
     """A tenth of the way from the 2nd to the 98th percentile, which air in MRI stays under."""
-    low, high = np.percentile(sample_of(array), (2, 98))
+    low, high = np.percentile(subsample(array), (2, 98))
     return float(low + 0.1 * (high - low))
 
 
 @dataclass(frozen=True)
-class Scale:
+class ZScore:
     """The mean and standard deviation of an MRI channel's anatomy."""
 
     mean: float
     deviation: float
 
     @classmethod
-    def of(cls, values: FloatArray, channel: str) -> "Scale":
+    def of(cls, values: FloatArray, channel: str) -> "ZScore":
         spread = values.std(dtype=np.float64) if values.size else 0.0
         if spread == 0:
             raise CaseError(
@@ -99,16 +101,16 @@ class Scale:
             )
         return cls(float(np.float32(values.mean(dtype=np.float64))), float(np.float32(spread)))
 
-    def z_scored(self, array: FloatArray) -> FloatArray:
+    def standardise(self, array: FloatArray) -> FloatArray:
         return (array - np.float32(self.mean)) / np.float32(self.deviation)
 
-    def undone(self, scores: FloatArray) -> FloatArray:
-        """The values that had these z-scores. The blank around the anatomy stays 0."""
-        # A voxel that equals the mean is 0 too, but is enclosed.
-        imaged = filled(scores != 0)
+    def invert(self, scores: FloatArray) -> FloatArray:
+        """The intensities that had these z-scores. The background around the anatomy stays 0."""
+        # A voxel that equals the mean is 0 too, so holes are filled to tell it from background.
+        imaged = fill_holes(scores != 0)
         offsets = scores[imaged].astype(np.float64) * self.deviation
         values = offsets + self.mean
-        # A whole number that came back a hair too low would fall in the grey level below.
+        # Restore whole numbers, since rounding just below one would change its grey level.
         whole = np.rint(values)
         noise = 2 * np.finfo(np.float32).eps * np.abs(offsets)
         result = np.zeros_like(scores)

@@ -11,11 +11,11 @@ from radnet.arrays import FloatArray
 from radnet.cohort.case import Source
 from radnet.cohort.protocol import Protocol
 from radnet.imaging.brain.bias import bias_corrected
-from radnet.imaging.formats.reading import Reader, read_file, reading
+from radnet.imaging.formats.reading import CaseReader, read_file, reading
 from radnet.imaging.formats.source_files import is_image_file, is_nifti
 from radnet.imaging.grid import Grid, resample
-from radnet.imaging.intensity import Scale, background_value, filled
-from radnet.imaging.scan import Scan, move_labels
+from radnet.imaging.intensity import ZScore, background_value, fill_holes
+from radnet.imaging.scan import Scan, move_label_image
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class OwnVoxels:
 
     @classmethod
     def read(cls, source: Source, channel: str, scan: Scan, protocol: Protocol) -> "OwnVoxels":
-        """As stored, unless the protocol asks for N4 or for z-scores."""
+        """Read a channel's stored values, with N4 and z-scoring if the protocol asks for them."""
         place, modality = scan.placements[channel], protocol.channels[channel]
         array, grid = _stored(source, channel, protocol), place.grid.unsheared()
         if place.grid.sheared:
@@ -36,12 +36,12 @@ class OwnVoxels:
         back = np.linalg.inv(place.transform)
         scale = scan.scales.get(channel)
         if scale and protocol.brain and protocol.brain.n4:
-            imaged = filled(sitk.GetArrayViewFromImage(scan.channels[channel]) != 0)
+            imaged = fill_holes(sitk.GetArrayViewFromImage(scan.channels[channel]) != 0)
             within = resample(imaged, scan.grid, grid, back, labels=True)
             array = bias_corrected(array.astype(np.float32), within, grid)
-            scale = Scale.of(array[within], channel)
+            scale = ZScore.of(array[within], channel)
         if scale and protocol.normalise:
-            array = scale.z_scored(array.astype(np.float32))
+            array = scale.standardise(array.astype(np.float32))
         image = grid.image(array)
         if is_image_file(source.path) and not is_nifti(source.path):
             _place_as_itk_does(image, source)
@@ -54,16 +54,15 @@ class OwnVoxels:
 
     def onto(self, labels: sitk.Image) -> sitk.Image:
         """A label map in the reference image's space, on this image's grid."""
-        grid = Grid.of(self.image)
-        return grid.image(_moved(labels, grid, self.to_reference))
+        return move_label_image(labels, Grid.of(self.image), self.to_reference)
 
     def back(self, labels: sitk.Image, grid: Grid) -> sitk.Image:
         """A label map in this image's space, on a grid in the reference image's."""
-        return grid.image(_moved(labels, grid, np.linalg.inv(self.to_reference)))
+        return move_label_image(labels, grid, np.linalg.inv(self.to_reference))
 
 
 def _place_as_itk_does(image: sitk.Image, source: Source) -> None:
-    """To the last digit, which decides a resampled voxel that lies halfway between two."""
+    """Use ITK's exact geometry, whose last digit decides ties in nearest-neighbour resampling."""
     header = sitk.ImageFileReader()
     header.SetFileName(str(source.path))
     header.ReadImageInformation()
@@ -74,19 +73,15 @@ def _place_as_itk_does(image: sitk.Image, source: Source) -> None:
         image.SetDirection(exact.direction)
 
 
-def _moved(labels: sitk.Image, grid: Grid, transform: FloatArray) -> NDArray[Any]:
-    return move_labels(sitk.GetArrayFromImage(labels), Grid.of(labels), grid, transform)
-
-
 def _stored(source: Source, channel: str, protocol: Protocol) -> NDArray[Any]:
-    """In the type that ITK would give, on which PyRadiomics' rounding depends."""
+    """A channel's voxels in the type that ITK would give, which PyRadiomics' rounding follows."""
     choice = protocol.choose.get(channel)
     if is_image_file(source.path):
         with reading(source.path):
             array = read_file(source.path, channel, source.choice, choice).array
         if array.dtype.kind != "f" or np.isfinite(array).all():
             return array
-    with Reader() as reader:
+    with CaseReader() as reader:
         array = reader.channel(source, channel, protocol.channels[channel], choice).array
     whole = array.astype(np.int32)
     return whole if np.array_equal(whole, array) else array

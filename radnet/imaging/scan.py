@@ -1,4 +1,4 @@
-"""A case's channels on one grid, and the way back to the user's own."""
+"""A case's channels on the working grid, and the transforms back to the user's images."""
 
 import json
 from dataclasses import asdict, dataclass, field
@@ -9,22 +9,36 @@ import numpy as np
 import SimpleITK as sitk
 from numpy.typing import NDArray
 
-from radnet.arrays import FloatArray
+from radnet.arrays import BoolArray, FloatArray
 from radnet.cohort.case import Point
-from radnet.imaging.checks.check import Check
+from radnet.imaging.checks import Check
 from radnet.imaging.grid import Grid, apply, bounding_box, resample_part
-from radnet.imaging.intensity import Scale
-from radnet.imaging.volume import OWN_LABELS, Provenance
+from radnet.imaging.intensity import ZScore
+from radnet.imaging.volume import OWN_LABELS, DicomIds
+
+
+@dataclass
+class GridPlan:
+    """The working grid and each channel's transform, with the notes and checks made so far."""
+
+    grid: Grid
+    # For each channel, from a position on the grid to the same anatomy in its own image.
+    transforms: dict[str, FloatArray]
+    # On the grid; None unless it is a brain study.
+    brain: BoolArray | None = None
+    notes: list[str] = field(default_factory=list)
+    checks: list[Check] = field(default_factory=list)
+    scales: dict[str, ZScore] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
 class Placement:
-    """Where a channel came from."""
+    """A channel's original grid, and its registration to the working grid."""
 
     grid: Grid
     # Takes a position on the working grid to the same anatomy in the channel's own image.
     transform: FloatArray
-    provenance: Provenance
+    provenance: DicomIds
     signature: tuple[float, ...] = ()
 
 
@@ -40,7 +54,7 @@ class Scan:
     # The table's point, as a (z, y, x) position in voxels, which need not be whole numbers.
     point: Point | None = None
     # What each MRI channel was z-scored with.
-    scales: dict[str, Scale] = field(default_factory=dict)
+    scales: dict[str, ZScore] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         for name, image in self.channels.items():
@@ -65,7 +79,7 @@ class Scan:
         image = self.channels[name]
         if name not in self.scales:
             return image
-        return self.like(self.scales[name].undone(sitk.GetArrayViewFromImage(image)))
+        return self.like(self.scales[name].invert(sitk.GetArrayViewFromImage(image)))
 
     def like(self, array_zyx: NDArray[Any]) -> sitk.Image:
         """An array as an image on the working grid."""
@@ -85,9 +99,7 @@ class Scan:
 
     def from_user_grid(self, labels: sitk.Image) -> sitk.Image:
         """A label map in the space of the user's reference image, on the working grid."""
-        forth = self.placements[self.reference].transform
-        array = sitk.GetArrayViewFromImage(labels)
-        return self.like(move_labels(array, Grid.of(labels), self.grid, forth))
+        return move_label_image(labels, self.grid, self.placements[self.reference].transform)
 
     def save(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
@@ -123,7 +135,7 @@ class Scan:
             name: Placement(
                 _grid(place["grid"]),
                 np.array(place["transform"]),
-                Provenance(**place["provenance"]),
+                DicomIds(**place["provenance"]),
                 tuple(place["signature"]),
             )
             for name, place in description["placements"].items()
@@ -131,8 +143,13 @@ class Scan:
         checks = tuple(Check(**check) for check in description["checks"])
         notes = tuple(description["notes"])
         point = tuple(at) if (at := description["point"]) else None
-        scales = {name: Scale(**scale) for name, scale in description["scales"].items()}
+        scales = {name: ZScore(**scale) for name, scale in description["scales"].items()}
         return cls(channels, description["reference"], placements, notes, checks, point, scales)
+
+
+def move_label_image(labels: sitk.Image, target: Grid, transform: FloatArray) -> sitk.Image:
+    array = sitk.GetArrayViewFromImage(labels)
+    return target.image(move_labels(array, Grid.of(labels), target, transform))
 
 
 def move_labels(
@@ -159,7 +176,7 @@ def _grid(fields: dict[str, list[Any]]) -> Grid:
 
 
 def _packed(image: sitk.Image) -> tuple[NDArray[np.uint8], NDArray[Any]]:
-    """A bit for each voxel that is not zero, and those voxels, as int16 where that is exact.
+    """A bit mask of the non-zero voxels, and their values, as int16 where that is exact.
 
     This takes half to two thirds off a brain or a CT, and loads far faster than deflate.
     """

@@ -6,12 +6,12 @@ from typing import Any, NoReturn
 from numpy.typing import NDArray
 
 from radnet.errors import CaseError
-from radnet.imaging.checks.check import Check
+from radnet.imaging.checks import Check
 from radnet.imaging.grid import Grid
 
 
 @dataclass(frozen=True)
-class Provenance:
+class DicomIds:
     """Short hashes of DICOM's UIDs, which tie a mask to its series. Empty for other formats."""
 
     study: str = ""
@@ -29,14 +29,14 @@ class Volume:
     notes: list[str] = field(default_factory=list)
     checks: list[Check] = field(default_factory=list)
     acquisition: dict[str, float | str] = field(default_factory=dict)
-    provenance: Provenance = Provenance()
+    provenance: DicomIds = DicomIds()
     # How many volumes the file has, of which this is one.
     volumes: int = 1
     # Whether the header says that radnet wrote this label map.
     own_labels: bool = False
 
 
-# Written to a label map's description, so that a lone label 1 is not taken for a binary mask.
+# radnet writes this in its label maps' headers, so that a lone label 1 is not read as binary.
 OWN_LABELS = "radnet labels"
 
 

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from radnet.arrays import FloatArray
-from radnet.networks.window import Window
+from radnet.networks.window import IntensityWindow
 
 EMBEDDING = 8
 _INFERENCE_BATCH = 64
@@ -21,7 +21,7 @@ class LesionCnn(nn.Module):
     def __init__(self, images: list[int], masks: list[int], classes: int, width: int) -> None:
         super().__init__()
         self.images, self.masks = images, masks
-        self.window = Window(len(images))
+        self.window = IntensityWindow(len(images))
         layers: list[nn.Module] = []
         widths = (len(images) + len(masks), width, 2 * width, 4 * width)
         for before, after in pairwise(widths):
@@ -37,7 +37,7 @@ class LesionCnn(nn.Module):
     def embed(self, crops: Tensor) -> Tensor:
         images, masks = self.window(crops[:, self.images]), crops[:, self.masks]
         if self.training:
-            # Another scanner's contrast.
+            # Intensity augmentation, which mimics another scanner's contrast.
             gain, shift = 0.1 * torch.randn(2, *images.shape[:2], 1, 1, 1, device=images.device)
             images = images * (1 + gain) + shift
         lesion = torch.cat([images * masks[:, :1], masks], dim=1)
@@ -58,7 +58,7 @@ class LesionCnn(nn.Module):
 
 
 def augment(crops: Tensor) -> Tensor:
-    """One of the 16 symmetries of a cube that keep the axial plane, and a shift of a voxel."""
+    """Random flips, a random in-plane transposition, and a random shift of up to one voxel."""
     flips = [axis for axis in (2, 3, 4) if torch.rand(()) < 0.5]
     turned = crops.transpose(3, 4) if torch.rand(()) < 0.5 else crops
     return turned.flip(flips).roll(torch.randint(-1, 2, (3,)).tolist(), (2, 3, 4)).float()

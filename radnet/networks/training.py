@@ -18,7 +18,7 @@ from radnet.errors import InputError
 from radnet.execution.console import progress
 
 Batch = tuple[Tensor, ...]
-# As a share of all steps.
+# Early stopping's patience, as a fraction of all steps.
 _PATIENCE = 0.4
 _SAVE_EVERY = 200
 
@@ -44,14 +44,22 @@ def fit_network(
     """Minimise `loss(*draw_batch())`. The network comes back on the CPU, in evaluation mode.
 
     `held_out` is a batch and a number of steps. The loss on that batch is checked that often,
-    training stops once it has long not improved, and the best weights are kept.
+    for early stopping, and the best weights are kept.
     """
-    callbacks = [_KeepBest(*held_out)] if held_out else []
-    run_task(_Plain(network, schedule, draw_batch, loss), device, title, callbacks)
+
+    class LossTask(Task):
+        def draw(self) -> Batch:
+            return draw_batch()
+
+        def training_step(self, batch: Batch) -> Tensor:
+            return loss(*batch)
+
+    callbacks = [_EarlyStopping(*held_out)] if held_out else []
+    run_task(LossTask(network, schedule), device, title, callbacks)
 
 
 class Task(lightning.LightningModule):
-    """A network with its way of drawing a batch and of scoring it."""
+    """A network to train. A subclass samples a batch in `draw`, and defines `training_step`."""
 
     def __init__(self, network: nn.Module, schedule: Schedule) -> None:
         super().__init__()
@@ -65,7 +73,7 @@ class Task(lightning.LightningModule):
         return torch.optim.AdamW(self.parameters(), rate, weight_decay=decay, fused=True)
 
     def on_after_batch_transfer(self, *_: Any) -> Batch:
-        # Here the batch is drawn in full precision, and by the process that will use it.
+        # Sampling in this hook runs in full precision, and in the process that uses the batch.
         return tuple(part.to(self.device) for part in self.draw())
 
     def configure_optimizers(self) -> Any:
@@ -86,14 +94,12 @@ def run_task(
     devices: int = 1,
     mixed_precision: bool = False,
 ) -> None:
-    """Train to the last step, going on from `checkpoint` if that file is there."""
-    steps = task.schedule.steps
+    """Train to the last step, resuming from `checkpoint` if that file exists."""
+    steps, first = task.schedule.steps, device.index
     with _quiet_lightning(), progress(title, steps) as advance:
         trainer = lightning.Trainer(
             accelerator=device.type,
-            devices=devices
-            if device.index is None
-            else list(range(device.index, device.index + devices)),
+            devices=devices if first is None else list(range(first, first + devices)),
             strategy="ddp_spawn" if devices > 1 else "auto",
             precision="16-mixed" if mixed_precision and device.type == "cuda" else "32-true",
             max_steps=steps,
@@ -101,10 +107,10 @@ def run_task(
             barebones=True,
             callbacks=[
                 *callbacks,
-                *([_Advance(advance)] if devices == 1 else []),
-                *([_Save(checkpoint)] if checkpoint else []),
+                *([_ShowProgress(advance)] if devices == 1 else []),
+                *([_SaveCheckpoint(checkpoint)] if checkpoint else []),
             ],
-            # Without this, a run inside a SLURM job takes itself for one rank of many.
+            # Without this, Lightning treats a run inside a SLURM job as one rank of many.
             plugins=[LightningEnvironment()],
         )
         resumed = checkpoint if checkpoint and checkpoint.exists() else None
@@ -114,25 +120,7 @@ def run_task(
         raise InputError(f"{title} diverged. Lower its learning_rate.")
 
 
-class _Plain(Task):
-    def __init__(
-        self,
-        network: nn.Module,
-        schedule: Schedule,
-        draw_batch: Callable[[], Batch],
-        loss: Callable[..., Tensor],
-    ) -> None:
-        super().__init__(network, schedule)
-        self.draw_batch, self.loss = draw_batch, loss
-
-    def draw(self) -> Batch:
-        return self.draw_batch()
-
-    def training_step(self, batch: Batch) -> Tensor:
-        return self.loss(*batch)
-
-
-class _Advance(lightning.Callback):
+class _ShowProgress(lightning.Callback):
     def __init__(self, advance: Callable[[], None]) -> None:
         self.advance = advance
 
@@ -144,8 +132,8 @@ class _Advance(lightning.Callback):
         self.advance()
 
 
-class _Save(lightning.Callback):
-    """Keeps one checkpoint, which is replaced in one step so that a kill cannot ruin it."""
+class _SaveCheckpoint(lightning.Callback):
+    """Keeps one checkpoint, which is replaced atomically so that a kill cannot corrupt it."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -158,7 +146,7 @@ class _Save(lightning.Callback):
                 partial.replace(self.path)
 
 
-class _KeepBest(lightning.Callback):
+class _EarlyStopping(lightning.Callback):
     """Early stopping that keeps its weights in memory, where Lightning's writes a checkpoint."""
 
     def __init__(self, batch: Batch, every: int) -> None:
@@ -171,7 +159,7 @@ class _KeepBest(lightning.Callback):
         if step % self.every:
             return
         task.network.eval()
-        loss = float(task.loss(*(part.to(task.device) for part in self.batch)))
+        loss = float(task.training_step([part.to(task.device) for part in self.batch]))
         task.network.train()
         if self.best is None or loss < self.best[0]:
             self.best = loss, step, copy.deepcopy(task.network.state_dict())

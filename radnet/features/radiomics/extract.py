@@ -1,22 +1,24 @@
 """The entry points: every feature of one image, for several regions or for one mask."""
 
+import logging
 import math
 import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import SimpleITK as sitk
 
-from radnet.errors import InputError
-from radnet.features.radiomics import reference
-from radnet.features.radiomics.masks import onto_grid, select_region
+from radnet.errors import InputError, MissingExtraError
+from radnet.features.radiomics.catalogue import SHAPE_CLASSES
+from radnet.features.radiomics.masks import onto_grid, require_same_grid, select_region
 from radnet.features.radiomics.names import feature_names
 from radnet.features.radiomics.params import Params, load_params
-from radnet.features.radiomics.placement import require_same_grid
-from radnet.features.radiomics.prepare import volumes
+from radnet.features.radiomics.prepare import prepare_images
 from radnet.features.radiomics.region import RegionValues
-from radnet.features.radiomics.voxels import ImageSource, Voxels
+from radnet.features.radiomics.voxels import ImageSource, LazyImage
+from radnet.text import first_names
 
 ENGINES = ("radnet", "pyradiomics")
 
@@ -36,10 +38,10 @@ def extract_regions(
             "the radiomics settings label and label_channel cannot choose a region here, because "
             "the data's label map does. Remove them from the parameter file."
         )
-    # Resampling takes a region from any grid in the image's space.
+    # With resampling, a region may be on any grid in the image's physical space.
     for region in () if params.settings.resampledPixelSpacing else regions.values():
         require_same_grid(image, region)
-    return _measure(Voxels(image), regions, params, engine, shape)
+    return _measure(LazyImage(image), regions, params, engine, shape)
 
 
 def extract_features(
@@ -48,12 +50,33 @@ def extract_features(
     params: Params | Mapping[str, Any] | str | Path | None = None,
     label: int = 1,
 ) -> dict[str, float]:
-    """The features of one label of a mask, under PyRadiomics' names.
+    """Compute the radiomic features of one region, with PyRadiomics' names and values.
 
-    `image` and `mask` are paths or SimpleITK images. `params` is a PyRadiomics parameter file or
-    dict, or a flat dict of settings. A `label` in `params` counts unless this one is
-    other than 1, and a warning says so where the two differ.
-    A feature that is undefined for the region is NaN, and a warning gives the reason.
+    Parameters
+    ----------
+    image, mask : path or SimpleITK image
+        A 3D image, and a label map in the same physical space.
+    params : path or dict, optional
+        A PyRadiomics parameter file, a dict in that format, or a flat dict of settings. The
+        default is PyRadiomics' own: every 3D feature class on the unfiltered image.
+    label : int, default 1
+        The region's value in the mask. If it is left at 1, a `label` in `params` is used. A
+        warning says which was measured where the two differ.
+
+    Returns
+    -------
+    dict of str to float
+        The features by name. An undefined feature is NaN, and a warning gives the reason.
+
+    Examples
+    --------
+    >>> import radnet
+    >>> features = radnet.extract_features("ct.nii.gz", "mask.nii.gz", {"binWidth": 10})
+    >>> len(features)
+    107
+    >>> 0 < features["original_shape_Sphericity"] < 1
+    True
+    >>> features = radnet.extract_features("ct.nii.gz", "mask.nii.gz", "Params.yaml")
     """
     params = load_params(params)
     settings = params.settings
@@ -65,9 +88,9 @@ def extract_features(
             stacklevel=2,
         )
         label = measured
-    volume = Voxels(image)
-    region = select_region(Voxels(mask, "mask", settings.label_channel).image, label)
-    # Resampling lays its grid out from the mask's, so that neither is interpolated twice.
+    volume = LazyImage(image)
+    region = select_region(LazyImage(mask, "mask", settings.label_channel).image, label)
+    # Resampling starts from the mask's own grid, so that the mask is not interpolated twice.
     if not settings.resampledPixelSpacing:
         region = onto_grid(volume, region, settings.geometryTolerance, not settings.correctMask)
     result = _measure(volume, {"mask": region}, params, "radnet", shape=True)["mask"]
@@ -77,31 +100,60 @@ def extract_features(
 
 
 def _measure(
-    image: Voxels, regions: Mapping[str, sitk.Image], params: Params, engine: str, shape: bool
+    image: LazyImage, regions: Mapping[str, sitk.Image], params: Params, engine: str, shape: bool
 ) -> dict[str, RegionValues]:
-    empty = "the region is empty" + (
-        " once resampled" if params.settings.resampledPixelSpacing else ""
-    )
+    resampled = params.settings.resampledPixelSpacing
+    empty = "the region is empty once resampled" if resampled else "the region is empty"
     results = {name: RegionValues(notes=[empty]) for name in regions}
-    for volume in volumes(image, regions, params):
+    for volume in prepare_images(image, regions, params):
         if engine == "pyradiomics":
             masks = {name: regions[name] for name in volume.regions}
-            results |= reference.measure(image.image, masks, params, shape)
+            results |= _measure_with_pyradiomics(image.image, masks, params, shape)
         else:
-            # Loading the kernels takes a moment, which those who only read parameters are spared.
+            # Imported here, because loading the kernels is slow and reading parameters needs none.
             from radnet.features.radiomics.engine import measure
 
             results |= measure(volume, params, shape)
     names = feature_names(params, shape)
-    return {name: _complete(result, names) for name, result in results.items()}
+    return {name: _with_all_names(result, names) for name, result in results.items()}
 
 
-def _complete(result: RegionValues, names: list[str]) -> RegionValues:
-    """Exactly these names, with NaN for what is absent or infinite, and never without a reason."""
+def _with_all_names(result: RegionValues, names: list[str]) -> RegionValues:
+    """A value for each name. A missing or infinite one becomes NaN, with a note on why."""
     found = (float(result.values.get(name, math.nan)) for name in names)
     values = {n: v if math.isfinite(v) else math.nan for n, v in zip(names, found, strict=True)}
     missing = [name for name, value in values.items() if math.isnan(value)]
     if missing and not result.notes:
-        more = f" and {len(missing) - 3} more" if len(missing) > 3 else ""
-        return RegionValues(values, [f"no value for {', '.join(missing[:3])}{more}"])
+        return RegionValues(values, [f"no value for {first_names(missing, 3)}"])
     return RegionValues(values, result.notes if missing else [])
+
+
+def _measure_with_pyradiomics(
+    image: sitk.Image, regions: Mapping[str, sitk.Image], params: Params, shape: bool
+) -> dict[str, RegionValues]:
+    """Run PyRadiomics itself on each region. A region that it rejects gets only a note."""
+    try:
+        from radiomics.featureextractor import RadiomicsFeatureExtractor
+    except ImportError:
+        raise MissingExtraError("features.engine=pyradiomics", "pyradiomics") from None
+    logging.getLogger("radiomics").setLevel(logging.ERROR)
+
+    content = params.to_dict()
+    extractor = RadiomicsFeatureExtractor(**{**content["setting"], "additionalInfo": False})
+    extractor.enabledImagetypes = content["imageType"]
+    extractor.enabledFeatures = {
+        family: names
+        for family, names in content["featureClass"].items()
+        if shape or family not in SHAPE_CLASSES
+    }
+    results = {}
+    for name, region in regions.items():
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                found = extractor.execute(image, region, label=1)
+        except (ValueError, IndexError, RuntimeError) as error:
+            results[name] = RegionValues(notes=[f"PyRadiomics refused the region: {error}"])
+        else:
+            results[name] = RegionValues({key: float(np.real(found[key])) for key in found})
+    return results

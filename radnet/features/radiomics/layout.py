@@ -1,4 +1,4 @@
-"""A region's voxels and their neighbours, as places in a flat, padded box."""
+"""A region's voxels and their neighbours, as indices into a flat, padded box."""
 
 import functools
 from dataclasses import dataclass
@@ -6,11 +6,11 @@ from itertools import product
 
 import numpy as np
 
-from radnet.arrays import BoolArray, FloatArray, IntArray
+from radnet.arrays import BoolArray, IntArray
 
 
 @dataclass(frozen=True)
-class Layout:
+class VoxelLayout:
     """What the texture kernels need to know of a region's shape."""
 
     cells: int
@@ -27,7 +27,7 @@ class Layout:
         return _links(tuple(map(tuple, self.steps[: self.adjacent].tolist())))
 
 
-def lay_out(mask: BoolArray, distances: tuple[int, ...], flat_axis: int | None) -> Layout:
+def voxel_layout(mask: BoolArray, distances: tuple[int, ...], flat_axis: int | None) -> VoxelLayout:
     """The layout of a mask cut to its bounding box. No step goes along `flat_axis`."""
     reach = tuple(
         0 if axis == flat_axis else min(max(distances), size - 1)
@@ -39,12 +39,12 @@ def lay_out(mask: BoolArray, distances: tuple[int, ...], flat_axis: int | None) 
     positions = np.flatnonzero(padded)
     offsets = steps @ np.array(padded.strides, np.int64)
 
-    # Nearly always a few voxels show that a direction has runs, which spares the full search.
+    # A sample of voxels nearly always shows that a direction has runs, without a full search.
     sample = positions[:: max(positions.size // 64, 1)]
     has_runs = padded.ravel()[sample[:, None] + offsets].any(axis=0) & (lengths == 1)
     for direction in np.flatnonzero(~has_runs & (lengths == 1)):
         has_runs[direction] = _two_on_a_line(mask, steps[direction])
-    return Layout(
+    return VoxelLayout(
         cells=padded.size,
         positions=positions.astype(np.uint32),
         longest=max(mask.shape),
@@ -54,12 +54,6 @@ def lay_out(mask: BoolArray, distances: tuple[int, ...], flat_axis: int | None) 
         at_distance=np.isin(lengths, distances),
         has_runs=has_runs,
     )
-
-
-def step_lengths(layout: Layout, spacing: tuple[float, ...], norm: str) -> FloatArray:
-    """Each step's length in mm under one of PyRadiomics' weighting norms."""
-    order = {"manhattan": 1, "euclidean": 2, "infinity": np.inf}[norm]
-    return np.linalg.norm(layout.steps * spacing, ord=order, axis=1)
 
 
 @functools.cache
@@ -83,7 +77,7 @@ def _two_on_a_line(mask: BoolArray, step: IntArray) -> bool:
 
 @functools.cache
 def _links(steps: tuple[tuple[int, ...], ...]) -> IntArray:
-    """For each set of earlier neighbours, as bits, one from each group that touch one another.
+    """A table from a bit set of earlier neighbours to one neighbour of each connected group.
 
     The chosen directions count from 1 and take four bits each. There are never more than four.
     """

@@ -1,6 +1,5 @@
-"""A region's place in an array, and what was measured in it."""
+"""Regions as cropped masks, the image that holds them, and their feature values."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -23,7 +22,7 @@ class RegionValues:
 
 
 @dataclass(frozen=True)
-class Region:
+class CroppedMask:
     """A mask cut to a box of its image."""
 
     box: Box
@@ -31,12 +30,12 @@ class Region:
 
 
 @dataclass(frozen=True)
-class Volume:
+class PreparedImage:
     """An image that is ready for the filters, with its regions. Axes are in (z, y, x) order."""
 
     array: NDArray[Any]
     spacing: tuple[float, ...]
-    regions: dict[str, Region]
+    regions: dict[str, CroppedMask]
 
     @cached_property
     def magnitude(self) -> np.float64:
@@ -44,34 +43,18 @@ class Volume:
         return np.abs(np.array([self.array.min(), self.array.max()], np.float64)).max()
 
     @cached_property
-    def wanted(self) -> BoolArray:
+    def in_regions(self) -> BoolArray:
         """The voxels that are in any region."""
-        wanted = np.zeros(self.array.shape, bool)
+        in_regions = np.zeros(self.array.shape, bool)
         for region in self.regions.values():
-            wanted[region.box] |= region.mask
-        return wanted
+            in_regions[region.box] |= region.mask
+        return in_regions
 
 
-def find_region(mask: BoolArray | IntArray) -> Region | None:
+def find_region(mask: BoolArray | IntArray) -> CroppedMask | None:
     """The non-zero voxels in their bounding box, or None when there are none."""
     box = bounding_box(mask)
-    return Region(box, mask[box] != 0) if mask[box].size else None
-
-
-def union(boxes: Sequence[Box]) -> Box:
-    """The smallest box that holds all of these."""
-    return tuple(
-        slice(min(side.start for side in sides), max(side.stop for side in sides))
-        for sides in zip(*boxes, strict=True)
-    )
-
-
-def shifted(box: Box, origin: Box) -> Box:
-    """Where a box of an array that was cut to `origin` lies in the whole array."""
-    return tuple(
-        slice(side.start + around.start, side.stop + around.start)
-        for side, around in zip(box, origin, strict=True)
-    )
+    return CroppedMask(box, mask[box] != 0) if mask[box].size else None
 
 
 def grow(box: Box, margin: int | IntArray, shape: tuple[int, ...]) -> Box:

@@ -1,4 +1,4 @@
-"""An image whose voxels may still be on disk."""
+"""An image that is read from its file only when, and only where, it is needed."""
 
 import gzip
 import math
@@ -24,7 +24,7 @@ _NIFTI = "NiftiImageIO"
 _SMALL_FILE = 100_000
 
 
-class Voxels:
+class LazyImage:
     """One 3D volume with one value for each voxel. `channel` chooses from a mask with several.
 
     Of a large NIfTI file only the box that is asked for is read, until the whole is needed.
@@ -90,7 +90,7 @@ class Voxels:
         except RuntimeError as error:
             reason = str(error).strip().splitlines()[-1]
             raise CaseError(
-                f"cannot read the {self._role} {self._source}. Is it cut short or damaged? {reason}"
+                f"cannot read the {self._role} {self._source}. Is it truncated or damaged? {reason}"
             ) from None
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import ndimage
 
 from radnet.arrays import BoolArray, FloatArray
-from radnet.imaging.checks.check import Check
+from radnet.imaging.checks import Check
 from radnet.imaging.grid import Grid
 from radnet.imaging.names import channel_kind
 
@@ -14,14 +14,14 @@ MIN_BRAIN_ML, MAX_BRAIN_ML = 800.0, 2200.0
 MAX_CUT_SHARE = 0.4
 MIN_ENHANCEMENT_SKEW = 0.15
 MIN_BRIGHT_TAIL = 1.0
-# The rank, in each sequence, of what is darkest on a T1-weighted image: mostly fluid.
+# Limits on the intensity rank of fluid in each sequence. Fluid is what is darkest on T1.
 MAX_FLUID_RANK = {"t1": 0.5, "flair": 0.15}
 MIN_FLUID_RANK_T2 = 0.3
 _FLATTENING_MM = 16.0
 
 
 def mask_checks(brain: BoolArray, grid: Grid, channel: str) -> list[Check]:
-    """For a mask whose axes are those of the image that it came from."""
+    """Check the brain's volume, and whether it is cut off. The mask has its image's axes."""
     volume = np.count_nonzero(brain) * grid.voxel_ml
     finding = (
         f"has a brain of {volume:,.0f} ml, outside {MIN_BRAIN_ML:,.0f} to {MAX_BRAIN_ML:,.0f}. "
@@ -32,7 +32,7 @@ def mask_checks(brain: BoolArray, grid: Grid, channel: str) -> list[Check]:
     else:
         size = Check.at_least("brain_volume", channel, volume, MIN_BRAIN_ML, finding)
     profiles = (np.count_nonzero(brain, axis=axes) for axes in ((1, 2), (0, 2), (0, 1)))
-    # Two sections in, since a predicted mask rounds off the edge of a cut.
+    # Use the two outermost slices, since a predicted mask rounds off the edge of a cut.
     sections = [areas[areas > 0] for areas in profiles]
     cut = max(max(areas[:2].max(), areas[-2:].max()) / areas.max() for areas in sections)
     finding = (
@@ -54,18 +54,18 @@ def sequence_checks(arrays: Mapping[str, FloatArray], brain: BoolArray, grid: Gr
     named = {channel_kind(channel, "mr"): channel for channel in arrays}
     sigma = _FLATTENING_MM / (step * grid.spacing[0])
     weight = ndimage.gaussian_filter(inner.astype(np.float32), sigma, truncate=2)
-    flat = {name: _flattened(array[every], inner, weight, sigma) for name, array in arrays.items()}
+    flat = {name: _debiased(array[every], inner, weight, sigma) for name, array in arrays.items()}
     checks = []
     if "t1c" in named:
         t1 = flat[named["t1"]][inner] if "t1" in named else None
         checks.append(_contrast_uptake(flat[named["t1c"]][inner], t1, named["t1c"]))
-    if guide := named.get("t1c") or named.get("t1"):
-        values = flat[guide][deep]
+    if t1_name := named.get("t1c") or named.get("t1"):
+        values = flat[t1_name][deep]
         fluid = values <= np.percentile(values, 10)
         checks += [
-            _weighting(flat[channel][deep], fluid, channel, kind, guide)
+            _weighting(flat[channel][deep], fluid, channel, kind, t1_name)
             for kind, channel in named.items()
-            if kind in ("t1", "t2", "flair") and channel != guide
+            if kind in ("t1", "t2", "flair") and channel != t1_name
         ]
     return checks
 
@@ -84,18 +84,22 @@ def _contrast_uptake(t1c: FloatArray, t1: FloatArray | None, channel: str) -> Ch
     return Check.at_least("contrast_uptake", channel, skew, MIN_ENHANCEMENT_SKEW, finding)
 
 
-def _flattened(array: FloatArray, inner: BoolArray, weight: FloatArray, sigma: float) -> FloatArray:
-    """As a multiple of the local mean, so that a bias field is not taken for tissue contrast."""
-    # An image that came z-scored is counted from its darkest value.
+def _debiased(array: FloatArray, inner: BoolArray, weight: FloatArray, sigma: float) -> FloatArray:
+    """The image over its local mean, so that a bias field is not taken for tissue contrast."""
+    # An image that is already z-scored is shifted to start at 0.
     array = (array - min(array[inner].min(), 0)) * inner
     return array * weight / (ndimage.gaussian_filter(array, sigma, truncate=2) + 1e-12)
 
 
-def _weighting(values: FloatArray, fluid: BoolArray, channel: str, kind: str, guide: str) -> Check:
-    # A large tumour is dark on T1 too, and bright on FLAIR, so there only some need be dark.
+def _weighting(
+    values: FloatArray, fluid: BoolArray, channel: str, kind: str, t1_name: str
+) -> Check:
+    # A large tumour is dark on T1 too, but bright on FLAIR, so FLAIR uses a low percentile.
     rank = float(np.mean(values < np.percentile(values[fluid], 10 if kind == "flair" else 50)))
-    seen = "dark" if kind == "t2" else "bright"
-    finding = f"is {seen} where {guide} shows fluid, unlike a {kind}. Check for swapped channels."
+    looks = "dark" if kind == "t2" else "bright"
+    finding = (
+        f"is {looks} where {t1_name} shows fluid, unlike a {kind}. Check for swapped channels."
+    )
     if kind == "t2":
         return Check.at_least("sequence", channel, rank, MIN_FLUID_RANK_T2, finding)
     return Check.at_most("sequence", channel, rank, MAX_FLUID_RANK[kind], finding)

@@ -15,26 +15,26 @@ from radnet.imaging.intensity import tissue_threshold
 _LEVELS = ((6.0, 4_000), (3.0, 15_000), (2.0, 80_000))
 # Rotations are scaled by a brain's radius, so that a unit of every parameter moves it by 1 mm.
 _RADIUS_MM = 60.0
-# Besides none, the search starts from this turn about each axis, both ways.
+# The search starts from no rotation, and from plus and minus this angle about each axis.
 _START_DEGREES = 20.0
 _BIAS_SIGMA_MM = 4.0
 
 
 class Pyramid:
-    """An image at each level, without its slow changes of brightness and scaled from 0 to 1."""
+    """An image at each resolution level, with its bias field removed and scaled from 0 to 1."""
 
     def __init__(self, array: FloatArray, grid: Grid) -> None:
         tissue = array > tissue_threshold(array)
         if tissue.any():
             box = bounding_box(tissue, margin=12)
             array, grid = array[box], grid.cropped(box)
-        array, grid = _shrunk(array - array.min(), grid, _LEVELS[-1][0])
+        array, grid = _downsample(array - array.min(), grid, _LEVELS[-1][0])
         tissue = array > tissue_threshold(array)
         self.centre = grid.positions(tissue).mean(axis=0) if tissue.any() else np.zeros(3)
-        array = _flattened(array, tissue, grid)
+        array = _remove_bias(array, tissue, grid)
         self.levels: list[tuple[FloatArray, Grid]] = []
         for edge, _ in _LEVELS[::-1]:
-            array, grid = _shrunk(array, grid, edge)
+            array, grid = _downsample(array, grid, edge)
             spacing = np.array(grid.spacing[::-1])
             sigma = 0.5 * np.sqrt(np.maximum(edge**2 - 0.5 * spacing**2, 0)) / spacing
             smooth = ndimage.gaussian_filter(array, sigma, truncate=2.5)
@@ -58,7 +58,7 @@ class Registration:
     def __init__(
         self, fixed: Pyramid, brain: BoolArray, brain_grid: Grid, reach: float = 2.0
     ) -> None:
-        """Points are scattered from the brain by `reach` times each level's voxel edge."""
+        """Sample points in the brain, jittered by `reach` times each level's voxel size."""
         inside = brain_grid.positions(brain, step=2)
         self.centre, self.head_centre = inside.mean(axis=0), fixed.centre
         random = np.random.default_rng(0)
@@ -77,8 +77,8 @@ class Registration:
         found: FloatArray = np.zeros(6)
         if search:
             offset = moving.centre - self.head_centre
-            turns = np.radians(_START_DEGREES) * _RADIUS_MM * np.vstack([np.eye(3), -np.eye(3)])
-            starts = [found, *(np.r_[turn, offset] for turn in (np.zeros(3), *turns))]
+            rotations = np.radians(_START_DEGREES) * _RADIUS_MM * np.vstack([np.eye(3), -np.eye(3)])
+            starts = [found, *(np.r_[rotation, offset] for rotation in (np.zeros(3), *rotations))]
             fits = [self._refined(start, moving, 0) for start in starts]
             found = max(fits, key=lambda fit: self._score(fit, moving, 1))
         for level in range(1, len(_LEVELS)):
@@ -90,7 +90,7 @@ class Registration:
         return Alignment(transform, float(shift), self._sharpness(found, moving))
 
     def _matrix(self, parameters: FloatArray) -> FloatArray:
-        """For points measured from the brain's centre."""
+        """The rigid transform, for points given relative to the brain's centre."""
         matrix = np.eye(4)
         matrix[:3, :3] = Rotation.from_rotvec(parameters[:3] / _RADIUS_MM).as_matrix()
         matrix[:3, 3] = self.centre + parameters[3:]
@@ -108,13 +108,13 @@ class Registration:
         )
         by_position = to_index[:3, :3].T @ by_matrix
         step = 1e-4
-        turned = (parameters[:3] + step * np.vstack([np.eye(3), -np.eye(3)])) / _RADIUS_MM
-        ahead, behind = Rotation.from_rotvec(turned).as_matrix().reshape(2, 3, 3, 3)
-        by_turn = ((ahead - behind) / (2 * step) * by_position[:, :3]).sum(axis=(1, 2))
-        return value, np.r_[by_turn, by_position[:, 3]], inside
+        rotated = (parameters[:3] + step * np.vstack([np.eye(3), -np.eye(3)])) / _RADIUS_MM
+        ahead, behind = Rotation.from_rotvec(rotated).as_matrix().reshape(2, 3, 3, 3)
+        by_rotation = ((ahead - behind) / (2 * step) * by_position[:, :3]).sum(axis=(1, 2))
+        return value, np.r_[by_rotation, by_position[:, 3]], inside
 
     def _score(self, parameters: FloatArray, moving: Pyramid, level: int) -> float:
-        """Weighted by the overlap, since a few points can share much information by chance."""
+        """Mutual information times the overlap, since a small overlap can score high by chance."""
         value, _, inside = self._information(parameters, moving, level)
         return value * inside
 
@@ -136,7 +136,7 @@ class Registration:
         return float(1 - np.mean(around) / best) if best > 0 else 0.0
 
 
-def _shrunk(array: FloatArray, grid: Grid, edge: float) -> tuple[FloatArray, Grid]:
+def _downsample(array: FloatArray, grid: Grid, edge: float) -> tuple[FloatArray, Grid]:
     """Means over blocks of whole voxels, which are at most `edge` mm long."""
     factors = np.clip((edge / np.array(grid.spacing) + 0.05).astype(int), 1, grid.size)
     for axis, factor in enumerate(factors[::-1]):
@@ -150,10 +150,10 @@ def _shrunk(array: FloatArray, grid: Grid, edge: float) -> tuple[FloatArray, Gri
     return np.ascontiguousarray(array), Grid.from_affine(array.shape[::-1], grid.affine @ blocks)
 
 
-def _flattened(array: FloatArray, tissue: BoolArray, grid: Grid) -> FloatArray:
-    """Divided by the local mean of its tissue, as a bias field would pull the optimum aside."""
-    total, coarse = _shrunk(array * tissue, grid, 6.0)
-    weight, _ = _shrunk(tissue.astype(np.float32), grid, 6.0)
+def _remove_bias(array: FloatArray, tissue: BoolArray, grid: Grid) -> FloatArray:
+    """The image over the local mean of its tissue, since a bias field would shift the optimum."""
+    total, coarse = _downsample(array * tissue, grid, 6.0)
+    weight, _ = _downsample(tissue.astype(np.float32), grid, 6.0)
     sigma = _BIAS_SIGMA_MM / np.array(coarse.spacing[::-1])
     # Far from any tissue, the local mean becomes the overall one.
     overall = total.sum() / max(weight.sum(), 1e-6) or 1.0

@@ -1,4 +1,4 @@
-"""The brain's mask: what is left of a stripped scan, or deepbet's prediction for a whole head."""
+"""Skull stripping: recognising a scan that is already stripped, and deepbet's brain mask."""
 
 import warnings
 from functools import cache
@@ -10,7 +10,7 @@ from scipy import ndimage
 from radnet.arrays import BoolArray, FloatArray
 from radnet.errors import CaseError
 from radnet.imaging.grid import Grid, resample
-from radnet.imaging.intensity import blank_value, filled
+from radnet.imaging.intensity import blank_value, fill_holes
 from radnet.imaging.volume import Volume
 
 # The largest adult brains, with their fluid, are near 2,000 ml; a head is over 3,000.
@@ -27,7 +27,7 @@ def is_stripped(volume: Volume) -> bool:
         return False
     grid = volume.grid.upright(_COARSE_MM)
     array = resample(volume.array, volume.grid, grid, labels=True, fill=blank)
-    inside = filled(array != blank)
+    inside = fill_holes(array != blank)
     if not 0 < inside.sum() * grid.voxel_ml < _MAX_BRAIN_ML:
         return False
     return _dark_shell(array, inside) < _MAX_DARK_SHELL
@@ -46,10 +46,6 @@ def _dark_shell(array: FloatArray, inside: BoolArray) -> float:
     return float(max(shares))
 
 
-def stripped_mask(volume: Volume) -> BoolArray:
-    return filled(volume.array != blank_value(volume.array))
-
-
 def predicted_mask(volume: Volume, channel: str) -> tuple[BoolArray, Grid]:
     """deepbet's mask, on a 1 mm grid. The network was trained on T1-weighted heads."""
     import torch
@@ -59,7 +55,7 @@ def predicted_mask(volume: Volume, channel: str) -> tuple[BoolArray, Grid]:
     # From (head, back, left) to the (right, front, head) order that the network expects.
     ras = np.ascontiguousarray(array.T[::-1, ::-1])
     threads = torch.get_num_threads()
-    # Sums split among threads round differently, which moves voxels across the mask's edge.
+    # Rounding depends on the thread count, and would move voxels across the mask's edge.
     torch.set_num_threads(1)
     try:
         with warnings.catch_warnings(action="ignore"):

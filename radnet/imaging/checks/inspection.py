@@ -11,9 +11,8 @@ from radnet.cohort.case import Case, Point, Source
 from radnet.cohort.protocol import Protocol
 from radnet.errors import CaseError, collecting
 from radnet.imaging.channels import overlap_check, read_channel, refuse_copies, study_checks
-from radnet.imaging.checks import quality
-from radnet.imaging.checks.check import Check
-from radnet.imaging.formats.reading import Reader
+from radnet.imaging.checks import Check, quality
+from radnet.imaging.formats.reading import CaseReader
 from radnet.imaging.grid import Grid, apply, bounding_box, resample
 from radnet.imaging.intensity import blank_value
 from radnet.imaging.masks.labels import labels_on_reference, mask_problems, outside_brain
@@ -27,7 +26,7 @@ THUMBNAIL_PIXELS = 128
 
 @dataclass(frozen=True, eq=False)
 class Inspection:
-    # Each would make the case fail.
+    # Errors, each of which would make the case fail.
     problems: tuple[str, ...]
     notes: tuple[str, ...] = ()
     checks: tuple[Check, ...] = ()
@@ -35,17 +34,17 @@ class Inspection:
     # The reference's axial slice through the lesion, and its labels. Anterior is up, and the
     # patient's left is on the right.
     thumbnail: tuple[FloatArray, NDArray[np.uint8]] | None = None
-    # By these a channel's image is recognised under another patient.
+    # Each channel's signature, for finding the same image under two patients.
     signatures: dict[str, tuple[float, ...]] = field(default_factory=dict)
 
 
 def inspect_case(case: Case, protocol: Protocol) -> Inspection:
-    """Every problem that can be found in a case's images and mask. It raises for none of them."""
-    with Reader() as reader:
+    """Check a case's images and mask. Problems are returned, and not raised."""
+    with CaseReader() as reader:
         return _inspection(case, protocol, reader)
 
 
-def _inspection(case: Case, protocol: Protocol, reader: Reader) -> Inspection:
+def _inspection(case: Case, protocol: Protocol, reader: CaseReader) -> Inspection:
     problem = case.problem or protocol.shortfall(case.images)
     problems = [problem] if problem else []
     volumes, checks = {}, []
@@ -89,7 +88,7 @@ def _inspection(case: Case, protocol: Protocol, reader: Reader) -> Inspection:
 
 
 def _labels(
-    mask: Source, volumes: Mapping[str, Volume], protocol: Protocol, reader: Reader
+    mask: Source, volumes: Mapping[str, Volume], protocol: Protocol, reader: CaseReader
 ) -> tuple[NDArray[np.uint8], list[str]]:
     placements = {c: Placement(v.grid, np.eye(4), v.provenance) for c, v in volumes.items()}
     labels, found = labels_on_reference(mask, placements, protocol, reader)
@@ -104,7 +103,7 @@ def _labels(
 
 def _acquisition(volume: Volume) -> dict[str, float | str]:
     short, middle, long = sorted(volume.grid.spacing)
-    # The slice axis is the odd one out: in PET it is often the shortest.
+    # The slice spacing is the one that differs from the other two. In PET it is often the shortest.
     across = short if long - middle < middle - short else long
     return {
         "size": " x ".join(map(str, volume.grid.size)),

@@ -1,4 +1,4 @@
-"""What a DICOM folder holds, and which of its series a channel means."""
+"""The series in a DICOM folder, and the choice of one for each channel."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -7,19 +7,11 @@ from pathlib import Path
 
 from radnet.errors import CaseError
 from radnet.imaging import contrast, names
-from radnet.imaging.dicom import weighting
+from radnet.imaging.dicom import headers, weighting
 from radnet.imaging.dicom.grouping import stack_key, stacks_of
-from radnet.imaging.dicom.headers import (
-    Frame,
-    digest,
-    frames_of,
-    is_dicom,
-    is_image,
-    read_header,
-    without_identifiers,
-    words,
-)
-from radnet.imaging.dicom.hounsfield import UNSPECIFIED, other_unit
+from radnet.imaging.dicom.headers import Frame
+from radnet.imaging.dicom.pixels import UNSPECIFIED, other_unit
+from radnet.text import first_names
 
 _MODALITIES = {"MR": "mr", "CT": "ct", "PT": "pet"}
 
@@ -53,12 +45,13 @@ class Series:
     @cached_property
     def description(self) -> str:
         text = self.first.get("SeriesDescription") or self.first.get("ProtocolName") or ""
-        return without_identifiers(str(text), self.first.header)
+        return headers.without_identifiers(str(text), self.first.header)
 
     @cached_property
     def key(self) -> str:
         """A name for a series whose number is missing or shared."""
-        return "s" + digest((stack_key(self.first), self.first.orientation.round(2).tolist()))
+        orientation = self.first.orientation.round(2).tolist()
+        return "s" + headers.digest((stack_key(self.first), orientation))
 
     @cached_property
     def is_volume(self) -> bool:
@@ -68,30 +61,28 @@ class Series:
     @cached_property
     def kind(self) -> str | None:
         """One of names.KINDS, "other", or None when neither description nor tags tell."""
-        said = names.kind_of(self.description, self.modality)
+        described = names.kind_of(self.description, self.modality)
         if self.modality == "pet":
-            corrections = words(self.first.get("CorrectedImage"))
-            return (
-                "pet" if "ATTN" in corrections or (not corrections and said != "other") else "other"
-            )
+            corrections = headers.words(self.first.get("CorrectedImage"))
+            corrected = "ATTN" in corrections if corrections else described != "other"
+            return "pet" if corrected else "other"
         if self.modality == "ct":
             return "ct" if other_unit(self.first) in (None, UNSPECIFIED) else "other"
         if not weighting.is_structural(self.first):
             return "other"
         timed = weighting.kind_by_timing(self.first)
-        kind = "flair" if (said, timed) == ("t2", "flair") else said or timed
+        kind = "flair" if (described, timed) == ("t2", "flair") else described or timed
         if kind == "t2" and weighting.is_gradient_echo(self.first):
             return "other"
         if kind == "t1":
             # Scanners copy the agent's tag to the series before the injection too.
-            given = contrast.stated_in(self.description)
-            return (
-                "t1c" if (weighting.had_contrast(self.first) if given is None else given) else "t1"
-            )
+            stated = contrast.stated_in(self.description)
+            given = weighting.had_contrast(self.first) if stated is None else stated
+            return "t1c" if given else "t1"
         return kind
 
     def evidence_against(self, kind: str | None) -> str | None:
-        """What shows that this MR series is not of a kind, where its label is not only silent."""
+        """The reason, if any, why this MR series' tags or description rule out a kind."""
         if self.modality != "mr" or kind is None or self.kind == kind:
             return None
         if self.first.component in ("PHASE", "IMAGINARY"):
@@ -116,7 +107,7 @@ class Catalogue:
     masks: list[Path] = field(default_factory=list)
     # Files that are cut short or unreadable, with their series' UID where it could be read.
     damaged: dict[Path, str | None] = field(default_factory=dict)
-    # Those of them that the user may not open.
+    # The unreadable files for which permission was denied.
     forbidden: set[Path] = field(default_factory=set)
 
 
@@ -139,34 +130,34 @@ def catalogue_of(paths: Iterable[Path]) -> Catalogue:
 
 
 def _usable_frames(path: Path, found: Catalogue) -> list[Frame]:
-    if not is_dicom(path):
+    if not headers.is_dicom(path):
         if path.suffix.lower() in (".dcm", ".ima"):
             found.damaged[path] = None
         return []
-    header = read_header(path)
+    header = headers.read_header(path)
     modality = header.get("Modality")
     if modality in ("RTSTRUCT", "SEG"):
         found.masks.append(path)
         return []
-    frames = frames_of(path, header) if modality in _MODALITIES else []
+    frames = headers.frames_of(path, header) if modality in _MODALITIES else []
     located = [frame for frame in frames if frame.located]
-    if is_image(header) and (not frames or len(located) < len(frames)):
+    if headers.is_image(header) and (not frames or len(located) < len(frames)):
         found.damaged[path] = header.get("SeriesInstanceUID")
     return located
 
 
-def selector(series: Series, among: Sequence[Series]) -> str:
-    """The shortest choice that means this series."""
+def choice_for(series: Series, among: Sequence[Series]) -> str:
+    """The text that selects this series: its number if that is unique, and otherwise its key."""
     unique = series.number.isdecimal() and sum(s.number == series.number for s in among) == 1
     return series.number if unique else series.key
 
 
-def listing(shown: Sequence[Series], among: Sequence[Series]) -> str:
+def describe(shown: Sequence[Series], among: Sequence[Series]) -> str:
     lines = [
-        f"{selector(s, among)} ({s.modality.upper()} {s.description!r}, {len(s.frames)} slices)"
-        for s in shown[:20]
+        f"{choice_for(s, among)} ({s.modality.upper()} {s.description!r}, {len(s.frames)} slices)"
+        for s in shown
     ]
-    return ", ".join(lines) + (f" and {len(shown) - 20} more" if len(shown) > 20 else "")
+    return first_names(lines, 20)
 
 
 def candidates(found: Sequence[Series], channel: str, modality: str | None) -> list[Series]:
@@ -174,10 +165,10 @@ def candidates(found: Sequence[Series], channel: str, modality: str | None) -> l
     volumes = [s for s in found if s.is_volume and modality in (None, s.modality)]
     kind = names.channel_kind(channel, modality)
     if kind is None:
-        fitting = [s for s in volumes if names.mentions(s.description, channel)]
+        matches = [s for s in volumes if names.mentions(s.description, channel)]
     else:
-        fitting = [s for s in volumes if s.kind == kind]
-    return [s for s in fitting if "DERIVED" not in s.first.image_type] or fitting
+        matches = [s for s in volumes if s.kind == kind]
+    return [s for s in matches if "DERIVED" not in s.first.image_type] or matches
 
 
 def pick_series(
@@ -189,17 +180,17 @@ def pick_series(
             f"{name} holds images of more than one patient. Give each patient a folder."
         )
     if choice is None:
-        fitting = candidates(found, channel, modality)
-        finding = f"{len(fitting) or 'no'} series that could be {channel}"
+        matches = candidates(found, channel, modality)
+        finding = f"{len(matches) or 'no'} series that could be {channel}"
     else:
         named = {s: (s.number, s.key, s.description) for s in found}
-        fitting = names.matching(choice, named)
-        usable = [s for s in fitting if s.is_volume and modality in (None, s.modality)]
-        fitting = usable or fitting
-        finding = f"{len(fitting) or 'no'} series called {choice!r}"
-    if len(fitting) != 1:
+        matches = names.match_choice(choice, named)
+        usable = [s for s in matches if s.is_volume and modality in (None, s.modality)]
+        matches = usable or matches
+        finding = f"{len(matches) or 'no'} series called {choice!r}"
+    if len(matches) != 1:
         raise CaseError(
-            f"{name} has {finding}. Choose among {listing(fitting or found, found)} by number or "
+            f"{name} has {finding}. Choose among {describe(matches or found, found)} by number or "
             f"description, as +data.choose.{channel}=... or as {name}::... in a table."
         )
-    return fitting[0]
+    return matches[0]

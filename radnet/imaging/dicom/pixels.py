@@ -1,5 +1,6 @@
-"""A frame's pixel data as rescaled values, with background in place of padding."""
+"""A frame's pixel data as rescaled values without padding, and whether CT values are in HU."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,14 +13,15 @@ from scipy import ndimage
 
 from radnet.arrays import BoolArray, FloatArray
 from radnet.errors import CaseError
-from radnet.imaging.dicom.headers import Frame, read_whole
-from radnet.imaging.intensity import AIR_HU, PADDING_HU
+from radnet.imaging.dicom.headers import Frame, read_whole, without_identifiers
+from radnet.imaging.intensity import AIR_HU, PADDING_HU, subsample
 
 _CLIPPED_AIR_HU = -1024
+UNSPECIFIED = "US"
 
 
-class Pixels:
-    """Frames' rescaled values. It keeps the last file, which may hold many frames."""
+class PixelReader:
+    """Reads frames' rescaled values. It caches the last file, which may hold many frames."""
 
     def __init__(self) -> None:
         self.lossy = False
@@ -94,7 +96,7 @@ def _can_decode(syntax: uid.UID) -> bool:
 
 
 def _twelve_bit_jpeg(dataset: Dataset) -> NDArray[Any]:
-    """pydicom has a decoder for this only under the GPL, and does not offer it to GDCM."""
+    """Decode 12-bit JPEG with GDCM directly, since pydicom's only plugin for it is GPL."""
     import gdcm
 
     count, planes = int(dataset.get("NumberOfFrames") or 1), []
@@ -134,15 +136,49 @@ def _padding_range(dataset: Dataset) -> tuple[int, int] | None:
     return min(limits), max(limits)
 
 
-def _without_tissue(marked: BoolArray, stored: NDArray[Any], low: int, high: int) -> BoolArray:
+def _without_tissue(padding: BoolArray, stored: NDArray[Any], low: int, high: int) -> BoolArray:
     """Against the standard, some files pad with a value that tissue has, such as 0 HU.
 
     Unless the value is far from all others, only wide patches at the slice's edge are padding.
     """
-    rest = stored[~marked]
+    rest = stored[~padding]
     if not 0 < rest.size < stored.size or max(low - int(rest.max()), int(rest.min()) - high) > 100:
-        return marked
-    patches, _ = ndimage.label(marked)
+        return padding
+    patches, _ = ndimage.label(padding)
     at_edge = np.concatenate([patches[0], patches[-1], patches[:, 0], patches[:, -1]])
     numbers, pixels_at_edge = np.unique(at_edge[at_edge > 0], return_counts=True)
     return np.isin(patches, numbers[pixels_at_edge >= 5])
+
+
+def other_unit(frame: Frame) -> str | None:
+    """The RescaleType, unless it is absent or a spelling of HU."""
+    unit = str(frame.get("RescaleType", "PixelValueTransformationSequence") or "").strip()
+    is_hu = unit.upper() in ("", "HU", "H.U.") or unit.upper().startswith(("HOUN", "HNSF"))
+    return None if is_hu else without_identifiers(unit, frame.header)
+
+
+def confirm_hounsfield(frames: Sequence[Frame], array: FloatArray, name: str) -> list[str]:
+    """Refuse other units, such as an iodine map's, and return notes.
+
+    ITK and 3D Slicer write every CT's unit as unspecified. That is read as HU if air is at -1000.
+    """
+    units = {unit for frame in frames if (unit := other_unit(frame))}
+    if not units:
+        return []
+    if units != {UNSPECIFIED}:
+        finding = f"has the RescaleType {min(units - {UNSPECIFIED})!r}, so its values are not HU"
+    elif _has_air_at_its_hu(array):
+        return ["RescaleType is unspecified; read as HU, since air is at -1000"]
+    else:
+        finding = "has the RescaleType US (unspecified), and no air at -1000 to show that it is HU"
+    raise CaseError(
+        f"{name} {finding}. Give the conventional CT series, or convert this one to NIfTI if you "
+        "know that it is in HU."
+    )
+
+
+def _has_air_at_its_hu(array: FloatArray) -> bool:
+    """Whether the darkest hundredth of the image is air, within the usual noise and clipping."""
+    values = subsample(array)
+    values = values[values > PADDING_HU]
+    return values.size > 0 and bool(-60 <= np.percentile(values, 1) - AIR_HU <= 25)

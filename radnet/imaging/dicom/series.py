@@ -1,4 +1,4 @@
-"""The series that a channel means, as one volume."""
+"""Find a channel's DICOM series, and read it as one volume."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -6,16 +6,16 @@ from pathlib import Path
 import numpy as np
 
 from radnet.arrays import FloatArray
+from radnet.cohort.case import Source
 from radnet.errors import CaseError
 from radnet.imaging import names
-from radnet.imaging.checks.check import Check
-from radnet.imaging.dicom.catalogue import Catalogue, Series, listing, pick_series, selector
+from radnet.imaging.checks import Check
+from radnet.imaging.dicom.catalogue import Catalogue, Series, choice_for, describe, pick_series
 from radnet.imaging.dicom.headers import Frame, digest, without_identifiers
-from radnet.imaging.dicom.hounsfield import confirm_hounsfield
-from radnet.imaging.dicom.pixels import Pixels
+from radnet.imaging.dicom.pixels import PixelReader, confirm_hounsfield
 from radnet.imaging.dicom.stack import Stack
 from radnet.imaging.dicom.suv import suv_factors
-from radnet.imaging.volume import Provenance, Volume
+from radnet.imaging.volume import DicomIds, Volume
 
 _ACQUISITION = {
     "field_strength_t": ("MagneticFieldStrength", None),
@@ -25,22 +25,21 @@ _ACQUISITION = {
 
 
 def find_stack(
-    catalogue: Catalogue,
-    name: str,
-    channel: str,
-    modality: str | None,
-    choice: str | None,
-    default_choice: str | None,
+    catalogue: Catalogue, source: Source, channel: str, modality: str | None, fallback: str | None
 ) -> Stack:
-    """The channel's series. A choice is a series, a series and a volume (`5@0`), or `@0`."""
-    stated, repeat = split_choice(choice)
-    default, default_repeat = split_choice(default_choice)
+    """The channel's series. A choice is a series, a series and a volume (`5@0`), or `@0`.
+
+    `fallback` is the protocol's choice, which counts where the source has none.
+    """
+    name = source.path.name
+    stated, repeat = split_choice(source.choice)
+    default, default_repeat = split_choice(fallback)
     volumes = [series for series in catalogue.series if series.is_volume]
     if not volumes:
         _refuse_damaged(list(catalogue.damaged), catalogue)
         _refuse_scattered(catalogue.series, name)
         found = (
-            f"only {listing(catalogue.series, catalogue.series)}" if catalogue.series else "none"
+            f"only {describe(catalogue.series, catalogue.series)}" if catalogue.series else "none"
         )
         raise CaseError(
             f"{name} is neither a NIfTI, NRRD or MetaImage file nor a stack of grey-value CT, MR "
@@ -54,11 +53,16 @@ def find_stack(
     if not series.is_volume or modality not in (None, series.modality):
         found = series.modality.upper() if series.is_volume else "a localiser, mosaic or picture"
         raise CaseError(f"{label} is {found}, so it cannot be {channel}. Give another series.")
-    if stated is None and default is None:
-        _refuse_contradicted(series, label, name, channel, modality, catalogue)
+    # A series that the user chose is taken as it is.
+    expected = names.channel_kind(channel, modality) if stated is None and default is None else None
+    if evidence := series.evidence_against(expected):
+        raise CaseError(
+            f"{label} ({series.description!r}) {evidence}, so it is not {channel}. Give another "
+            f"series, or insist on this one as {name}::{choice_for(series, catalogue.series)}."
+        )
     uids = {frame.get("SeriesInstanceUID") for frame in series.frames}
     folders = {frame.path.parent for frame in series.frames}
-    # A damaged file's UID shows that it is of another series only if this one has one UID.
+    # Match damaged files to this series by UID where it has just one, and otherwise by folder.
     missing = [
         path
         for path, uid in catalogue.damaged.items()
@@ -70,19 +74,18 @@ def find_stack(
         stack.notes.insert(0, f"slices with {len(uids)} series UIDs were read as one series")
     if len(catalogue.series) > 1:
         stack.notes.insert(0, f"read series {series.number or series.key} of the folder")
-    if stated is None and default is None:
-        stack.checks.extend(_label_check(series, channel, modality))
+    stack.checks.extend(_label_check(series, channel, expected))
     return stack
 
 
 def read_stack(stack: Stack) -> Volume:
-    """CT in HU and PET in SUV."""
+    """A stack's voxels, with CT in HU and PET in SUV."""
     frames, notes, first = stack.frames, list(stack.notes), stack.frames[0]
     factors = [1.0] * len(frames)
     if first.header.Modality == "PT":
-        factors, how = suv_factors(frames, stack.name)
-        notes += how
-    pixels = Pixels()
+        factors, suv_notes = suv_factors(frames, stack.name)
+        notes += suv_notes
+    pixels = PixelReader()
     array = np.empty((len(frames), *stack.grid.shape[1:]), np.float32)
     for plane, frame, factor in zip(array, frames, factors, strict=True):
         np.multiply(pixels.of(frame), factor, out=plane)
@@ -100,7 +103,7 @@ def read_stack(stack: Stack) -> Volume:
     if pixels.lossy:
         notes.append("pixel data had lossy compression")
     uids = ("StudyInstanceUID", "SeriesInstanceUID", "FrameOfReferenceUID")
-    provenance = Provenance(*(_shared_digest(frames, uid) for uid in uids))
+    provenance = DicomIds(*(_shared_digest(frames, uid) for uid in uids))
     return Volume(array, stack.grid, notes, list(stack.checks), _acquisition(first), provenance)
 
 
@@ -110,7 +113,7 @@ def split_choice(choice: str | None) -> tuple[str | None, int | None]:
 
 
 def _shared_digest(frames: Sequence[Frame], keyword: str) -> str:
-    """A UID that was made up for each slice ties the series to nothing."""
+    """The digest of a UID, or empty if an anonymiser gave each slice its own."""
     uid = frames[0].get(keyword)
     return digest(uid) if uid == frames[-1].get(keyword) else ""
 
@@ -137,24 +140,13 @@ def _refuse_scattered(found: Sequence[Series], name: str) -> None:
         )
 
 
-def _refuse_contradicted(
-    series: Series, label: str, name: str, channel: str, modality: str | None, catalogue: Catalogue
-) -> None:
-    if evidence := series.evidence_against(names.channel_kind(channel, modality)):
-        raise CaseError(
-            f"{label} ({series.description!r}) {evidence}, so it is not {channel}. Give another "
-            f"series, or insist on this one as {name}::{selector(series, catalogue.series)}."
-        )
-
-
-def _label_check(series: Series, channel: str, modality: str | None) -> list[Check]:
-    kind = names.channel_kind(channel, modality)
+def _label_check(series: Series, channel: str, kind: str | None) -> list[Check]:
     # Contrast is often left out of descriptions, so only the image can say that it is missing.
     if kind is None or series.kind in (None, kind) or (kind, series.kind) == ("t1c", "t1"):
         return []
     seems = "another kind of image" if series.kind == "other" else series.kind
     finding = f"is {seems} by its DICOM description and tags. Check for swapped channels."
-    return [Check.at_least("series_label", channel, 0, 1, finding)]
+    return [Check.failed("series_label", channel, finding)]
 
 
 def _interpolated(array: FloatArray, offsets: FloatArray, even: FloatArray) -> FloatArray:

@@ -8,7 +8,6 @@ from pydicom import Dataset
 from pydicom.valuerep import DA, TM
 
 from radnet.errors import CaseError
-from radnet.imaging.dicom import body_size
 from radnet.imaging.dicom.headers import Frame, number, words
 
 DAY = 86_400
@@ -18,6 +17,7 @@ _SAME_DAY_HALF_LIFE = 4 * 3600
 _EARLY_START = 600
 _MAX_HALF_LIVES = 5
 _PRIVATE_DECAY_TIMES = ((0x0071, "SIEMENS MED PT", 0x22), (0x0009, "GEMS_PETD_01", 0x0D))
+_MASS_TYPES = ("LBM", "LBMJAMES128", "LBMJANMA", "IBW")
 
 
 def suv_factors(frames: Sequence[Frame], name: str) -> tuple[list[float], list[str]]:
@@ -38,12 +38,10 @@ def suv_factors(frames: Sequence[Frame], name: str) -> tuple[list[float], list[s
     if (units, suv_type) == ("GML", "BW"):
         return [1.0] * len(frames), ["PET was already in body-weight SUV"]
     notes: list[str] = []
-    if (units, suv_type) == ("CM2ML", "BSA") or (units == "GML" and suv_type in body_size.MASSES):
+    if (units, suv_type) == ("CM2ML", "BSA") or (units == "GML" and suv_type in _MASS_TYPES):
         factor = _to_body_weight(first, suv_type, name, notes)
-        return [factor] * len(frames), [
-            *notes,
-            f"PET in SUV by {suv_type} was converted to body-weight SUV",
-        ]
+        notes.append(f"PET in SUV by {suv_type} was converted to body-weight SUV")
+        return [factor] * len(frames), notes
     to_becquerel = [1.0] * len(frames)
     if (units, suv_type) == ("CNTS", "BW") and all(factors := _philips_factors(frames, 0x70531000)):
         return factors, ["PET counts were converted to SUV with Philips's scale factor"]
@@ -56,9 +54,9 @@ def suv_factors(frames: Sequence[Frame], name: str) -> tuple[list[float], list[s
         )
     drug = (first.get("RadiopharmaceuticalInformationSequence") or [Dataset()])[0]
     per_dose = _grams(first, name, notes) / _becquerels(drug, name, notes)
-    growth, how = _decay_corrections(frames, drug, name)
-    notes.append(f"PET was converted to body-weight SUV, {how}")
-    return [per_dose * g * b for g, b in zip(growth, to_becquerel, strict=True)], notes
+    decay, method = _decay_corrections(frames, drug, name)
+    notes.append(f"PET was converted to body-weight SUV, {method}")
+    return [per_dose * g * b for g, b in zip(decay, to_becquerel, strict=True)], notes
 
 
 def _refuse_missing(name: str, keyword: str) -> NoReturn:
@@ -82,7 +80,7 @@ def _grams(frame: Frame, name: str, notes: list[str]) -> float:
 
 
 def _to_body_weight(frame: Frame, suv_type: str, name: str, notes: list[str]) -> float:
-    """The weight over the lean mass, ideal weight or surface area that stood in its place."""
+    """The factor from SUV by lean mass, ideal weight or surface area to SUV by body weight."""
     grams = _grams(frame, name, notes)
     height = _positive(frame.get("PatientSize"), name, "PatientSize")
     if height > 3:
@@ -91,11 +89,13 @@ def _to_body_weight(frame: Frame, suv_type: str, name: str, notes: list[str]) ->
     if not 40 <= cm <= 250:
         _refuse_missing(name, "PatientSize")
     if suv_type == "BSA":
-        return grams / body_size.surface_in_square_cm(grams / 1000, cm)
+        # Du Bois's body surface area, in square cm.
+        return grams / (71.84 * (grams / 1000) ** 0.425 * cm**0.725)
     sex = frame.get("PatientSex")
     if sex not in ("M", "F", "O"):
         _refuse_missing(name, "PatientSex")
-    mass = body_size.mass_in_grams(suv_type, sex, grams / 1000, cm)
+    male, female = (1000 * kg for kg in _masses(suv_type, grams / 1000, cm))
+    mass = {"M": male, "F": female, "O": (male + female) / 2}[sex]
     if mass <= 0:
         raise CaseError(
             f"{name} is in SUV by {suv_type}, whose formula gives no mass for this PatientSize "
@@ -104,10 +104,21 @@ def _to_body_weight(frame: Frame, suv_type: str, name: str, notes: list[str]) ->
     return grams / mass
 
 
+def _masses(suv_type: str, kg: float, cm: float) -> tuple[float, float]:
+    """Lean or ideal body mass in kg, for a man and for a woman, as DICOM's SUVType defines it."""
+    if suv_type == "IBW":
+        return 48.0 + 1.06 * (cm - 152), 45.5 + 0.91 * (cm - 152)
+    if suv_type == "LBMJANMA":
+        square_m = (cm / 100) ** 2
+        return 9270 * kg / (6680 + 216 * kg / square_m), 9270 * kg / (8780 + 244 * kg / square_m)
+    male_factor = 128 if suv_type == "LBMJAMES128" else 120
+    return 1.10 * kg - male_factor * (kg / cm) ** 2, 1.07 * kg - 148 * (kg / cm) ** 2
+
+
 def _becquerels(drug: Dataset, name: str, notes: list[str]) -> float:
     keyword = "RadionuclideTotalDose"
     dose = _positive(drug.get(keyword), name, keyword)
-    # Under 30 it could as well be mCi.
+    # A dose under 30 could be in mCi as well as in MBq, so it is refused.
     if 30 <= dose < 10_000:
         notes.append(f"{keyword} was read as MBq")
         dose *= 1e6
@@ -122,9 +133,8 @@ def _philips_factors(frames: Sequence[Frame], tag: int) -> list[float]:
 
 def _text(value: Any) -> str:
     """A private value, which comes as bytes from a file without explicit types."""
-    return (value.decode("ascii", "ignore") if isinstance(value, bytes) else str(value)).strip(
-        "\0 "
-    )
+    text = value.decode("ascii", "ignore") if isinstance(value, bytes) else str(value)
+    return text.strip("\0 ")
 
 
 def _decay_corrections(
@@ -135,14 +145,14 @@ def _decay_corrections(
     if correction == "ADMIN":
         return [1.0] * len(frames), "already decay-corrected to the injection"
     half_life = _positive(drug.get("RadionuclideHalfLife"), name, "RadionuclideHalfLife")
-    clock = _Clock(drug, half_life, name)
+    clock = _InjectionClock(drug, half_life, name)
     if correction == "START":
         elapsed, source = _start_of_scan(frames, clock)
         times = [elapsed] * len(frames)
-        how = f"with {elapsed / 60:.0f} min of decay to {source}"
+        method = f"with {elapsed / 60:.0f} min of decay to {source}"
     elif correction == "NONE":
         times = [clock.acquired(frame) + clock.mean_activity_delay(frame) for frame in frames]
-        how = "with each slice decay-corrected from its own acquisition time"
+        method = "with each slice decay-corrected from its own acquisition time"
     else:
         _refuse_missing(name, "DecayCorrection")
     if min(times) < -_EARLY_START or max(times) > _MAX_HALF_LIVES * half_life:
@@ -151,10 +161,10 @@ def _decay_corrections(
             f"with a half-life of {half_life / 60:.0f} min. The injection or scan time is wrong; "
             "correct it, or give an image that is already in SUV."
         )
-    return [2 ** (time / half_life) for time in times], how
+    return [2 ** (time / half_life) for time in times], method
 
 
-class _Clock:
+class _InjectionClock:
     """Seconds since the injection.
 
     Anonymisers often shift some dates and not others, so for a short-lived tracer only the times
@@ -199,8 +209,8 @@ def _time_in(stamp: str) -> str:
     return stamp[8:].split("+")[0].split("-")[0]
 
 
-def _start_of_scan(frames: Sequence[Frame], clock: _Clock) -> tuple[float, str]:
-    """The moment to which the scanner corrected the images, and what gave it."""
+def _start_of_scan(frames: Sequence[Frame], clock: _InjectionClock) -> tuple[float, str]:
+    """The time to which the scanner decay-corrected the images, and the source of that time."""
     first = frames[0]
     for group, creator, element in _PRIVATE_DECAY_TIMES:
         try:
@@ -213,7 +223,7 @@ def _start_of_scan(frames: Sequence[Frame], clock: _Clock) -> tuple[float, str]:
     acquired = {frame: clock.acquired(frame) for frame in frames if frame.get("AcquisitionTime")}
     if first.get("SeriesTime") or not acquired:
         series = clock.since(first.get("SeriesDate"), first.get("SeriesTime"), "SeriesTime")
-        # A series that was reconstructed again later carries the time of that work.
+        # A series that was reconstructed again later has the reconstruction's time.
         if not acquired or series <= min(acquired.values()) + 1:
             return series, "the series time"
     earliest = min(acquired, key=acquired.__getitem__)

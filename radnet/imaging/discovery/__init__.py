@@ -10,10 +10,9 @@ from radnet.errors import CaseError, InputError
 from radnet.imaging.discovery.by_products import is_organ_folder
 from radnet.imaging.discovery.dicom_trees import dicom_cases
 from radnet.imaging.discovery.image_files import file_cases
-from radnet.imaging.formats.folders import files_under, subfolders
 from radnet.imaging.formats.reading import quiet
-from radnet.imaging.formats.source_files import is_image_file
-from radnet.imaging.names import is_side_folder
+from radnet.imaging.formats.source_files import files_under, is_image_file, subfolders
+from radnet.imaging.names import is_non_scan_folder
 
 
 def find_cases(
@@ -47,7 +46,7 @@ def find_cases(
 
 
 def _files(folder: Path) -> tuple[list[Path], dict[Path, str]]:
-    """The limit on files holds for each subfolder, so that a cohort may have more."""
+    """All files, and each subfolder that failed. The file limit applies to each subfolder."""
     try:
         files = files_under(folder, recursive=False, skip_broken_links=True)
     except CaseError as error:
@@ -62,7 +61,7 @@ def _files(folder: Path) -> tuple[list[Path], dict[Path, str]]:
 
 
 def _empty_folders(folder: Path, homes: list[Path]) -> list[tuple[Path, Case]]:
-    """In a folder of patients, one without images must not drop out without a word."""
+    """A failed case for each patient's folder without images, so that none is silently lost."""
     if folder in homes:
         return []
     used = {home.relative_to(folder).parts[0] for home in homes}
@@ -71,7 +70,7 @@ def _empty_folders(folder: Path, homes: list[Path]) -> list[tuple[Path, Case]]:
         (child, Case(child.name, {}, problem=problem))
         for child in subfolders(folder)
         if child.name not in used
-        and not (is_side_folder(child.name) or is_organ_folder(child.name))
+        and not (is_non_scan_folder(child.name) or is_organ_folder(child.name))
     ]
 
 

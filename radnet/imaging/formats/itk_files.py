@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import SimpleITK as sitk
 
-from radnet.imaging.checks.check import Check
+from radnet.imaging.checks import Check
 from radnet.imaging.formats.text_header import TextHeader, is_nrrd, read_text_header
 from radnet.imaging.grid import checked_grid
 from radnet.imaging.limits import MAX_COMPRESSION, limit_voxels_read
@@ -63,7 +63,7 @@ def _volumes(
             "has a header without voxel axes, so left and right are a guess, and so may the "
             "voxel size be. Convert it again from DICOM."
         )
-        checks.append(Check.at_least("orientation_stated", channel, 0, 1, finding))
+        checks.append(Check.failed("orientation_stated", channel, finding))
 
     stored = sitk.GetArrayFromImage(reader.Execute()).reshape(-1, *grid.shape, components)
     arrays = [array[..., component] for array in stored for component in range(components)]
@@ -73,7 +73,7 @@ def _volumes(
 
 
 def _require_data(header: TextHeader, length: int) -> None:
-    """ITK takes the memory before it looks, and reads a damaged MetaImage stream as noise."""
+    """Check the data's length first: ITK allocates unchecked, and reads a bad stream as noise."""
     share = length // len(header.data_files)
     raw = header.fields.get("encoding", "raw") == "raw"
     for path in header.data_files:
@@ -86,7 +86,7 @@ def _require_data(header: TextHeader, length: int) -> None:
 
 
 def _inflated_length(path: Path, start: int, expected: int) -> int:
-    """Zero unless the stream ends, with the right checksum."""
+    """The decompressed length, or 0 unless the stream ends with the right checksum."""
     stream, length = zlib.decompressobj(zlib.MAX_WBITS | 32), 0
     with path.open("rb") as file:
         file.seek(start)

@@ -1,5 +1,6 @@
 """Which tissue of the protocol each value or named structure of a mask stands for."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
@@ -9,10 +10,46 @@ from numpy.typing import NDArray
 
 from radnet.cohort.protocol import Protocol
 from radnet.errors import CaseError
-from radnet.imaging.masks.tissue_names import respelt, tissue_called
 from radnet.imaging.volume import Volume
 
+# Other names of a glioma's tissues, in the form that `words_of` gives.
+_SYNONYMS = {
+    "edema": r"(peritumoral |vasogenic )?edema(tous)?( invaded)?( tissue)?|ed|snfh",
+    "necrosis": r"non ?enhancing( tumor)?( core)?|necrotic( tumor)?( core)?|ncr( net)?|netc",
+    "enhancing": r"(gd |contrast )?enhanc(ing|ement)( tumor)?( core| tissue)?|et",
+}
+_US_SPELLINGS = {"oe": "e", "ae": "e", "tumour": "tumor", "grey": "gray", "centre": "center"}
 _HOW_TO_CHOOSE = "after the path in the table ({name}::{example}) or as +data.choose.mask={example}"
+
+
+def us_spelling(name: str) -> str:
+    """A name in lower case and US spelling."""
+    text = name.strip().casefold()
+    return re.sub("|".join(_US_SPELLINGS), lambda found: _US_SPELLINGS[found[0]], text)
+
+
+def words_of(name: str) -> str:
+    """A name's words, so that `Tumour_Oedema` equals `tumor edema`."""
+    return " ".join(re.findall(r"[^\W_]+", us_spelling(name)))
+
+
+def is_synonym(name: str, tissue: str) -> bool:
+    """Whether both are usual names of one tissue, as `ET` and `enhancing` are."""
+    texts = words_of(name), words_of(tissue)
+    return any(
+        all(text == first or re.fullmatch(others, text) for text in texts)
+        for first, others in _SYNONYMS.items()
+    )
+
+
+def tissue_for_name(name: str, tissues: list[str]) -> str | None:
+    """The one tissue that a name means: in any spelling, or else as a synonym."""
+    found = (
+        [tissue for tissue in tissues if tissue == name]
+        or [tissue for tissue in tissues if words_of(tissue) == words_of(name)]
+        or [tissue for tissue in tissues if is_synonym(name, tissue)]
+    )
+    return found[0] if len(found) == 1 else None
 
 
 def label_map(
@@ -25,7 +62,7 @@ def label_map(
         where &= ~np.isnan(volume.array)
         notes.append("NaN voxels were read as background")
     found, inverse = np.unique(volume.array[where], return_inverse=True)
-    values = [_tidied(value) for value in found.tolist()]
+    values = [_snap_to_whole(value) for value in found.tolist()]
     if choice is not None:
         meaning = _chosen_values(name, choice, protocol)
     elif len(set(values)) == 1 and not (volume.own_labels and values[0] in protocol.written_labels):
@@ -40,13 +77,9 @@ def label_map(
     return labels, list(dict.fromkeys(notes))
 
 
-def _tidied(value: float) -> float:
-    """A whole label, where a file's scale factor has left it a hair off."""
+def _snap_to_whole(value: float) -> float:
+    """Round a label that a file's scale factor has left slightly off a whole number."""
     return round(value) if 0.5 < value < 1e9 and abs(value - round(value)) < 0.02 else value
-
-
-def _aliases(protocol: Protocol) -> dict[float, int]:
-    return {value: values[0] for values in protocol.labels.values() for value in values}
 
 
 def _binary_meaning(name: str, value: float, protocol: Protocol) -> dict[float, int]:
@@ -65,7 +98,7 @@ def _binary_meaning(name: str, value: float, protocol: Protocol) -> dict[float, 
 
 
 def _defined_values(name: str, values: Sequence[float], protocol: Protocol) -> dict[float, int]:
-    meaning = _aliases(protocol)
+    meaning: dict[float, int] = {v: group[0] for group in protocol.labels.values() for v in group}
     unknown = [value for value in dict.fromkeys(values) if value not in meaning]
     if len(unknown) > 20 or any(value % 1 for value in unknown):
         raise CaseError(
@@ -81,7 +114,7 @@ def _defined_values(name: str, values: Sequence[float], protocol: Protocol) -> d
     # BraTS wrote enhancing tumour as 4 and later as 3. Where both occur, 4 is a resection cavity.
     if {3, 4} <= set(values) and {3, 4} in map(set, protocol.labels.values()):
         raise CaseError(
-            f"{name} has both 4 and 3, which data.labels takes for two spellings of one tissue. "
+            f"{name} has both 4 and 3, which data.labels lists as two values of one tissue. "
             "If they are two tissues, give each its own entry there; if they are one, choose "
             "the values, as in +data.choose.mask=necrosis:1+oedema:2+enhancing:3+enhancing:4."
         )
@@ -93,11 +126,11 @@ def _terms(name: str, choice: str, protocol: Protocol) -> list[tuple[str, int]]:
     terms = []
     for term in choice.split("+"):
         tissue, colon, rest = (part.strip() for part in term.partition(":"))
-        if colon and (called := tissue_called(tissue, list(protocol.labels))):
+        if colon and (called := tissue_for_name(tissue, list(protocol.labels))):
             terms.append((rest, protocol.labels[called][0]))
         elif len(protocol.labels) == 1:
             terms.append((term.strip(), protocol.written_labels[0]))
-        elif not tissue.isdecimal() and (called := tissue_called(term, list(protocol.labels))):
+        elif not tissue.isdecimal() and (called := tissue_for_name(term, list(protocol.labels))):
             terms.append((term.strip(), protocol.labels[called][0]))
         else:
             raise CaseError(
@@ -119,7 +152,7 @@ def _chosen_values(name: str, choice: str, protocol: Protocol) -> dict[Any, int]
         ) from None
 
 
-def told_apart(names: Sequence[str], numbers: Sequence[int]) -> list[str]:
+def unique_names(names: Sequence[str], numbers: Sequence[int]) -> list[str]:
     """A name that is shared or empty gets its structure's number, as in `Tumour@2`."""
     counts = Counter(name.casefold() for name in names)
     return [
@@ -135,7 +168,7 @@ def chosen_structures(
     protocol: Protocol,
     numbers: Sequence[int | None] = (),
 ) -> dict[int, int]:
-    """The written label of each chosen structure, by its place in the list, outermost first.
+    """The written label of each chosen structure, by its index in the list, outermost first.
 
     Where the structures have `numbers`, a choice may give one in place of a name.
     """
@@ -145,7 +178,7 @@ def chosen_structures(
         # A name may itself hold a plus or a colon.
         whole = len(protocol.labels) == 1 and _key(choice) in map(_key, structures)
         terms = [(choice, protocol.written_labels[0])] if whole else _terms(name, choice, protocol)
-        chosen = [(_place(name, structures, numbers, wanted), label) for wanted, label in terms]
+        chosen = [(_index_of(name, structures, numbers, wanted), label) for wanted, label in terms]
     return dict(sorted(chosen, key=lambda pair: protocol.written_labels.index(pair[1])))
 
 
@@ -160,11 +193,11 @@ def _listed(structures: Sequence[str]) -> str:
 def _named_as_tissues(
     name: str, structures: Sequence[str], protocol: Protocol
 ) -> list[tuple[int, int]]:
-    """A lone structure, the one that is named as the only tissue, or all if each is a tissue."""
+    """The default choice: a lone structure, or those that are named as the protocol's tissues."""
     single = len(protocol.labels) == 1
     if single and len(structures) == 1:
         return [(0, protocol.written_labels[0])]
-    tissues = (tissue_called(structure, list(protocol.labels)) for structure in structures)
+    tissues = (tissue_for_name(structure, list(protocol.labels)) for structure in structures)
     named = [(at, protocol.labels[tissue][0]) for at, tissue in enumerate(tissues) if tissue]
     if not named or len(named) != (1 if single else len(structures)):
         first = structures[0] if structures else "GTV"
@@ -176,10 +209,14 @@ def _named_as_tissues(
     return named
 
 
-def _place(name: str, structures: Sequence[str], numbers: Sequence[int | None], wanted: str) -> int:
-    """Of the structure with this name, or else with it in another spelling, or with this number."""
+def _index_of(
+    name: str, structures: Sequence[str], numbers: Sequence[int | None], wanted: str
+) -> int:
+    """The index of a structure, by exact name, then by another spelling, then by number."""
     places = [at for at, structure in enumerate(structures) if _key(structure) == _key(wanted)] or [
-        at for at, structure in enumerate(structures) if respelt(structure) == respelt(wanted)
+        at
+        for at, structure in enumerate(structures)
+        if us_spelling(structure) == us_spelling(wanted)
     ]
     if not places and wanted.isdecimal() and int(wanted) in numbers:
         return numbers.index(int(wanted))

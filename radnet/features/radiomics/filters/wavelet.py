@@ -9,31 +9,31 @@ from numpy.lib.stride_tricks import as_strided
 
 from radnet.arrays import FloatArray, IntArray
 from radnet.features.radiomics.kernels.convolution import convolve
-from radnet.features.radiomics.region import Box, Volume
-from radnet.features.radiomics.settings import Settings
+from radnet.features.radiomics.params import RadiomicsSettings
+from radnet.features.radiomics.region import Box, PreparedImage
 
 
-def bands(volume: Volume, box: Box, settings: Settings) -> Iterator[FloatArray]:
+def bands(image: PreparedImage, box: Box, settings: RadiomicsSettings) -> Iterator[FloatArray]:
     """The details of each level, then the last approximation. A band's letters run x, y, z.
 
-    The image repeats beyond its ends, after an axis of odd length has gained its first plane
-    again. As in PyRadiomics, every level applies the same filters, without spreading their taps.
+    The boundary is periodic, after an axis of odd length is padded with its first plane. As in
+    PyRadiomics, every level applies the same filters, without dilating them.
     """
-    axes = [a for a in (2, 1, 0) if not (settings.force2D and a == settings.force2Ddimension)]
+    axes = [a for a in (2, 1, 0) if a != settings.flat_axis]
     levels = settings.start_level + settings.level
     ahead = pywt.Wavelet(settings.wavelet).dec_len // 2
     behind = ahead - 1
-    # PyWavelets adds in another order where its taps pass the end, so it takes those axes whole.
-    # From the second level on, a box at the start draws on the end too.
+    # PyWavelets sums in another order where a filter wraps around, so it gets those axes whole.
+    # From the second level on, a box at the start of an axis depends on its end too.
     whole = [
         axis
         for axis in axes
-        if box[axis].stop + levels * ahead > volume.array.shape[axis]
+        if box[axis].stop + levels * ahead > image.array.shape[axis]
         or box[axis].start < (levels - 1) * behind
     ]
 
     indices = []
-    for axis, (side, size) in enumerate(zip(box, volume.array.shape, strict=True)):
+    for axis, (side, size) in enumerate(zip(box, image.array.shape, strict=True)):
         period = size + size % 2
         if axis in whole:
             index = np.arange(period)
@@ -41,8 +41,8 @@ def bands(volume: Volume, box: Box, settings: Settings) -> Iterator[FloatArray]:
             reach = levels if axis in axes else 0
             index = np.arange(side.start - reach * behind, side.stop + reach * ahead)
         indices.append(index % period % size)
-    dtype = np.float32 if volume.array.dtype == np.float32 else np.float64
-    approximation: FloatArray = _gather(volume.array, indices).astype(dtype, copy=False)
+    dtype = np.float32 if image.array.dtype == np.float32 else np.float64
+    approximation: FloatArray = _gather(image.array, indices).astype(dtype, copy=False)
 
     for level in range(levels):
         spare = (levels - 1 - level) * behind
@@ -78,7 +78,7 @@ def _split(block: FloatArray, axes: list[int], whole: list[int], name: str) -> I
 
 
 def _convolve_along(block: FloatArray, axis: int, taps: FloatArray) -> FloatArray:
-    """Wherever all the taps fit. On the flat array one loop serves any axis."""
+    """A convolution in "valid" mode, on the flat array so that one kernel serves every axis."""
     strides = np.array(block.strides) // block.itemsize
     flat = as_strided(block, (int((np.array(block.shape) - 1) @ strides) + 1,), (block.itemsize,))
     filtered = np.empty(flat.size - (taps.size - 1) * strides[axis], block.dtype)
@@ -89,7 +89,7 @@ def _convolve_along(block: FloatArray, axis: int, taps: FloatArray) -> FloatArra
 
 @functools.cache
 def _taps(name: str, dtype: str) -> FloatArray:
-    """Low and high pass, as responses to an impulse: single precision has its own rounding."""
+    """The low-pass and high-pass taps, from PyWavelets' impulse response in this precision."""
     length = pywt.Wavelet(name).dec_len
     impulse: FloatArray = np.zeros(2 * length, dtype)
     impulse[length // 2] = 1
