@@ -28,7 +28,7 @@ def model_card(model: Model) -> str:
     ]
     if keep_rows:
         lines.append(
-            f"By its nature, {' and '.join(sorted(keep_rows))} may keep the scaled feature values of "
+            f"By its nature, {' and '.join(sorted(keep_rows))} keeps the scaled feature values of "
             "training cases, clinical ones included. Share it as you would share those rows."
         )
     return "\n".join(lines) + "\n"
