@@ -1,4 +1,4 @@
-"""CPU time of radnet's SHAP and LIME beside the shap and lime packages and scikit-learn's Ridge.
+"""CPU time of radnet's SHAP and LIME beside the shap and lime packages.
 
 OMP_NUM_THREADS=1 python benchmarks/explainers.py TABLE TARGET [--columns 20] [model=svm ...]
 
@@ -11,16 +11,17 @@ import tempfile
 import time
 from collections import Counter, defaultdict
 from pathlib import Path
+from types import SimpleNamespace
 from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
-from sklearn.linear_model import Ridge
 
 from radnet.cli import main as radnet
 from radnet.execution.console import console
-from radnet.explain import attributions, surrogate
+from radnet.explain import attributions
 from radnet.explain.shapley import shapley_values
+from radnet.explain.surrogate import lime_values
 
 NOT_FEATURES = ["site", "age", "sex", "grade", "idh", "codel", "outcome"]
 TOP = 10
@@ -58,13 +59,12 @@ def lime_package(explained, cases, samples, seed):
         yield slopes * (case - lime.scaler.mean_) / lime.scaler.scale_
 
 
-def sklearn_ridge(rows, outputs, weights):
-    ridge = Ridge().fit(rows, outputs, weights)
-    return ridge.coef_, ridge.score(rows, outputs, weights)
-
-
 def every_shap(explained, cases, permutations, seed):
     arguments = explained, cases, permutations
+    if not seconds:
+        # Importing shap and compiling its masker cost the same for any number of cases.
+        toy = SimpleNamespace(background=np.eye(2), score=lambda rows: rows.sum(axis=1))
+        timed("shap package start-up", lambda: shap_package(toy, np.ones((1, 2)), 1, seed))
     timed("shap package", lambda: shap_package(*arguments, seed))
     timed("SHAP, 8 times the permutations", lambda: precise_shap(*arguments, seed))
     return timed("SHAP", lambda: shapley_values(*arguments, seed))
@@ -78,9 +78,7 @@ def precise_shap(explained, cases, permutations, seed):
 
 def every_lime(*arguments):
     timed("lime package", lambda: lime_package(*arguments))
-    with patch.object(surrogate, "_ridge", sklearn_ridge):
-        timed("LIME with Ridge", lambda: surrogate.lime_values(*arguments))
-    return timed("LIME", lambda: surrogate.lime_values(*arguments))
+    return timed("LIME", lambda: lime_values(*arguments))
 
 
 def agreement(name, reference):
@@ -110,11 +108,11 @@ def main():
     run = time.process_time() - seconds.total() + seconds["SHAP"] + seconds["LIME"]
     print(f"{arguments.table.name}: {features.shape[0]} x {features.shape[1]}", *overrides)
     print(f"  the whole run, which explains {len(values['SHAP'])} cases: {run:.1f} s")
-    libraries = {"shap package": "SHAP", "lime package": "LIME", "LIME with Ridge": "LIME"}
-    for library, ours in libraries.items():
-        added = (seconds[library] - seconds[ours]) / run
-        print(f"  {ours} {seconds[ours]:.2f} s, {library} {seconds[library]:.2f} s: {added:+.0%}")
-        print(f"    {agreement(library, ours)}")
+    for library, ours in {"shap package": "SHAP", "lime package": "LIME"}.items():
+        added = seconds[library] + seconds[f"{library} start-up"] - seconds[ours]
+        print(f"  {ours} {seconds[ours]:.2f} s, {library} {seconds[library]:.2f} s")
+        print(f"    the run would take {added / run:.0%} longer; {agreement(library, ours)}")
+    print(f"  starting shap, which is counted in that: {seconds['shap package start-up']:.1f} s")
     for name in ("SHAP", "shap package"):
         print(f"  {agreement(name, 'SHAP, 8 times the permutations')}")
 

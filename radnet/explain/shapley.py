@@ -51,10 +51,13 @@ def _from_trees(question: ExplainedScore, cases: FloatArray) -> FloatArray:
 
 
 def _sampled(question: ExplainedScore, case: FloatArray, rounds: int, seed: int) -> FloatArray:
-    """Walk from a background row to the case, changing one input at a time in a random order.
+    """Permutation SHAP: change a background row into the case, one input at a time.
 
-    Each order is also walked in reverse, which makes the estimate exact for interactions of two
-    inputs. A round does that for every background row, so the values always add up.
+    Each random order is also used in reverse, which makes the estimate exact for interactions of
+    two inputs. A round does that for every background row, so the values always add up.
+
+    shap's PermutationExplainer scores every row in full. With it, a default run takes about twice
+    as long, and the estimate is no more precise (benchmarks/explainers.py).
     """
     random, count = np.random.default_rng(seed), len(case)
     total = np.zeros(count)

@@ -1,4 +1,8 @@
-"""A model's score along a walk from one row to another, which changes one input at a time."""
+"""A model's score at each step of a walk, which changes one row into another input by input.
+
+Successive rows differ in one input, so linear models and RBF kernels are updated by running sums,
+and trees skip the inputs that they never split on. That is why permutation SHAP is quick here.
+"""
 
 from collections.abc import Callable
 
@@ -15,7 +19,7 @@ _CELLS_AT_ONCE = 2_000_000
 def scores_along(
     question: ExplainedScore, start: FloatArray, end: FloatArray, turn: IntArray
 ) -> FloatArray:
-    """Before the first step and after each. Input i changes in step `turn[i]`."""
+    """The score before the first step and after each. Input i changes in step `turn[i]`."""
     if question.scale != "log-odds":
         return _row_by_row(question.score, start, end, np.argsort(turn))
     head = question.classifier.head_
@@ -24,7 +28,7 @@ def scores_along(
 
 
 def _logits_along(member: Member, start: FloatArray, end: FloatArray, turn: IntArray) -> FloatArray:
-    """The learner is asked only about the steps that can change its answer."""
+    """One member's logits, computed only at the steps that can change them."""
     learner, own_turn = member.learner, turn[member.columns]
     start, end = member.view(np.stack([start, end]))
     matters = start != end
