@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from radnet.cohort.reading.cells import Cells
 from radnet.cohort.reading.headers import column_key, fold
 from radnet.cohort.reading.identifiers import case_ids, patient_column
 from radnet.cohort.reading.sheet import Sheet, read_sheet
@@ -93,6 +94,6 @@ class Cases:
 
 
 def _without(words: set[str], sheet: Sheet) -> Sheet:
-    cells = pd.DataFrame({name: sheet.cells[name] for name in sheet.cells})
-    emptied = cells.map(lambda cell: "" if fold(cell) in words else cell)
-    return replace(sheet, cells=emptied.astype(object))
+    columns = ([("" if fold(cell) in words else cell) for cell in c] for c in sheet.cells.values())
+    rows = zip(sheet.cells.index, map(list, zip(*columns, strict=True)), strict=True)
+    return replace(sheet, cells=Cells(list(sheet.cells), rows))

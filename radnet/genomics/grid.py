@@ -10,9 +10,8 @@ from statistics import mode
 import numpy as np
 
 from radnet.arrays import FloatArray
-from radnet.cohort.reading.cells import Row
+from radnet.cohort.reading.cells import Row, clean_cell
 from radnet.cohort.reading.headers import column_key
-from radnet.cohort.reading.sheet import clean_cell
 from radnet.errors import InputError
 from radnet.genomics.numbers import Numbers
 from radnet.genomics.rows import HEAD_ROWS, read_rows

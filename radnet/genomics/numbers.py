@@ -6,15 +6,13 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import chain, islice
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from radnet.arrays import FloatArray
-from radnet.cohort.reading.cells import Row
-from radnet.cohort.reading.sheet import Sheet, clean_cell
-from radnet.cohort.reading.values import NumberReader
+from radnet.cohort.reading.cells import Row, clean_cell
+from radnet.cohort.reading.values import parse_number
 from radnet.errors import InputError
 from radnet.genomics.rows import NUMBER
 
@@ -87,11 +85,5 @@ class Numbers:
     def _one(self, cell: str) -> float | None:
         """A cell as a cohort's table would read it. None if it is text, or could be two numbers."""
         if cell not in self._odd:
-            sheet = Sheet(
-                self.name, pd.DataFrame([[clean_cell(cell)]], columns=["cell"]), Path(), "\t"
-            )
-            try:
-                self._odd[cell] = float(NumberReader(sheet).read("cell").iloc[0])
-            except InputError:
-                self._odd[cell] = None
+            self._odd[cell] = parse_number(clean_cell(cell))
         return self._odd[cell]

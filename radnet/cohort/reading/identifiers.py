@@ -1,5 +1,6 @@
 """Which columns name a table's cases and patients."""
 
+import re
 from collections.abc import Collection, Iterator
 
 import pandas as pd
@@ -59,7 +60,10 @@ def case_ids(sheet: Sheet) -> pd.Index:
     cells = sheet.cells[column]
     if not cells.all():
         line = cells.eq("").idxmax()
-        raise InputError(f"{sheet.name} line {line} has no {column}. Add one or delete the row.")
+        raise InputError(f"{sheet.place(line)} has no {column}. Add one or delete the row.")
+    # pandas turns integer ids into floats, as after a merge that left one of them missing.
+    if all(re.fullmatch(r"\d+\.0", cell) for cell in cells):
+        cells = cells.str.removesuffix(".0")
     if own is None:
         cells = cells + "_" + (cells.groupby(cells.map(fold)).cumcount() + 1).astype(str)
     # Ids name files, and some file systems ignore letter case.
@@ -70,8 +74,8 @@ def case_ids(sheet: Sheet) -> pd.Index:
             if column_key(column) != "case_id" and not sheet.id_header:
                 remedy = f"If those rows are one patient's, add data.patient={column}."
             raise InputError(
-                f"{sheet.name} has {column} {case_id!r} on lines {seen[fold(case_id)]} and "
-                f"{line}. {remedy}"
+                f"{sheet.name} has {column} {case_id!r} on {sheet.cells.unit}s "
+                f"{seen[fold(case_id)]} and {line}. {remedy}"
             )
     return pd.Index(cells, name="case_id", dtype=object)
 

@@ -2,8 +2,6 @@
 
 import csv
 import io
-import re
-import unicodedata
 import zipfile
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -11,15 +9,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 from bs4 import UnicodeDammit
 
-from radnet.cohort.reading.cells import Cells, Row
+from radnet.cohort.reading.cells import Cells, FrameCells, Row, as_text, clean_cell, clean_cells
 from radnet.cohort.reading.headers import column_key, compact, fold, names_ids
 from radnet.errors import InputError
-from radnet.files import unquote_formula
 
 MAX_BYTES = 2_000_000_000
 MAX_ROWS = 200_000
@@ -30,15 +26,23 @@ _SUMMARY_ROWS = {"total", "totals", "grand total", "sum", "mean", "average", "me
 
 @dataclass(frozen=True)
 class Sheet:
-    """A table's cells as text, indexed by their line in the file."""
+    """A table's cells as text, indexed by line in a file, or by row position in a DataFrame."""
 
     name: str
-    cells: Cells | pd.DataFrame
+    cells: Cells
     folder: Path
     delimiter: str | None = None
     # The user's own names for the columns of cases and of patients.
     id_header: str | None = None
     patient_header: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.cells.index.empty or not self.cells:
+            raise InputError(f"{self.name} has a header and no cases.")
+
+    def place(self, line: int) -> str:
+        """For messages: "cohort.csv line 5"."""
+        return f"{self.name} {self.cells.unit} {line}"
 
     def find(self, wanted: str) -> str | None:
         """The header that means `wanted`: "Case ID" for "case_id"."""
@@ -57,12 +61,11 @@ class Sheet:
         return found
 
     def first_cell(self, column: str) -> str:
-        cells = self.cells
-        return cells.first(column) if isinstance(cells, Cells) else cells[column].iloc[0]
+        return self.cells.first(column)
 
     @cached_property
     def id_columns(self) -> list[str]:
-        """Those whose header is that of an id."""
+        """The columns whose header names an id, such as "Patient ID"."""
         return list(filter(names_ids, self.cells))
 
     @cached_property
@@ -77,9 +80,7 @@ def read_sheet(
     path: Path, id_header: str | None = None, patient_header: str | None = None
 ) -> Sheet:
     """Read a CSV, TSV or xlsx file. Its header is the first row that names a column of ids."""
-    if not path.is_file():
-        raise InputError(f"The table {path} does not exist.")
-    check_size(path.name, path.stat().st_size)
+    check_file(path, "table")
     candidates = workbook_rows(path) if zipfile.is_zipfile(path) else _text_rows(path)
     heads = [(delimiter, _head(rows), rows) for delimiter, rows in candidates]
     own, patients = compact(id_header or "case_id"), compact(patient_header or "patient_id")
@@ -102,8 +103,11 @@ def read_sheet(
     if len(found) > 1 and found[0][0] is None:
         raise InputError(f"{path.name} has cases on several sheets. Save one on its own.")
     delimiter, header, rows = max(found, key=lambda candidate: len(candidate[1]))
+    columns = _named_columns(path.name, header)
+    ids = next((at for at in columns if wanted(header[at])), 0)
+    cases = _case_rows(path.name, header, list(columns), ids, rows, is_text=delimiter is not None)
     try:
-        cells = _to_cells(path.name, header, rows, wanted, exact=delimiter is not None)
+        cells = Cells(list(columns.values()), cases)
     except csv.Error as error:
         raise InputError(f"{path.name} is not a readable table: {error}.") from error
     return Sheet(path.name, cells, path.absolute().parent, delimiter, id_header, patient_header)
@@ -112,13 +116,47 @@ def read_sheet(
 def sheet_from_frame(
     frame: pd.DataFrame, id_header: str | None = None, patient_header: str | None = None
 ) -> Sheet:
-    """A DataFrame as a table whose paths are relative to the working directory."""
-    if any(name is not None and name not in frame for name in frame.index.names):
-        frame = frame.reset_index()
-    rows = [["" if pd.isna(cell) else str(cell) for cell in row] for row in frame.to_numpy(object)]
-    header = [clean_cell(str(name)) for name in frame]
-    cells = _to_cells("the DataFrame", header, enumerate(rows), names_ids)
-    return Sheet("the DataFrame", cells, Path.cwd(), None, id_header, patient_header)
+    """A DataFrame, with the values of the CSV that `to_csv` would write.
+
+    Named levels of its index count as columns. Paths are relative to the working directory.
+    """
+    name = "the DataFrame"
+    if frame.columns.nlevels > 1:
+        raise InputError(
+            f"{name} has {frame.columns.nlevels} levels of column names. Give each column one "
+            'name, as with frame.columns = ["_".join(map(str, name)) for name in frame.columns].'
+        )
+    levels = [level for level in frame.index.names if level is not None and level not in frame]
+    frame = frame.reset_index(levels).reset_index(drop=True)
+    header = [clean_cell(str(column)) for column in frame]
+    columns = _named_columns(name, header)
+    frame = frame.iloc[:, list(columns)].set_axis(list(columns.values()), axis=1)
+    if not frame.empty:
+        frame = frame.loc[_case_positions(frame, id_header)]
+    _check_row_count(name, len(frame.index))
+    return Sheet(name, FrameCells(frame), Path.cwd(), None, id_header, patient_header)
+
+
+def _case_positions(frame: pd.DataFrame, id_header: str | None) -> list[int]:
+    """As in a file, blank rows, repeats of the header and closing totals are no cases."""
+    header = list(frame)
+    own = (name for name in header if compact(name) == compact(id_header or "case_id"))
+    column = next(chain(own, filter(names_ids, header), header))
+    ids = as_text(frame[column])
+    positions = [
+        position
+        for position, cell in enumerate(ids)
+        if cell not in ("", column) or _is_case(as_text(frame.iloc[position]), header)
+    ]
+    while positions and _is_total(ids[positions[-1]]):
+        positions.pop()
+    return positions
+
+
+def check_file(path: Path, what: str = "file") -> None:
+    if not path.is_file():
+        raise InputError(f"The {what} {path} does not exist.")
+    check_size(path.name, path.stat().st_size)
 
 
 def check_size(name: str, size: int) -> None:
@@ -132,20 +170,21 @@ def as_utf8(data: bytes) -> bytes:
     return (text or "").encode()
 
 
+def csv_rows(lines: Iterable[str], delimiter: str) -> Iterator[Row]:
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    return ((reader.line_num, row) for row in reader)
+
+
 def _text_rows(path: Path) -> Iterator[tuple[str | None, Iterator[Row]]]:
+    """Each possible delimiter, with the rows that it gives."""
     data = as_utf8(path.read_bytes())
     for delimiter in ",;\t|":
         lines = io.TextIOWrapper(io.BytesIO(data), "utf-8", newline="")
-        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-        yield delimiter, _numbered(reader)
-
-
-def _numbered(reader: Any) -> Iterator[Row]:
-    for row in reader:
-        yield reader.line_num, row
+        yield delimiter, csv_rows(lines, delimiter)
 
 
 def workbook_rows(path: Path) -> Iterator[tuple[str | None, Iterator[Row]]]:
+    """The rows of each sheet, with None for its delimiter."""
     try:
         with zipfile.ZipFile(path) as archive:
             check_size(path.name, sum(part.file_size for part in archive.infolist()))
@@ -156,17 +195,6 @@ def workbook_rows(path: Path) -> Iterator[tuple[str | None, Iterator[Row]]]:
         raise InputError(f"{path.name} is not a readable xlsx workbook: {error}") from error
     for sheet in sheets.values():
         yield None, enumerate(sheet.fillna("").to_numpy().tolist(), start=1)
-
-
-def clean_cell(cell: str) -> str:
-    if not (cell.isascii() and cell.isprintable()):
-        cell = unicodedata.normalize("NFC", re.sub("[\0\ufeff\u200b]", "", cell))
-    return unquote_formula(cell.strip())
-
-
-def _is_clean(text: str) -> bool:
-    """Whether `clean_cell` would change no part of this text."""
-    return text.isascii() and text.isprintable() and " " not in text and "'" not in text
 
 
 def _head(rows: Iterator[Row]) -> list[Row]:
@@ -195,47 +223,47 @@ def _find_header(head: Sequence[Row], wanted: Callable[[str], bool]) -> int | No
     return None
 
 
-def _to_cells(
-    name: str,
-    header: Sequence[str],
-    rows: Iterable[Row],
-    is_id: Callable[[str], bool],
-    exact: bool = False,
-) -> Cells:
+def _named_columns(name: str, header: Sequence[str]) -> dict[int, str]:
+    """The columns to be read, by position."""
     if len(header) > MAX_COLUMNS:
         raise InputError(f"{name} has {len(header):,} columns, over the limit of {MAX_COLUMNS:,}.")
     repeated = [column for column, count in Counter(header).items() if column and count > 1]
     if repeated:
         raise InputError(f"{name} has the column {repeated[0]!r} more than once. Rename one.")
     # A column with no name is left out, but for the first: pandas and R write their index there.
-    named = [index for index, column in enumerate(header) if column or not index]
-    ids = next((index for index in named if is_id(header[index])), 0)
-    cases = _cases(name, header, named, ids, rows, exact)
-    cells = Cells([header[index] or "(no header)" for index in named], cases)
-    if cells.index.empty:
-        raise InputError(f"{name} has a header and no cases.")
-    return cells
+    return {at: column or "(no header)" for at, column in enumerate(header) if column or not at}
 
 
-def _cases(
-    name: str, header: Sequence[str], named: list[int], ids: int, rows: Iterable[Row], exact: bool
+def _case_rows(
+    name: str, header: list[str], named: list[int], ids: int, rows: Iterable[Row], is_text: bool
 ) -> Iterator[Row]:
     """The named cells of each row that is neither blank, the header again, nor a closing total."""
-    totals: list[Row] = []
+    pending: list[Row] = []
     count = 0
     for line, raw in rows:
-        row = raw if _is_clean("".join(raw)) else [clean_cell(cell) for cell in raw]
-        if not any(row) or row == header:
+        if not _is_case(row := clean_cells(raw), header):
             continue
-        if exact and (len(row) <= named[-1] or any(row[named[-1] + 1 :])):
+        if is_text and (len(row) <= named[-1] or any(row[named[-1] + 1 :])):
             raise InputError(
                 f"{name} line {line} has {len(row)} cells under a header of {named[-1] + 1}, so "
                 "its values may be in the wrong columns. Give it one cell for each column, and "
                 "put quotes around a cell that holds the separator."
             )
-        if (count := count + 1) > MAX_ROWS:
-            raise InputError(f"{name} has more than {MAX_ROWS:,} rows, which is the limit.")
-        totals.append((line, row if len(row) == len(named) else [row[index] for index in named]))
-        if fold(row[ids]).rstrip(":") not in _SUMMARY_ROWS:
-            yield from totals
-            totals.clear()
+        _check_row_count(name, count := count + 1)
+        pending.append((line, row if len(row) == len(named) else [row[index] for index in named]))
+        if not _is_total(row[ids]):
+            yield from pending
+            pending.clear()
+
+
+def _is_case(row: list[str], header: list[str]) -> bool:
+    return any(row) and row != header
+
+
+def _is_total(case_id: str) -> bool:
+    return fold(case_id).rstrip(":") in _SUMMARY_ROWS
+
+
+def _check_row_count(name: str, count: int) -> None:
+    if count > MAX_ROWS:
+        raise InputError(f"{name} has more than {MAX_ROWS:,} rows, which is the limit.")

@@ -57,6 +57,17 @@ def is_fraction(cell: str) -> bool:
     return bool(re.fullmatch(r"[+-]?\d*[.,]\d*[1-9]\d*([eE][+-]?\d+)?", cell))
 
 
+def parse_number(cell: str) -> float | None:
+    """One cell as a number, NaN if missing. None if it is text, or as ambiguous as "1,234"."""
+    (cell,) = _without_missing([cell])
+    if not cell:
+        return np.nan
+    marks = _marks(cell)
+    if not marks or (len(marks) == 2 and ("." in cell or "," in cell)):
+        return None
+    return _to_float(cell, None)
+
+
 def _without_zero_decimals(cell: str) -> str:
     return re.sub(r"^(-?\d+)[.,]0+$", r"\1", cell)
 
@@ -73,6 +84,8 @@ class NumberReader:
 
         Such a column is then read or refused, and never taken for categories.
         """
+        if self.sheet.cells.numbers(column) is not None:
+            return True
         cells = self.sheet.cells[column].tolist()
         # An even sample that is all numbers settles the usual column.
         sample = self._plain(cells[:: len(cells) // _SAMPLE + 1])
@@ -99,9 +112,10 @@ class NumberReader:
         return measured or len(set(plain)) >= 3 or len(plain) >= max(3, len(cells) / 10)
 
     def read(self, column: str) -> pd.Series:
-        cells = self.sheet.cells[column].tolist()
-        values = self._plain(cells)
-        values = self._parsed(column, _without_missing(cells)) if values is None else values
+        if (values := self.sheet.cells.numbers(column)) is None:
+            cells = self.sheet.cells[column].tolist()
+            if (values := self._plain(cells)) is None:
+                values = self._parsed(column, _without_missing(cells))
         return pd.Series(np.where(np.isfinite(values), values, np.nan), self.sheet.cells.index)
 
     def _plain(self, cells: list[str]) -> FloatArray | None:
@@ -126,7 +140,7 @@ class NumberReader:
         for row, (line, cell) in enumerate(zip(self.sheet.cells.index, cells, strict=True)):
             marks = _marks(cell) if cell else ".,"
             if not marks:
-                finding = f"{self.sheet.name} line {line}: {column} is {cell!r} among numbers."
+                finding = f"{self.sheet.place(line)}: {column} is {cell!r} among numbers."
                 if self.bad_lines is None:
                     raise InputError(
                         f"{finding} Type a number, leave the cell empty, or list the column in "
@@ -154,7 +168,7 @@ class NumberReader:
         if not shown and "," in cell and self.sheet.delimiter == ";" and not self._table_marks:
             return ","
         raise InputError(
-            f"{self.sheet.name} line {line}: {column} is {cell!r}, which could be a decimal or a "
+            f"{self.sheet.place(line)}: {column} is {cell!r}, which could be a decimal or a "
             "whole number. Save the table with decimal points and no thousands separators."
         )
 
