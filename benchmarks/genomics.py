@@ -18,12 +18,11 @@ from threadpoolctl import threadpool_limits
 
 from radnet.genomics.analysis import compare, enrich
 from radnet.genomics.design import design_matrix
-from radnet.genomics.enrichment import GseaSettings
-from radnet.genomics.grid import read_grid
+from radnet.genomics.enrichment import GseaSettings, read_gmt
+from radnet.genomics.matrix_file import read_matrix_file
 from radnet.genomics.moderated import fit_genes, moderate
-from radnet.genomics.patients import Paired
-from radnet.genomics.remarks import Remarks
-from radnet.genomics.sets import read_gmt
+from radnet.genomics.notes import AnalysisNotes
+from radnet.genomics.patients import MatchedCases
 
 LIMMA = """
 suppressMessages(library(limma))
@@ -82,10 +81,10 @@ def speed(options):
             folder = Path(name)
             cases = write_study(folder, options.genes, options.samples, options.sets, missing)
             total, memory = whole_command(folder)
-            grid, reading = cpu(read_grid, folder / "y.csv")
+            file, reading = cpu(read_matrix_file, folder / "y.csv")
             high = (cases["score"] > cases["score"].median()).to_numpy()
-            design = design_matrix(high, cases[["age", "stage"]], Remarks())
-            _, fitting = cpu(lambda *given: moderate(fit_genes(*given)), grid.values[:, 1:], design)
+            design = design_matrix(high, cases[["age", "stage"]], AnalysisNotes())
+            _, fitting = cpu(lambda *given: moderate(fit_genes(*given)), file.values[:, 1:], design)
             times = subprocess.check_output(["Rscript", "-e", LIMMA], cwd=folder, text=True).split()
             ours = pd.read_csv(folder / "out/tables/genes.csv", index_col=0)[["t", "p"]]
             gap = (ours / pd.read_csv(folder / "limma.csv", index_col=0) - 1).abs().max()
@@ -103,8 +102,8 @@ def chance(options):
     found = []
     for seed in range(options.repeats):
         score = pd.Series(np.random.default_rng(seed).random(len(nothing)), nothing.index)
-        comparison = compare(Paired(nothing, score, nothing), expression, Remarks())
-        table = enrich(comparison, sets, GseaSettings(1000, 15, 500), seed, Remarks()).sets
+        comparison = compare(MatchedCases(nothing, score, nothing), expression, AnalysisNotes())
+        table = enrich(comparison, sets, GseaSettings(1000, 15, 500), seed, AnalysisNotes()).sets
         found.append([fdr.min() for fdr in (comparison.genes.fdr, table.fdr, table.camera_fdr)])
     print(f"Of {options.repeats} random scores, those with a finding at FDR < 0.05:")
     print((pd.DataFrame(found, columns=["genes", "GSEA", "CAMERA"]) < 0.05).sum().to_string())

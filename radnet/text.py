@@ -1,6 +1,6 @@
 """Lists of names in a sentence."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 
 def listed(items: Iterable[str], conjunction: str = "and") -> str:
@@ -8,5 +8,10 @@ def listed(items: Iterable[str], conjunction: str = "and") -> str:
     return f"{', '.join(first)} {conjunction} {last}" if first else last
 
 
-def first_names(names: Sequence[str], most: int) -> str:
-    return ", ".join(names[:most]) + f" and {len(names) - most} more" * (len(names) > most)
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def first_names(names: Iterable[str], most: int = 4) -> str:
+    names = list(names)
+    return ", ".join(names[:most]) + f" and {len(names) - most:,} more" * (len(names) > most)

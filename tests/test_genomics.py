@@ -14,13 +14,11 @@ from radnet.cli import main
 from radnet.cli.jobs import compose
 from radnet.errors import InputError, MissingExtraError
 from radnet.genomics.analysis import compare, enrich
-from radnet.genomics.components import principal_components
-from radnet.genomics.design import design_matrix, median_split
-from radnet.genomics.enrichment import GseaSettings, preranked, running_sum
-from radnet.genomics.patients import Paired
-from radnet.genomics.remarks import Remarks
-from radnet.genomics.sets import members, read_gmt
-from radnet.genomics.symbols import restore
+from radnet.genomics.design import design_matrix, median_split, principal_components
+from radnet.genomics.enrichment import GseaSettings, preranked, read_gmt, running_sum, set_positions
+from radnet.genomics.notes import AnalysisNotes
+from radnet.genomics.patients import MatchedCases
+from radnet.genomics.symbols import restore_symbols
 from radnet.study import genomics
 from tests.support import read
 
@@ -59,8 +57,8 @@ def cohort(genes=600, patients=24, seed=0, effect=0.0, shared=0.0):
 
 
 def compared(matrix, cases, covariates=("age", "stage")):
-    paired = Paired(pd.DataFrame(index=cases.index), cases["score"], cases[list(covariates)])
-    return compare(paired, matrix, Remarks())
+    matched = MatchedCases(pd.DataFrame(index=cases.index), cases["score"], cases[list(covariates)])
+    return compare(matched, matrix, AnalysisNotes())
 
 
 @pytest.fixture
@@ -104,8 +102,8 @@ def load(tmp_path, defaults):
         if isinstance(matrix, pd.DataFrame):
             matrix.to_csv(matrix := tmp_path / "matrix.csv")
         given = defaults | {"expression": matrix, "table": paths} | settings
-        remarks = Remarks()
-        return *genomics.read_patients(genomics.read_settings(given), sets or {}, remarks), remarks
+        notes = AnalysisNotes()
+        return *genomics.read_patients(genomics.read_settings(given), sets or {}, notes), notes
 
     return load
 
@@ -141,7 +139,7 @@ def test_camera_equals_limma(limma, tmp_path):
     matrix, cases = cohort(effect=1.5, shared=0.4)
     limma(matrix, cases)
     theirs = pd.read_csv(tmp_path / "camera.csv")
-    ours = enrich(compared(matrix, cases), SETS, GSEA, 0, Remarks()).sets.loc[list(SETS)]
+    ours = enrich(compared(matrix, cases), SETS, GSEA, 0, AnalysisNotes()).sets.loc[list(SETS)]
     np.testing.assert_allclose(ours["correlation"], theirs["Correlation"], 1e-6)
     # limma approximates the step from t to z.
     np.testing.assert_allclose(ours["camera_p"], theirs["PValue"], 1e-5)
@@ -180,30 +178,30 @@ def test_gsea_p_is_uniform_for_random_sets():
 
 @pytest.mark.parametrize("effect", [1, -1, 0])
 def test_a_planted_pathway_is_found_and_none_in_noise(effect):
-    sets = enrich(compared(*cohort(effect=effect)), SETS, GSEA, 0, Remarks()).sets
+    sets = enrich(compared(*cohort(effect=effect)), SETS, GSEA, 0, AnalysisNotes()).sets
     for fdr in ("fdr", "camera_fdr"):
         assert list(sets.index[sets[fdr] < 0.05]) == ["SET0"] * abs(effect)
     assert np.sign(sets["nes"]["SET0"]) == effect or not effect
 
 
 def test_correlated_noise_fools_gsea_and_not_camera():
-    sets = enrich(compared(*cohort(shared=0.7)), SETS, GSEA, 0, Remarks()).sets
+    sets = enrich(compared(*cohort(shared=0.7)), SETS, GSEA, 0, AnalysisNotes()).sets
     assert (sets["fdr"] < 0.05).any() and not (sets["camera_fdr"] < 0.05).any()
 
 
 def test_a_shift_of_all_genes_is_pointed_out():
     matrix, cases = cohort()
     matrix += np.outer(np.repeat([2, 3], 300), cases["score"] > cases["score"].median())
-    remarks, half = Remarks(), {"HALF": frozenset(matrix.index[:300])}
-    sets = enrich(compared(matrix, cases), half, GSEA, 0, remarks).sets
-    assert np.isnan(sets["fdr"]["HALF"]) and "GSEA has no p for HALF" in remarks.warnings[0]
+    notes, half = AnalysisNotes(), {"HALF": frozenset(matrix.index[:300])}
+    sets = enrich(compared(matrix, cases), half, GSEA, 0, notes).sets
+    assert np.isnan(sets["fdr"]["HALF"]) and "GSEA has no p for HALF" in notes.warnings[0]
 
 
 def test_gsea_depends_on_the_seed_and_not_on_order():
     matrix, cases = cohort()
-    first, other = (enrich(compared(matrix, cases), SETS, GSEA, s, Remarks()) for s in (0, 1))
+    first, other = (enrich(compared(matrix, cases), SETS, GSEA, s, AnalysisNotes()) for s in (0, 1))
     backwards = dict(reversed(SETS.items()))
-    again = enrich(compared(matrix[::-1], cases), backwards, GSEA, 0, Remarks())
+    again = enrich(compared(matrix[::-1], cases), backwards, GSEA, 0, AnalysisNotes())
     pd.testing.assert_frame_equal(first.sets, again.sets)
     assert (first.sets["nes"] - other.sets["nes"]).abs().max() > 0
 
@@ -240,7 +238,7 @@ def test_a_score_that_hardly_varies_is_refused():
 )
 def test_confounded_designs_are_refused(covariates, message):
     with pytest.raises(InputError, match=message):
-        design_matrix(np.arange(8) > 3, pd.DataFrame(covariates), Remarks())
+        design_matrix(np.arange(8) > 3, pd.DataFrame(covariates), AnalysisNotes())
 
 
 def _annotated(matrix):
@@ -278,8 +276,8 @@ def test_a_matrix_as_users_save_it(load, small, tmp_path, form):
     else:
         content = SAVED[form](matrix)
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-    _, expression, remarks = load(path, cases)
-    assert list(expression.index) == list(matrix.index) and not remarks.warnings
+    _, expression, notes = load(path, cases)
+    assert list(expression.index) == list(matrix.index) and not notes.warnings
     np.testing.assert_array_equal(expression, matrix)
 
 
@@ -302,7 +300,7 @@ def test_a_damaged_matrix_is_refused(load, small, tmp_path, damage, message):
         load(tmp_path / "bad.csv", small[1])
 
 
-def test_ids_on_both_edges_need_a_choice(load, small):
+def test_ids_on_both_axes_need_a_choice(load, small):
     matrix = small[0].set_axis(range(1, 13)).set_axis(range(1, 9), axis=1).rename_axis("entrez")
     cases = small[1].set_axis(pd.RangeIndex(1, 9, name="case_id"))
     with pytest.raises(InputError, match="samples_in"):
@@ -316,15 +314,15 @@ def test_the_gene_sets_choose_the_column_of_names(load, small):
     assert list(expression.index[:2]) == ["0", "1"]
 
 
-def test_dates_become_symbols_unless_in_doubt():
+def test_dates_become_symbols_unless_ambiguous():
     names = ["3-Mar", "Sep-09", "2021-12-01 00:00:00", "44441", "1-Mar", "1-Mar", "2/9/21", "OCT4"]
-    remarks = Remarks()
-    assert restore(names, {"SEPTIN9"}, remarks) == [
+    notes = AnalysisNotes()
+    assert restore_symbols(names, {"SEPTIN9"}, notes) == [
         *("MARCH3", "SEPTIN9", "DEC1", "SEPT2"),
         *("1-Mar (date 1)", "1-Mar (date 2)", "2/9/21 (date 3)", "OCT4"),
     ]
-    assert "3 symbols" in remarks.warnings[0]
-    assert restore(["44441", "7157"], set(), remarks) == ["44441", "7157"]
+    assert "3 symbols" in notes.warnings[0]
+    assert restore_symbols(["44441", "7157"], set(), notes) == ["44441", "7157"]
 
 
 def test_a_repeated_gene_is_merged_after_the_transform(load, small):
@@ -339,22 +337,22 @@ def test_a_scale_that_is_not_logged_needs_a_transform(load, small):
     for unlogged, message in ((2**matrix, "not a log scale"), (matrix.round(), "raw counts")):
         with pytest.raises(InputError, match=message):
             load(unlogged, cases)
-    with pytest.raises(InputError, match="not unlogged"):
+    with pytest.raises(InputError, match="logged already"):
         load(matrix - 8, cases, transform="log2")
     assert "twice" in load(matrix, cases, transform="log2")[2].warnings[0]
-    _, expression, remarks = load(2**matrix - 1, cases, transform="log2")
+    _, expression, notes = load(2**matrix - 1, cases, transform="log2")
     np.testing.assert_allclose(expression, matrix)
-    assert "log2(x + 1)" in " ".join(remarks.notes)
+    assert "log2(x + 1)" in " ".join(notes.methods)
 
 
 def test_logs_of_zero_and_unadjusted_sites_get_a_warning(load, small):
     matrix, cases = small
     matrix.iloc[0, 0], cases["site"] = -np.inf, [1, 2, 3, 4] * 2
-    _, expression, remarks = load(matrix, cases)
+    _, expression, notes = load(matrix, cases)
     assert np.isnan(expression.iloc[0, 0])
-    assert "several sites" in remarks.warnings[0] and "1 infinite value" in remarks.warnings[1]
-    paired, _, remarks = load(matrix[1:], cases, covariates="site")
-    assert not remarks.warnings and paired.covariates["site"].iloc[0] == "1"
+    assert "several sites" in notes.warnings[0] and "1 infinite value" in notes.warnings[1]
+    matched, _, notes = load(matrix[1:], cases, covariates="site")
+    assert not notes.warnings and matched.covariates["site"].iloc[0] == "1"
 
 
 def test_counts_lose_their_depth(load, small):
@@ -369,9 +367,9 @@ def test_partly_matching_ids_are_listed(load, small):
     matrix, cases = small
     cases.loc["P-02", "score"] = np.nan
     matrix["P-03"] = np.nan
-    paired, expression, remarks = load(matrix.drop(columns="P-00"), cases.drop("P-01")[::-1])
-    assert list(expression) == list(paired.score.index) == ["P-07", "P-06", "P-05", "P-04"]
-    assert [row[:2] for row in remarks.left_out] == [
+    matched, expression, notes = load(matrix.drop(columns="P-00"), cases.drop("P-01")[::-1])
+    assert list(expression) == list(matched.score.index) == ["P-07", "P-06", "P-05", "P-04"]
+    assert [row[:2] for row in notes.left_out] == [
         *[("case", "P-00"), ("sample", "P-01"), ("case", "P-03"), ("case", "P-02")]
     ]
 
@@ -391,10 +389,10 @@ def test_covariates_come_from_a_second_table(load, small):
     with pytest.raises(InputError, match=r"case P-04: age is 'Not Collected'.*missing="):
         load(matrix, features, clinical, **wanted)
     only = {"stage": ["i", "II"]}
-    paired = load(matrix, features, clinical, missing=["not collected"], only=only, **wanted)[0]
-    assert paired.score.name == "ct.nodule.ith_score"
-    assert paired.covariates["age"].to_dict() == cases["age"].iloc[[0, 1, 3, 6, 7]].to_dict()
-    assert list(paired.covariates["batch"]) == list("12212")
+    matched = load(matrix, features, clinical, missing=["not collected"], only=only, **wanted)[0]
+    assert matched.score.name == "ct.nodule.ith_score"
+    assert matched.covariates["age"].to_dict() == cases["age"].iloc[[0, 1, 3, 6, 7]].to_dict()
+    assert list(matched.covariates["batch"]) == list("12212")
     with pytest.raises(InputError, match="'iv', which no case has"):
         load(matrix, cases, only={"stage": ["I", "IV"]})
 
@@ -408,17 +406,17 @@ def test_nodules_of_one_patient_share_a_sample(load, small):
     with pytest.raises(InputError, match=r"several cases \(P-00\).*per_patient"):
         load(matrix, nodules)
     for rule, score in (("highest", 2), ("mean", 1.5)):
-        paired, expression, _ = load(matrix, nodules, clinical, per_patient=rule, covariates="age")
-        assert list(paired.score) == [score, 5]
-        assert list(paired.covariates["age"]) == list(clinical["age"][:2])
+        matched, expression, _ = load(matrix, nodules, clinical, per_patient=rule, covariates="age")
+        assert list(matched.score) == [score, 5]
+        assert list(matched.covariates["age"]) == list(clinical["age"][:2])
         np.testing.assert_array_equal(expression, matrix.iloc[:, :2])
 
 
 def test_samples_of_one_patient_are_averaged(load, small):
     matrix, cases = small
     cases["patient_id"] = [*"zzbcdefg"]
-    paired, expression, _ = load(matrix, cases, per_patient="mean")
-    at = list(paired.ids["patient_id"]).index("z")
+    matched, expression, _ = load(matrix, cases, per_patient="mean")
+    at = list(matched.ids["patient_id"]).index("z")
     np.testing.assert_allclose(expression.iloc[:, at], (matrix["P-00"] + matrix["P-01"]) / 2)
     with pytest.raises(InputError, match="patient z: the cases differ in stage"):
         load(matrix, cases, per_patient="mean", covariates="stage")
@@ -426,9 +424,9 @@ def test_samples_of_one_patient_are_averaged(load, small):
 
 def test_a_copied_sample_is_refused(load, small):
     matrix, cases = small
-    paired, expression, remarks = load(matrix.assign(**{"P-05": matrix["P-01"]}), cases)
+    matched, expression, notes = load(matrix.assign(**{"P-05": matrix["P-01"]}), cases)
     with pytest.raises(InputError, match="copies of each other: P-01, P-05"):
-        compare(paired, expression, remarks)
+        compare(matched, expression, notes)
 
 
 def test_gene_sets_as_users_save_them(tmp_path):
@@ -441,7 +439,7 @@ def test_gene_sets_as_users_save_them(tmp_path):
             read_gmt(path)
     for genes, message in ((["1007_s_at"], "same kind of names"), (["G1", "G2"], "min_size")):
         with pytest.raises(InputError, match=message):
-            members(SETS, pd.Index(genes), 15, 500, Remarks())
+            set_positions(SETS, pd.Index(genes), 15, 500, AnalysisNotes())
 
 
 def test_gene_sets_need_the_extra(defaults, monkeypatch):

@@ -1,4 +1,4 @@
-"""From paired patients and their expression to every figure of the report."""
+"""Differential expression between the high and the low group, and gene set enrichment."""
 
 from dataclasses import dataclass
 
@@ -9,24 +9,29 @@ from scipy.stats import false_discovery_control
 
 from radnet.arrays import BoolArray, FloatArray, IntArray
 from radnet.errors import InputError
-from radnet.genomics import enrichment
-from radnet.genomics.components import Components, principal_components
-from radnet.genomics.design import Split, design_matrix, median_split
+from radnet.genomics.design import (
+    MedianSplit,
+    PrincipalComponents,
+    design_matrix,
+    median_split,
+    principal_components,
+)
+from radnet.genomics.enrichment import GeneSets, GseaSettings, camera, preranked, set_positions
 from radnet.genomics.moderated import fit_genes, moderate
-from radnet.genomics.patients import Paired
-from radnet.genomics.remarks import Remarks, counted, some
-from radnet.genomics.sets import GeneSets, members
+from radnet.genomics.notes import AnalysisNotes
+from radnet.genomics.patients import MatchedCases
+from radnet.text import counted, first_names
 
 _FEWEST_GENES = 3
 
 
 @dataclass(frozen=True)
-class Comparison:
+class GroupComparison:
     """High against low. `expression`, `genes` and `residuals` have the same rows, by falling t."""
 
-    patients: Paired
-    split: Split
-    components: Components
+    patients: MatchedCases
+    split: MedianSplit
+    components: PrincipalComponents
     expression: pd.DataFrame
     genes: pd.DataFrame
     residuals: FloatArray
@@ -42,16 +47,19 @@ class Comparison:
 @dataclass(frozen=True)
 class Enrichment:
     ranking: pd.Series
+    # The positions of each set's genes in the ranking.
     hits: dict[str, IntArray]
     # By rising p, and then by falling size of NES.
     sets: pd.DataFrame
     permutations: int
 
 
-def compare(patients: Paired, expression: pd.DataFrame, remarks: Remarks) -> Comparison:
+def compare(
+    patients: MatchedCases, expression: pd.DataFrame, notes: AnalysisNotes
+) -> GroupComparison:
     split = median_split(patients.score)
-    design = design_matrix(split.high, patients.covariates, remarks)
-    expression, constant = _usable(expression, design.shape[1], remarks)
+    design = design_matrix(split.high, patients.covariates, notes)
+    expression, constant = _usable(expression, design.shape[1], notes)
     values = expression.to_numpy()
     fit = fit_genes(values, design)
     found = moderate(fit)
@@ -74,10 +82,10 @@ def compare(patients: Paired, expression: pd.DataFrame, remarks: Remarks) -> Com
     if (tested & ~constant).sum() < _FEWEST_GENES:
         raise InputError(f"Fewer than {_FEWEST_GENES} genes have values in both groups.")
     genes["fdr"] = _fdr(genes["p"])
-    remarks.leave_out("gene", genes.index[~tested], "whose values cannot compare the groups", False)
+    notes.leave_out("gene", genes.index[~tested], "with too few values for a test", False)
     # Ties go by name, so that the order of the file changes nothing.
     order = np.lexsort((genes.index.str.upper(), -found.t.round(10)))
-    return Comparison(
+    return GroupComparison(
         patients,
         split,
         principal_components(values),
@@ -90,69 +98,68 @@ def compare(patients: Paired, expression: pd.DataFrame, remarks: Remarks) -> Com
 
 
 def _usable(
-    expression: pd.DataFrame, terms: int, remarks: Remarks
+    expression: pd.DataFrame, terms: int, notes: AnalysisNotes
 ) -> tuple[pd.DataFrame, BoolArray]:
     """The genes that the model is given, and which of them are constant."""
     values = expression.to_numpy()
-    seen = np.isfinite(values).sum(axis=1)
+    observed = np.isfinite(values).sum(axis=1)
     constant = np.fmax.reduce(values, axis=1) == np.fmin.reduce(values, axis=1)
-    kept = seen > 0
-    remarks.leave_out("gene", expression.index[~kept], "with no values", warn=False)
-    if ((seen > terms) & ~constant).sum() < _FEWEST_GENES:
+    kept = observed > 0
+    notes.leave_out("gene", expression.index[~kept], "with no values", warn=False)
+    if ((observed > terms) & ~constant).sum() < _FEWEST_GENES:
         raise InputError(f"Fewer than {_FEWEST_GENES} genes vary and have over {terms} values.")
-    # limma's prior is then fitted to rounding errors.
-    if 2 * (constant & (seen > terms)).sum() >= (seen > terms).sum():
-        remarks.leave_out("gene", expression.index[constant], "of one value, as most genes are")
+    # If most genes are constant, limma's prior would be fitted to rounding errors.
+    if 2 * (constant & (observed > terms)).sum() >= (observed > terms).sum():
+        notes.leave_out("gene", expression.index[constant], "with no variance, like most genes")
         kept &= ~constant
     elif constant.any():
-        remarks.notes.append(
-            f"Kept {counted(constant.sum(), 'gene')} of one value in the model, as limma does, but "
-            f"not in the ranking: {some(expression.index[constant])}."
+        notes.methods.append(
+            f"Kept {counted(constant.sum(), 'constant gene')} in the model, as limma does, but "
+            f"not in the ranking: {first_names(expression.index[constant])}."
         )
-    if gaps := int((values.shape[1] - seen[kept]).sum()):
-        remarks.notes.append(
+    if gaps := int((values.shape[1] - observed[kept]).sum()):
+        notes.methods.append(
             f"The matrix lacks {counted(gaps, 'value')} ({gaps / kept.sum() / values.shape[1]:.1%})"
             ". Each gene was fitted to the patients that have it."
         )
     # Equal columns have equal weighted sums.
     sums = pd.Index(np.nansum(values * np.sqrt(np.arange(2, len(values) + 2))[:, None], axis=0))
     if sums.has_duplicates:
-        twins = some(expression.columns[sums.duplicated(keep=False)])
+        copies = first_names(expression.columns[sums.duplicated(keep=False)])
         raise InputError(
-            f"Some samples are copies of each other: {twins}. They would count as separate "
+            f"Some samples are copies of each other: {copies}. They would count as separate "
             "patients. Keep one of each, or correct the matrix."
         )
     return expression[kept], constant[kept]
 
 
 def enrich(
-    comparison: Comparison,
+    comparison: GroupComparison,
     sets: GeneSets,
-    settings: enrichment.GseaSettings,
+    settings: GseaSettings,
     seed: int,
-    remarks: Remarks,
+    notes: AnalysisNotes,
 ) -> Enrichment:
     genes = comparison.genes[comparison.ranked]
-    hits = members(sets, genes.index, settings.min_size, settings.max_size, remarks)
+    hits = set_positions(sets, genes.index, settings.min_size, settings.max_size, notes)
     residuals = comparison.residuals[comparison.ranked]
-    camera = enrichment.camera(
+    camera_table = camera(
         genes["t"].to_numpy(), genes["p"].to_numpy(), residuals, comparison.degrees, hits
     )
-    table = enrichment.preranked(genes["t"], hits, settings.permutations, seed)
+    table = preranked(genes["t"], hits, settings.permutations, seed)
     if len(undefined := table.index[table["p"].isna()]):
-        remarks.warnings.append(
-            f"GSEA has no p for {some(undefined)}: nearly all genes lean to the other group. Check "
-            "that the samples were normalised, or raise gsea.permutations."
+        notes.warnings.append(
+            f"GSEA has no p for {first_names(undefined)}: nearly all genes are higher in the "
+            "other group. Check that the samples were normalised, or raise gsea.permutations."
         )
     leading = table.pop("leading_edge")
-    table = table.assign(
-        fdr=_fdr(table["p"]), **camera, camera_fdr=_fdr(camera["camera_p"]), leading_edge=leading
-    )
+    camera_table["camera_fdr"] = _fdr(camera_table["camera_p"])
+    table = table.assign(fdr=_fdr(table["p"]), **camera_table, leading_edge=leading)
     table = table.iloc[np.lexsort((-table["nes"].abs(), table["p"]))].rename_axis("gene_set")
     return Enrichment(genes["t"], hits, table, settings.permutations)
 
 
 def _fdr(p: pd.Series) -> pd.Series:
-    """Benjamini and Hochberg's, among the tests that have a p."""
+    """Benjamini and Hochberg's adjusted p-values, among the tests that have a p."""
     tested = p.dropna()
     return pd.Series(false_discovery_control(tested), tested.index).reindex(p.index)

@@ -1,7 +1,8 @@
-"""Whether a set's genes lie towards one end of the ranking."""
+"""Gene sets, and whether a set's genes lie towards one end of the ranking."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Annotated
 
 import numpy as np
@@ -10,9 +11,66 @@ from annotated_types import Ge
 from scipy import special
 
 from radnet.arrays import FloatArray, IntArray
+from radnet.errors import InputError
+from radnet.genomics.matrix_file import open_text
+from radnet.genomics.notes import AnalysisNotes
+from radnet.text import first_names
 
+GeneSets = Mapping[str, frozenset[str]]
 # gseapy holds every set's running score as a list, which is a megabyte for each.
 _SETS_AT_ONCE = 250
+
+
+def read_gmt(path: Path) -> GeneSets:
+    """Each set's genes, in upper case. A line is a name, a description and genes, between tabs."""
+    sets: dict[str, frozenset[str]] = {}
+    for line, text in enumerate(open_text(path), start=1):
+        cells = [cell.strip().strip('"') for cell in text.split("\t")]
+        if not any(cells) or cells[0].startswith("#"):
+            continue
+        # Enrichr gives each gene a weight, as in TP53,1.0.
+        genes = frozenset(cell.partition(",")[0].upper() for cell in cells[2:] if cell)
+        if len(cells) < 3 or not cells[0]:
+            raise InputError(
+                f"{path.name} line {line} is not a gene set. A line of a GMT file has a name, a "
+                "description and the genes, with tabs between them."
+            )
+        if sets.setdefault(cells[0], genes) != genes:
+            raise InputError(f"{path.name} line {line} is a second set {cells[0]!r}. Rename one.")
+    if not any(sets.values()):
+        raise InputError(f"{path.name} has no gene set.")
+    return sets
+
+
+def set_positions(
+    sets: GeneSets, genes: pd.Index, smallest: int, largest: int, notes: AnalysisNotes
+) -> dict[str, IntArray]:
+    """The positions in `genes` of each set's genes, for the sets within the size limits."""
+    place = {gene.upper(): at for at, gene in enumerate(genes)}
+    found = {name: sorted(place[g] for g in sets[name] if g in place) for name in sorted(sets)}
+    listed = frozenset().union(*sets.values())
+    present = len(listed & place.keys())
+    if not present:
+        raise InputError(
+            f"No gene of the gene sets is in the matrix. They have {first_names(sorted(listed))}, "
+            f"and it has {first_names(genes)}. Give the matrix a column of the same kind of names."
+        )
+    sizes = range(smallest, min(largest, len(genes) - 1) + 1)
+    tested = {name: np.array(at) for name, at in found.items() if len(at) in sizes}
+    if not tested:
+        counts = [len(at) for at in found.values()]
+        raise InputError(
+            f"The gene sets have {min(counts)} to {max(counts)} genes in the matrix, and none has "
+            f"{smallest} to {sizes.stop - 1}. Change gsea.min_size or gsea.max_size."
+        )
+    reason = f"without {smallest} to {largest} genes in the matrix"
+    notes.leave_out("gene set", (name for name in found if name not in tested), reason, False)
+    if 2 * present < len(listed):
+        notes.warnings.append(
+            f"The matrix has only {present:,} of the gene sets' {len(listed):,} genes, so each set "
+            "is tested on a small part of its genes."
+        )
+    return tested
 
 
 @dataclass(frozen=True)
@@ -23,7 +81,7 @@ class GseaSettings:
 
 
 def running_sum(ranking: FloatArray, hits: IntArray) -> FloatArray:
-    """Down the ranking, a set's gene adds its share of the set's |t|; others share a fall of 1."""
+    """GSEA's running score: up by a member's share of the set's |t|, down evenly at other genes."""
     steps = np.full(len(ranking), -1 / (len(ranking) - len(hits)))
     steps[hits] = abs(ranking[hits]) / abs(ranking[hits]).sum()
     return steps.cumsum()
@@ -32,10 +90,10 @@ def running_sum(ranking: FloatArray, hits: IntArray) -> FloatArray:
 def preranked(
     ranking: pd.Series, sets: Mapping[str, IntArray], permutations: int, seed: int
 ) -> pd.DataFrame:
-    """GSEA of a falling `ranking`, for sets given as places in it, with fgsea's multilevel p."""
+    """GSEA of a descending `ranking`, for sets given as positions, with fgsea's multilevel p."""
     import gseapy
 
-    # Given a dict, gseapy fetches nothing. Given these names, it changes none of them.
+    # With sets in a dict, gseapy downloads nothing. It rewrites some gene names, but not these.
     genes, names, rows = np.array([f"G{at}" for at in range(len(ranking))]), list(sets), {}
     for start in range(0, len(names), _SETS_AT_ONCE):
         found = gseapy.prerank(

@@ -10,11 +10,11 @@ from radnet.cohort.reading.headers import fold
 from radnet.errors import InputError
 
 
-def match(wanted: Iterable[str], offered: Iterable[str]) -> dict[str, str]:
+def match_ids(wanted: Iterable[str], offered: Iterable[str]) -> dict[str, str]:
     """The offered id for each wanted id that has one, whatever its letter case.
 
     R turns R01-023 into R01.023 and 007 into X007, so ids also match without their punctuation,
-    where that leaves no doubt on either side.
+    where that is unambiguous in both lists.
     """
     wanted, offered = ([name for name in dict.fromkeys(ids) if name] for ids in (wanted, offered))
     exact = {fold(name): name for name in offered}
@@ -25,14 +25,14 @@ def match(wanted: Iterable[str], offered: Iterable[str]) -> dict[str, str]:
     return {name: other for name, other in found.items() if other}
 
 
-def link(ids: pd.DataFrame, offered: Iterable[str], where: str) -> pd.Series:
+def link_ids(ids: pd.DataFrame, offered: Iterable[str], where: str) -> pd.Series:
     """For each row of `ids`, the offered id that one of its columns names. NaN if none does."""
     offered = list(offered)
-    found = ids.apply(lambda column: column.map(match(column.dropna(), offered))).astype(object)
-    if len(torn := found.index[found.nunique(axis=1) > 1]):
+    found = ids.apply(lambda column: column.map(match_ids(column.dropna(), offered))).astype(object)
+    if len(clashes := found.index[found.nunique(axis=1) > 1]):
         raise InputError(
-            f"case {torn[0]}: {where} has both its case_id and its patient_id, so it is not clear "
-            "which is meant. Use ids of one kind there, or add a sample_id column to the table."
+            f"case {clashes[0]}: {where} has both its case_id and its patient_id, so the match "
+            "is ambiguous. Use ids of one kind there, or add a sample_id column to the table."
         )
     return found.bfill(axis=1).iloc[:, 0]
 

@@ -1,4 +1,4 @@
-"""The expression matrix: which edge is the samples, and which column names the genes."""
+"""The expression matrix: which axis has the samples, and which column names the genes."""
 
 import re
 from collections import Counter
@@ -12,12 +12,13 @@ import pandas as pd
 from radnet.arrays import FloatArray
 from radnet.cohort.reading.headers import column_key, fold
 from radnet.errors import InputError
-from radnet.genomics.grid import Grid
-from radnet.genomics.ids import match
-from radnet.genomics.remarks import Remarks, counted, some
-from radnet.genomics.symbols import restore
+from radnet.genomics.ids import match_ids
+from radnet.genomics.matrix_file import MatrixFile
+from radnet.genomics.notes import AnalysisNotes
+from radnet.genomics.symbols import restore_symbols
+from radnet.text import counted, first_names
 
-Edge = Literal["auto", "columns", "rows"]
+SampleAxis = Literal["auto", "columns", "rows"]
 Duplicates = Literal["mean", "highest"]
 _SYMBOL_HEADER = re.compile(r"symbol|gene.?name")
 # Probes without a gene, the counters of HTSeq and STAR, and a spreadsheet's last row.
@@ -29,90 +30,96 @@ _NO_GENE = re.compile(
 
 
 @dataclass(frozen=True)
-class Matrix:
+class ExpressionMatrix:
     name: str
     genes: list[str]
     samples: list[str]
     # Genes by samples.
     values: FloatArray
-    # What is wrong with a sample that cannot be used.
-    faults: dict[str, str]
+    # The error for each sample that cannot be used.
+    errors: dict[str, str]
 
     def take(self, samples: Sequence[str]) -> pd.DataFrame:
-        if faults := [self.faults[sample] for sample in samples if sample in self.faults]:
-            raise InputError(faults[0])
+        if errors := [self.errors[sample] for sample in samples if sample in self.errors]:
+            raise InputError(errors[0])
         place = {sample: at for at, sample in enumerate(self.samples)}
         values = self.values[:, [place[sample] for sample in samples]]
         return pd.DataFrame(values, self.genes, list(samples), copy=False)
 
 
 def orient(
-    grid: Grid, ids: Sequence[str], known: Collection[str], samples_in: Edge, remarks: Remarks
-) -> Matrix:
-    """The samples are the edge that has the table's `ids`. `known` are the gene sets' symbols."""
-    down = {at: len(match(ids, cells)) for at, cells in grid.labels.items()}
+    file: MatrixFile,
+    ids: Sequence[str],
+    known: Collection[str],
+    samples_in: SampleAxis,
+    notes: AnalysisNotes,
+) -> ExpressionMatrix:
+    """The samples are the axis that has the table's `ids`. `known` are the gene sets' symbols."""
+    down = {at: len(match_ids(ids, cells)) for at, cells in file.labels.items()}
     # A column of row numbers may look like ids, so one with a header goes first.
-    best = max(down, key=lambda at: (down[at], bool(grid.header[at])))
-    across = len(match(ids, (grid.header[at] for at in grid.measured)))
+    best = max(down, key=lambda at: (down[at], bool(file.header[at])))
+    across = len(match_ids(ids, (file.header[at] for at in file.measured)))
     if samples_in == "auto" and across and down[best]:
         raise InputError(
-            f"{grid.name} has the table's ids along both edges. Say where its samples are, with "
-            "samples_in=columns or samples_in=rows."
+            f"{file.name} has the table's ids in both its rows and its columns. Say which are the "
+            "samples, with samples_in=columns or samples_in=rows."
         )
     in_rows = samples_in == "rows" or (samples_in == "auto" and not across)
     if not (down[best] if in_rows else across):
         raise InputError(
-            f"No sample of {grid.name} is in the table. Its columns are "
-            f"{some(grid.header[at] for at in grid.measured)}, its rows are "
-            f"{some(grid.labels[best])}, and the table's ids are {some(ids)}. Give the table a "
-            "sample_id column with each case's name in the matrix."
+            f"No sample of {file.name} is in the table. Its columns are "
+            f"{first_names(file.header[at] for at in file.measured)}, its rows are "
+            f"{first_names(file.labels[best])}, and the table's ids are {first_names(ids)}. "
+            "Give the table a sample_id column with each case's name in the matrix."
         )
-    naming = best if in_rows else _gene_column(grid, known)
-    if not in_rows and (match(ids, [grid.header[naming]]) or not any(grid.labels[naming])):
-        raise InputError(f"{grid.name} has no column of gene names. Add one as its first column.")
-    columns = [at for at in grid.measured if at != naming]
-    header, rows = [grid.header[at] for at in columns], grid.labels[naming]
-    faults = {grid.header[at]: grid.faults[at] for at in columns if at in grid.faults}
-    values = grid.values[:, columns]
-    if in_rows and faults:
-        raise InputError(next(iter(faults.values())))
+    name_at = best if in_rows else _gene_column(file, known)
+    if not in_rows and (match_ids(ids, [file.header[name_at]]) or not any(file.labels[name_at])):
+        raise InputError(f"{file.name} has no column of gene names. Add one as its first column.")
+    columns = [at for at in file.measured if at != name_at]
+    header, rows = [file.header[at] for at in columns], file.labels[name_at]
+    errors = {file.header[at]: file.errors[at] for at in columns if at in file.errors}
+    values = file.values[:, columns]
+    if in_rows and errors:
+        raise InputError(next(iter(errors.values())))
     genes, samples, values = (header, rows, values.T) if in_rows else (rows, header, values)
-    source = "its header" if in_rows else f"its column {grid.header[naming] or naming + 1!r}"
-    remarks.notes.append(
-        f"{grid.name} has {len(samples):,} samples in {'rows' if in_rows else 'columns'}, and "
+    source = "its header" if in_rows else f"its column {file.header[name_at] or name_at + 1!r}"
+    notes.methods.append(
+        f"{file.name} has {len(samples):,} samples in {'rows' if in_rows else 'columns'}, and "
         f"{len(genes):,} gene names in {source}."
     )
     counts = Counter(map(fold, samples))
-    faults |= {
-        name: f"{grid.name} has the sample {name!r} more than once. Keep one, or rename them."
+    errors |= {
+        name: f"{file.name} has the sample {name!r} more than once. Keep one, or rename them."
         for name in samples
         if counts[fold(name)] > 1
     }
     # TCGA writes TP53|7157.
-    genes = restore([re.sub(r"\|\d+$", "", name) for name in genes], known, remarks)
-    real = np.array([not _NO_GENE.fullmatch(name) for name in genes])
-    others = [name or "(no name)" for name, kept in zip(genes, real, strict=True) if not kept]
-    remarks.leave_out("row", others, "without a gene's name", warn=False)
-    genes = [name for name, kept in zip(genes, real, strict=True) if kept]
-    return Matrix(grid.name, genes, samples, values if real.all() else values[real], faults)
+    genes = restore_symbols([re.sub(r"\|\d+$", "", name) for name in genes], known, notes)
+    is_gene = np.array([not _NO_GENE.fullmatch(name) for name in genes])
+    others = [name or "(no name)" for name, kept in zip(genes, is_gene, strict=True) if not kept]
+    notes.leave_out("row", others, "without a gene's name", warn=False)
+    genes = [name for name, kept in zip(genes, is_gene, strict=True) if kept]
+    return ExpressionMatrix(
+        file.name, genes, samples, values if is_gene.all() else values[is_gene], errors
+    )
 
 
-def _gene_column(grid: Grid, known: Collection[str]) -> int:
+def _gene_column(file: MatrixFile, known: Collection[str]) -> int:
     """The column with most of the gene sets' genes, or else headed as symbols, or else of text."""
 
-    def merit(at: int) -> tuple[int, bool, bool]:
-        cells = grid.labels[at]
+    def preference(at: int) -> tuple[int, bool, bool]:
+        cells = file.labels[at]
         return (
             sum(name in known for name in {cell.upper() for cell in cells}),
-            bool(_SYMBOL_HEADER.search(column_key(grid.header[at]))),
+            bool(_SYMBOL_HEADER.search(column_key(file.header[at]))),
             2 * sum(cell[:1].isalpha() for cell in cells) > len(cells),
         )
 
-    return max(grid.labels, key=merit)
+    return max(file.labels, key=preference)
 
 
-def one_row_each(
-    expression: pd.DataFrame, duplicates: Duplicates, remarks: Remarks
+def one_row_per_gene(
+    expression: pd.DataFrame, duplicates: Duplicates, notes: AnalysisNotes
 ) -> pd.DataFrame:
     """A gene with several rows gets their mean, or the row with the highest mean."""
     keys = expression.index.str.upper()
@@ -126,7 +133,8 @@ def one_row_each(
         levels = pd.Series(expression.mean(axis=1).fillna(-np.inf).to_numpy())
         merged = expression.iloc[levels.groupby(keys, sort=False).idxmax()]
         how = "its row with the highest mean"
-    remarks.notes.append(
-        f"Several rows named {counted(len(repeated), 'gene')} ({some(repeated)}). Each got {how}."
+    notes.methods.append(
+        f"Several rows named {counted(len(repeated), 'gene')} ({first_names(repeated)}). "
+        f"Each got {how}."
     )
     return merged.set_axis(expression.index[first])

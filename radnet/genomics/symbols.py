@@ -1,10 +1,11 @@
-"""Gene symbols, with those that a spreadsheet took for dates."""
+"""Restoring the gene symbols that a spreadsheet turned into dates."""
 
 import re
 from collections.abc import Container, Sequence
 from datetime import date, timedelta
 
-from radnet.genomics.remarks import Remarks, counted, some
+from radnet.genomics.notes import AnalysisNotes
+from radnet.text import counted, first_names
 
 _MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
 _DAY_MONTH = re.compile(rf"(?P<day>\d\d?)[-./ ]+(?P<month>{_MONTHS})t?([-./ ]\d+)?", re.IGNORECASE)
@@ -23,29 +24,29 @@ _GENES = {
 }
 
 
-def restore(names: Sequence[str], known: Container[str], remarks: Remarks) -> list[str]:
-    """Turn dates back into symbols, spelled as in `known`. One in doubt gets a name of its own."""
+def restore_symbols(names: Sequence[str], known: Container[str], notes: AnalysisNotes) -> list[str]:
+    """Turn dates back into symbols, spelled as in `known`. Ambiguous ones get unique names."""
     # Among Entrez ids, 44258 is a gene and not a day.
     serials = 2 * sum(name.isdigit() for name in names) < len(names)
-    restored, mended, lost = list(names), [], []
+    restored, changes, ambiguous = list(names), [], []
     for at, name in enumerate(names):
         day = _month_and_day(name, serials)
         if day in _GENES:
             old, new = _GENES[day]
             restored[at] = new if new in known else old
-            mended.append(f"{name} to {restored[at]}")
+            changes.append(f"{name} to {restored[at]}")
         elif day or _OTHER_DATE.fullmatch(name):
-            lost.append(name)
-            restored[at] = f"{name} (date {len(lost)})"
-    if mended:
-        remarks.notes.append(
-            f"Restored {counted(len(mended), 'symbol')} that a spreadsheet had turned into a date: "
-            f"{some(mended)}."
+            ambiguous.append(name)
+            restored[at] = f"{name} (date {len(ambiguous)})"
+    if changes:
+        notes.methods.append(
+            f"Restored {counted(len(changes), 'symbol')} that a spreadsheet had turned into a "
+            f"date: {first_names(changes)}."
         )
-    if lost:
-        remarks.warnings.append(
-            f"A spreadsheet turned {counted(len(lost), 'symbol')} into a date that does not tell "
-            f"the gene: {some(lost)}. Such a row is tested, but is in no gene set."
+    if ambiguous:
+        notes.warnings.append(
+            f"A spreadsheet turned {counted(len(ambiguous), 'symbol')} into a date that fits no "
+            f"single gene: {first_names(ambiguous)}. Such a row is tested, but is in no gene set."
         )
     return restored
 

@@ -9,23 +9,23 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from radnet.genomics.analysis import Comparison, Enrichment
-from radnet.genomics.remarks import Remarks, counted, some
+from radnet.genomics.analysis import Enrichment, GroupComparison
+from radnet.genomics.notes import AnalysisNotes
 from radnet.report import plots
 from radnet.report.blocks import Block, Note, Plot, Section, Table
 from radnet.report.pages import render
 from radnet.report.plots import genomics as draw
 from radnet.report.text import number, with_interval
-from radnet.text import listed
+from radnet.text import counted, first_names, listed
 
 _ROWS, _HEAT_MAP_GENES, _CURVES = 20, 50, 6
 
 
 @dataclass(frozen=True)
 class GenomicsReport:
-    comparison: Comparison
+    comparison: GroupComparison
     enrichment: Enrichment | None
-    remarks: Remarks
+    notes: AnalysisNotes
     level: float
     seed: int
 
@@ -37,7 +37,7 @@ class GenomicsReport:
         tables = {
             "patients": patients.reset_index(drop=True).join(found.components.scores),
             "genes": found.genes.reset_index(),
-            "left_out": pd.DataFrame(self.remarks.left_out, columns=["kind", "name", "reason"]),
+            "left_out": pd.DataFrame(self.notes.left_out, columns=["kind", "name", "reason"]),
         }
         if self.enrichment:
             tables["gene_sets"] = self.enrichment.sets.reset_index()
@@ -68,7 +68,7 @@ class GenomicsReport:
             "genomics.html",
             score=self.comparison.patients.score.name,
             synthetic=False,
-            warnings=self.remarks.warnings,
+            warnings=self.notes.warnings,
             cards=list(self.cards()),
             sections=sections,
             pictures={plot.name: plots.save(plot, folder / "figures", False) for plot in drawn},
@@ -90,7 +90,7 @@ class GenomicsReport:
         )
         yield Plot("split", partial(draw.split, found), "The scores and their median.")
         rows = [
-            (name, _described(column[~split.high]), _described(column[split.high]))
+            (name, _describe(column[~split.high]), _describe(column[split.high]))
             for name, column in found.patients.covariates.items()
         ]
         if rows:
@@ -124,8 +124,8 @@ class GenomicsReport:
             "Gene": top.index,
             "Difference (95% interval)": list(intervals),
             "t": top["t"].map("{:.2f}".format),
-            "p": top["p"].map(_small),
-            "FDR": top["fdr"].map(_small),
+            "p": top["p"].map(_p_value),
+            "FDR": top["fdr"].map(_p_value),
             "Patients": top["patients"],
         }
         yield Table(pd.DataFrame(table), f"The {len(top)} genes with the smallest p")
@@ -134,8 +134,8 @@ class GenomicsReport:
             "heat_map",
             partial(draw.heat_map, found, shown),
             f"The {len(shown)} genes with the smallest p, before any adjustment for covariates. "
-            "Dark grey is missing. They were chosen for differing, so they would part the groups "
-            "in pure noise too.",
+            "Dark grey is missing. They were chosen for differing, so they would separate the "
+            "groups in pure noise too.",
         )
 
     def _pathways(self) -> Iterator[Block]:
@@ -149,7 +149,7 @@ class GenomicsReport:
             "pathway's genes rise and fall together, so its p and FDR are optimistic. CAMERA "
             "allows for that correlation, and is the stricter test."
         )
-        agreed = some(map(draw.set_name, both), 10) or "none"
+        agreed = first_names(map(draw.set_name, both), 10) or "none"
         yield f"Found by both at FDR < {self.level:g}: {agreed}."
         top = sets[:_ROWS]
         yield Plot(
@@ -161,14 +161,14 @@ class GenomicsReport:
             "Gene set": top.index.map(draw.set_name),
             "Genes": top["genes"],
             "NES": top["nes"].map(partial(number, digits=2)),
-            "GSEA p": top["p"].map(_small),
-            "GSEA FDR": top["fdr"].map(_small),
+            "GSEA p": top["p"].map(_p_value),
+            "GSEA FDR": top["fdr"].map(_p_value),
             "Correlation": top["correlation"].map("{:z.2f}".format),
-            "CAMERA FDR": top["camera_fdr"].map(_small),
+            "CAMERA FDR": top["camera_fdr"].map(_p_value),
         }
         yield Table(pd.DataFrame(table))
         captions = {
-            name: f"NES {number(row['nes'], 2)}, GSEA FDR {_small(row['fdr'])}"
+            name: f"NES {number(row['nes'], 2)}, GSEA FDR {_p_value(row['fdr'])}"
             for name, row in top[:_CURVES].iterrows()
         }
         yield Plot(
@@ -179,7 +179,7 @@ class GenomicsReport:
 
     def _methods(self) -> Iterator[Block]:
         found, covariates = self.comparison, list(self.comparison.patients.covariates)
-        yield " ".join(self.remarks.notes)
+        yield " ".join(self.notes.methods)
         yield (
             "Each gene's expression was fitted by a linear model on the group, "
             f"{f'adjusted for {listed(covariates)}' if covariates else 'with no covariates'}, and "
@@ -201,11 +201,13 @@ class GenomicsReport:
         yield f"All results are in {listed(f'tables/{name}.csv' for name in self.tables())}."
 
 
-def _described(column: pd.Series) -> str:
+def _describe(column: pd.Series) -> str:
     if column.dtype == float:
         return f"mean {column.mean():.4g}, SD {column.std():.3g}"
-    return some((f"{name} ({n})" for name, n in column.value_counts().sort_index().items()), 10)
+    return first_names(
+        (f"{name} ({n})" for name, n in column.value_counts().sort_index().items()), 10
+    )
 
 
-def _small(p: float) -> str:
+def _p_value(p: float) -> str:
     return f"{p:.1e}" if p < 0.001 else number(p)

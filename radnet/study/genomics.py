@@ -14,13 +14,12 @@ from radnet.execution.console import console
 from radnet.files import write_csv
 from radnet.genomics import patients
 from radnet.genomics.analysis import compare, enrich
-from radnet.genomics.cases import Cases
-from radnet.genomics.enrichment import GseaSettings
-from radnet.genomics.grid import read_grid
-from radnet.genomics.matrix import Duplicates, Edge, one_row_each, orient
-from radnet.genomics.remarks import Remarks
+from radnet.genomics.enrichment import GeneSets, GseaSettings, read_gmt
+from radnet.genomics.matrix import Duplicates, SampleAxis, one_row_per_gene, orient
+from radnet.genomics.matrix_file import read_matrix_file
+from radnet.genomics.notes import AnalysisNotes
 from radnet.genomics.scale import Transform, to_log_scale
-from radnet.genomics.sets import GeneSets, read_gmt
+from radnet.genomics.tables import CaseTables
 from radnet.report.genomics import GenomicsReport
 from radnet.settings.commands import OneOrMany, RunSettings, UserPath, parse
 
@@ -38,7 +37,7 @@ class GenomicsSettings(RunSettings):
     per_patient: patients.PerPatient
     transform: Transform
     duplicates: Duplicates
-    samples_in: Edge
+    samples_in: SampleAxis
     gsea: GseaSettings
     fdr: Annotated[float, Interval(gt=0, lt=1)]
 
@@ -48,19 +47,19 @@ def run(values: Mapping[str, Any]) -> int:
     outputs.check_out(settings.out, settings.overwrite)
     inputs = [settings.expression, *settings.table, settings.gene_sets]
     outputs.refuse_replacing(settings.out, filter(None, inputs))
-    remarks = Remarks()
+    notes = AnalysisNotes()
     sets = read_gmt(settings.gene_sets) if settings.gene_sets else {}
-    comparison = compare(*read_patients(settings, sets, remarks), remarks)
+    comparison = compare(*read_patients(settings, sets, notes), notes)
     enrichment = None
     if sets:
-        enrichment = enrich(comparison, sets, settings.gsea, settings.seed, remarks)
-    report = GenomicsReport(comparison, enrichment, remarks, settings.fdr, settings.seed)
+        enrichment = enrich(comparison, sets, settings.gsea, settings.seed, notes)
+    report = GenomicsReport(comparison, enrichment, notes, settings.fdr, settings.seed)
     with outputs.writing(settings.out, settings.overwrite, values) as folder:
         (folder / "tables").mkdir()
         for name, table in report.tables().items():
             write_csv(folder / "tables" / f"{name}.csv", table)
         report.write(folder)
-    for warning in remarks.warnings:
+    for warning in notes.warnings:
         console.print(f"! {warning}", style="yellow")
     for what, value, detail in report.cards():
         console.print(f"{what:10} {value} {detail}")
@@ -81,20 +80,20 @@ def read_settings(values: Mapping[str, Any]) -> GenomicsSettings:
 
 
 def read_patients(
-    settings: GenomicsSettings, sets: GeneSets, remarks: Remarks
-) -> tuple[patients.Paired, pd.DataFrame]:
+    settings: GenomicsSettings, sets: GeneSets, notes: AnalysisNotes
+) -> tuple[patients.MatchedCases, pd.DataFrame]:
     """The patients that can be analysed, and their log expression as genes by patients."""
-    cases = Cases(settings.table, settings.missing)
+    cases = CaseTables(settings.table, settings.missing)
     score = settings.score or cases.ith_column()
     ids = list(dict.fromkeys(name for _, names in cases.ids().items() for name in names.dropna()))
     known = frozenset().union(*sets.values())
-    matrix = orient(read_grid(settings.expression), ids, known, settings.samples_in, remarks)
-    samples = patients.find_samples(cases, matrix, remarks)
-    samples = patients.restrict(samples, cases, settings.only or {}, remarks)
-    paired = patients.pair(
-        samples, cases, score, settings.covariates, settings.categorical, remarks
+    matrix = orient(read_matrix_file(settings.expression), ids, known, settings.samples_in, notes)
+    samples = patients.find_samples(cases, matrix, notes)
+    samples = patients.restrict(samples, cases, settings.only or {}, notes)
+    matched = patients.complete_cases(
+        samples, cases, score, settings.covariates, settings.categorical, notes
     )
-    expression = matrix.take(list(paired.ids["sample_id"].unique()))
-    expression = to_log_scale(expression, settings.transform, matrix.name, remarks)
-    expression = one_row_each(expression, settings.duplicates, remarks)
-    return patients.one_each(paired, expression, settings.per_patient, remarks)
+    expression = matrix.take(list(matched.ids["sample_id"].unique()))
+    expression = to_log_scale(expression, settings.transform, matrix.name, notes)
+    expression = one_row_per_gene(expression, settings.duplicates, notes)
+    return patients.one_per_patient(matched, expression, settings.per_patient, notes)

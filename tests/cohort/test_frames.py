@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from radnet.cohort.outcome import read_outcome
 from radnet.cohort.predictors import choose_predictors
 from radnet.cohort.reading import sheet as sheet_module
 from radnet.cohort.reading.identifiers import case_ids, read_patients
@@ -88,7 +87,7 @@ def test_ids_and_classes_that_pandas_made_floats_are_those_of_the_file(saved):
     assert (frame.dtypes == "float64").all()
     for sheet in (sheet_from_frame(frame), saved(frame, index=False)):
         assert read_patients(sheet).to_dict() == {"7": "1", "8": "8", "10": "1"}
-        assert read_outcome(sheet, "y").dropna().to_dict() == {"7": "0", "8": "1"}
+        assert as_categories(sheet.cells["y"]).dropna().tolist() == ["0", "1"]
 
 
 def test_decimal_ids_keep_their_decimals():
@@ -159,7 +158,7 @@ def test_a_real_table_reads_the_same_through_pandas(shared_data, name):
     sheets = sheet_from_frame(pd.read_csv(path)), read_sheet(path)
     ours, theirs = map(cohort_of, sheets)
     pd.testing.assert_frame_equal(ours.predictors, theirs.predictors, check_exact=True)
-    pd.testing.assert_series_equal(*(read_outcome(sheet, "idh") for sheet in sheets))
+    np.testing.assert_equal(*(as_categories(sheet.cells["idh"]).tolist() for sheet in sheets))
 
 
 def test_a_frame_is_read_no_slower_than_its_csv(saved):

@@ -1,4 +1,4 @@
-"""Expression in the high and the low group."""
+"""The figures of `radnet genomics`."""
 
 import numpy as np
 import pandas as pd
@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 
-from radnet.genomics.analysis import Comparison, Enrichment
+from radnet.genomics.analysis import Enrichment, GroupComparison
 from radnet.genomics.enrichment import running_sum
 from radnet.report.pages import COLOURS
 from radnet.report.plots import legend, marker, name_rows, panels
@@ -21,7 +21,7 @@ def set_name(name: str) -> str:
     return name.removeprefix("HALLMARK_").replace("_", " ")
 
 
-def split(found: Comparison, figure: Figure) -> None:
+def split(found: GroupComparison, figure: Figure) -> None:
     score, high = found.patients.score, found.split.high
     figure.set_size_inches(6.6, 2.4)
     axes = figure.add_subplot(xlabel=shortened(str(score.name), 80), ylabel="Patients")
@@ -33,7 +33,7 @@ def split(found: Comparison, figure: Figure) -> None:
     legend(figure)
 
 
-def components(found: Comparison, figure: Figure) -> None:
+def components(found: GroupComparison, figure: Figure) -> None:
     scores, shares, high = found.components.scores, found.components.shares, found.split.high
     for axes, pair in zip(panels(figure, ["", ""]), (["PC1", "PC2"], ["PC3", "PC4"]), strict=True):
         for number, (label, rows) in enumerate({"Low": ~high, "High": high}.items()):
@@ -44,11 +44,11 @@ def components(found: Comparison, figure: Figure) -> None:
     legend(figure)
 
 
-def volcano(found: Comparison, level: float, figure: Figure) -> None:
+def volcano(found: GroupComparison, level: float, figure: Figure) -> None:
     genes = found.genes[found.ranked]
     height = -np.log10(genes["p"].clip(lower=np.finfo(float).tiny))
     figure.set_size_inches(6.6, 4.2)
-    axes = figure.add_subplot(xlabel="Difference, high less low", ylabel="-log10 p")
+    axes = figure.add_subplot(xlabel="Difference, high minus low", ylabel="-log10 p")
     significant, up = genes["fdr"] < level, genes["t"] > 0
     for label, rows, look in (
         (f"FDR of {level:g} or more", ~significant, {"color": _GREY}),
@@ -66,7 +66,7 @@ def volcano(found: Comparison, level: float, figure: Figure) -> None:
 
 
 def _name_genes(axes: Axes, differences: pd.Series, heights: pd.Series, side: int) -> None:
-    """In a column at the edge, where names cannot cover each other."""
+    """Label genes in a column at the edge, where the labels cannot overlap."""
     for row, (gene, height) in enumerate(heights.items()):
         axes.annotate(
             shortened(gene, 16),
@@ -85,7 +85,7 @@ def _name_genes(axes: Axes, differences: pd.Series, heights: pd.Series, side: in
         )
 
 
-def heat_map(found: Comparison, genes: pd.Index, figure: Figure) -> None:
+def heat_map(found: GroupComparison, genes: pd.Index, figure: Figure) -> None:
     order = np.argsort(found.patients.score.to_numpy(), kind="stable")
     values = found.expression.loc[genes].iloc[:, order]
     z = values.sub(values.mean(axis=1), axis=0).div(values.std(axis=1), axis=0)
@@ -112,7 +112,7 @@ def heat_map(found: Comparison, genes: pd.Index, figure: Figure) -> None:
 def normalised_scores(sets: pd.DataFrame, level: float, figure: Figure) -> None:
     sets = sets.sort_values("nes", ascending=False)
     figure.set_size_inches(8, 0.9 + 0.2 * len(sets))
-    axes = figure.add_subplot(xlabel="NES: towards the low group below 0, the high group above")
+    axes = figure.add_subplot(xlabel="NES (above 0: enriched in the high group)")
     colours = np.where(sets["fdr"] < level, np.where(sets["nes"] > 0, _HIGH, _LOW), "#cccccc")
     axes.barh(range(len(sets)), sets["nes"], color=colours)
     axes.axvline(0, color="black", linewidth=0.8)
@@ -134,5 +134,5 @@ def running_sums(found: Enrichment, captions: dict[str, str], figure: Figure) ->
         low, span = running.min(), np.ptp(running)
         axes.vlines(hits, low - 0.2 * span, low - 0.06 * span, "black", linewidth=0.4)
         axes.set_title(f"{axes.get_title()}\n{caption}", fontsize=8.5)
-        axes.set(xlabel="Genes, from the high group's end", ylabel="Running score")
+        axes.set(xlabel="Gene rank (high group first)", ylabel="Running score")
         axes.locator_params("x", nbins=4)

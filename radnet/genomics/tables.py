@@ -12,12 +12,12 @@ from radnet.cohort.reading.identifiers import case_ids, patient_column
 from radnet.cohort.reading.sheet import Sheet, read_sheet
 from radnet.cohort.reading.values import NumberReader, as_categories
 from radnet.errors import InputError
-from radnet.genomics.ids import link
-from radnet.genomics.remarks import some
+from radnet.genomics.ids import link_ids
+from radnet.text import first_names
 
 
-class Cases:
-    """The rows of the first table. A column comes from the first table that has it."""
+class CaseTables:
+    """The cases are the first table's rows. A column comes from the first table that has it."""
 
     def __init__(self, paths: Sequence[Path], missing: Sequence[str] = ()) -> None:
         """A cell that is one of the `missing` words counts as empty."""
@@ -28,7 +28,7 @@ class Cases:
             lines = pd.Series(sheet.cells.index, case_ids(sheet))
             if self._tables:
                 lines = self._joined(sheet, lines)
-            self._tables.append((_without(words, sheet) if words else sheet, lines))
+            self._tables.append((_blank_out(words, sheet) if words else sheet, lines))
 
     @property
     def index(self) -> pd.Index:
@@ -51,7 +51,7 @@ class Cases:
         columns = (name for sheet, _ in self._tables for name in sheet.cells)
         found = [name for name in columns if column_key(name).endswith("ith_score")]
         if len(found) != 1:
-            finding = f"several ITH scores ({some(found, 8)})" if found else "no ITH score"
+            finding = f"several ITH scores ({first_names(found, 8)})" if found else "no ITH score"
             raise InputError(f"The table has {finding}. Name the column with score=.")
         return found[0]
 
@@ -83,17 +83,18 @@ class Cases:
         return sheet, sheet.require(name, purpose), lines
 
     def _joined(self, sheet: Sheet, lines: pd.Series) -> pd.Series:
-        """A later table's rows may be the cases, or their patients."""
-        found = link(self.ids().filter(["case_id", "patient_id"]), lines.index, sheet.name)
+        """Each case's line in a later table, whose rows may be cases or patients."""
+        found = link_ids(self.ids().filter(["case_id", "patient_id"]), lines.index, sheet.name)
         if found.isna().all():
             raise InputError(
                 f"{sheet.name} has none of the first table's cases. Its ids are "
-                f"{some(lines.index)}, and those are {some(self.index)}."
+                f"{first_names(lines.index)}, and those are {first_names(self.index)}."
             )
         return found.map(lines)
 
 
-def _without(words: set[str], sheet: Sheet) -> Sheet:
-    columns = ([("" if fold(cell) in words else cell) for cell in c] for c in sheet.cells.values())
-    rows = zip(sheet.cells.index, map(list, zip(*columns, strict=True)), strict=True)
-    return replace(sheet, cells=Cells(list(sheet.cells), rows))
+def _blank_out(words: set[str], sheet: Sheet) -> Sheet:
+    """The sheet with an empty cell in place of each of these words."""
+    rows = zip(sheet.cells.index, *sheet.cells.values(), strict=True)
+    kept = ((line, ["" if fold(cell) in words else cell for cell in row]) for line, *row in rows)
+    return replace(sheet, cells=Cells(list(sheet.cells), kept))
