@@ -17,7 +17,7 @@ from radnet.files import folder_digests, new_folder, read_json, write_json
 _INDEX = "index.json"
 # Entries are written here, so that those of killed runs are quick to find.
 _PARTIAL = ".partial"
-_QUIET_WAIT_SECONDS = 30
+_SILENT_WAIT_SECONDS = 30
 
 
 def make_key(*parts: Any) -> str:
@@ -35,12 +35,12 @@ class Cache:
     def folder(self, stage: str, key: str, write: Callable[[Path], object]) -> Path:
         """The folder for a key, which `write` fills unless it is there and undamaged."""
         entry = self._entry(stage, key)
-        if _is_whole(entry):
+        if _is_intact(entry):
             return entry
         entry.parent.mkdir(parents=True, exist_ok=True)
         # A second run waits here for the first, and then finds the entry.
-        with _waiting(_lock(entry), stage):
-            if not _is_whole(entry):
+        with _acquired(_lock(entry), stage):
+            if not _is_intact(entry):
                 partials = self.root / _PARTIAL / stage
                 for leftover in (entry, *partials.glob(f".{key}.*")):
                     shutil.rmtree(leftover, ignore_errors=True)
@@ -51,13 +51,13 @@ class Cache:
         return entry
 
     def value(self, stage: str, key: str, compute: Callable[[], Any]) -> Any:
-        """The same, for a value that JSON can hold."""
+        """The JSON value for a key, from the cache or else from `compute`."""
         entry = self.folder(stage, key, lambda into: write_json(into / "value.json", compute()))
         return read_json(entry / "value.json")
 
     @contextmanager
     def scratch(self, stage: str, key: str) -> Iterator[Path]:
-        """A folder for unfinished work, which a later run finds unless the block succeeds.
+        """A folder for checkpoints. If the block fails, it is kept for a later run to resume from.
 
         Use it inside the `write` of `folder` with the same key, whose lock keeps other runs out.
         """
@@ -82,9 +82,9 @@ def _lock(entry: Path) -> FileLock:
 
 
 @contextmanager
-def _waiting(lock: FileLock, stage: str) -> Iterator[None]:
+def _acquired(lock: FileLock, stage: str) -> Iterator[None]:
     try:
-        held = lock.acquire(_QUIET_WAIT_SECONDS)
+        held = lock.acquire(_SILENT_WAIT_SECONDS)
     except Timeout:
         console.print(f"Waiting for another run, which is computing the same {stage}.")
         held = lock.acquire()
@@ -92,7 +92,7 @@ def _waiting(lock: FileLock, stage: str) -> Iterator[None]:
         yield
 
 
-def _is_whole(entry: Path) -> bool:
+def _is_intact(entry: Path) -> bool:
     try:
         found = folder_digests(entry)
         found.pop(_INDEX, None)

@@ -18,7 +18,7 @@ from radnet.errors import InputError, MissingExtraError
 from radnet.execution.console import console
 
 _CONNECT_SECONDS = 20
-_PATIENCE_SECONDS = 60
+_REMINDER_SECONDS = 60
 
 
 @contextmanager
@@ -28,9 +28,9 @@ def open_cluster(scheduler: str, cache: Path) -> Iterator[int]:
         cache.mkdir(parents=True, exist_ok=True)
         with (
             tempfile.NamedTemporaryFile(dir=cache, prefix=".visible-") as marker,
-            _watching(client),
+            _reporting_waits(client),
         ):
-            backend = _Backend(client, Path(marker.name))
+            backend = _DaskBackend(client, Path(marker.name))
             with joblib.parallel_config(backend=backend):
                 yield backend.effective_n_jobs(-1)
 
@@ -59,12 +59,12 @@ def _connect(scheduler: str) -> Any:
 
 
 @contextmanager
-def _watching(client: Any) -> Iterator[None]:
-    """Dask waits for workers in silence, and a batch system may take long to start them."""
+def _reporting_waits(client: Any) -> Iterator[None]:
+    """Print a reminder while there are no workers. A batch system may be slow to start them."""
     done = threading.Event()
 
     def watch() -> None:
-        while not done.wait(_PATIENCE_SECONDS):
+        while not done.wait(_REMINDER_SECONDS):
             try:
                 if not client.nthreads():
                     console.print("The cluster has no workers. Waiting for one.")
@@ -79,7 +79,7 @@ def _watching(client: Any) -> Iterator[None]:
         done.set()
 
 
-class _Backend(joblib.ParallelBackendBase):
+class _DaskBackend(joblib.ParallelBackendBase):
     """joblib's own Dask backend scatters arguments to one worker, and loses them with it."""
 
     supports_retrieve_callback = True
@@ -87,21 +87,18 @@ class _Backend(joblib.ParallelBackendBase):
     def __init__(self, client: Any, marker: Path) -> None:
         super().__init__()
         self.client, self.futures = client, set[Any]()
-        self.setting = marker, Path.cwd(), metadata.version("radnet")
+        self.expected = marker, Path.cwd(), metadata.version("radnet")
         client.wait_for_workers(1)
 
     def effective_n_jobs(self, n_jobs: int) -> int:
-        """To joblib, one job means this process."""
+        """At least 2 unless 1 is asked for, since joblib runs a single job in this process."""
         return 1 if n_jobs == 1 else max(2, len(self.client.nthreads()))
-
-    def configure(self, n_jobs: int = 1, parallel: Any = None, **_: Any) -> int:
-        return self.effective_n_jobs(n_jobs)
 
     def get_nested_backend(self) -> tuple[SequentialBackend, None]:
         return SequentialBackend(nesting_level=1), None
 
     def submit(self, func: Callable[[], Any], callback: Any = None) -> Any:
-        future = self.client.submit(_on_worker, func, *self.setting, pure=False)
+        future = self.client.submit(_on_worker, func, *self.expected, pure=False)
         self.futures.add(future)
         future.add_done_callback(callback)
         return future
@@ -126,7 +123,7 @@ class _Backend(joblib.ParallelBackendBase):
 
 
 def _on_worker(work: Callable[[], Any], marker: Path, folder: Path, version: str) -> Any:
-    """Each task checks its worker, since workers may join at any time."""
+    """Check the worker, then run the task. Workers may join at any time, so every task checks."""
     from distributed import get_worker
 
     worker = f"The Dask worker on {socket.gethostname()}"

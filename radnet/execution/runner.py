@@ -19,8 +19,13 @@ from radnet.errors import CaseError, InputError
 from radnet.execution.cache import Cache
 from radnet.execution.cluster import open_cluster
 from radnet.execution.console import console, progress
-from radnet.execution.lone_worker import can_start_worker, each_in_lone_worker
-from radnet.execution.processes import Died, each_in_workers, worker_options
+from radnet.execution.processes import (
+    Died,
+    can_start_worker,
+    each_in_lone_worker,
+    each_in_workers,
+    worker_options,
+)
 from radnet.pipeline.stages import StageResult
 
 Item = TypeVar("Item")

@@ -1,4 +1,4 @@
-"""Exchanging an output folder's old results for new ones, so that a kill leaves either whole."""
+"""Replacing an output folder's results, so that a killed run leaves all old or all new files."""
 
 import shutil
 import uuid
@@ -16,7 +16,7 @@ _SCRATCH = ".radnet.partial"
 class Staging:
     """Results are written to `new`, and moved into `out` file by file. Hold `lock` throughout.
 
-    They count once run.json has arrived, which comes last. Until then `recover` undoes every move.
+    Moving run.json, which is last, commits them. Until then `recover` undoes every move.
     """
 
     def __init__(self, out: Path) -> None:
@@ -61,7 +61,7 @@ class Staging:
         shutil.rmtree(self.scratch, ignore_errors=True)
 
     def _undo(self) -> None:
-        """A kill at any step of this leaves a state from which it can start again."""
+        """Move the new files back out and the old ones back in. It can be repeated after a kill."""
         written = run_record.read(self.new)
         if written is None or not self.old.exists():
             return

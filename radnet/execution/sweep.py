@@ -20,9 +20,9 @@ _RECORDS = "jobs"
 _RECORD_FIELDS = {"state", "status", "reason", "overrides", "results", "sweep"}
 
 State = Literal["not started", "unfinished", "failed", "finished"]
-_WHY = {
+_DEFAULT_REASONS = {
     "not started": "It never started, or is still waiting its turn.",
-    "unfinished": "It was killed, as for lack of memory or time, or is still running.",
+    "unfinished": "It was killed, perhaps for lack of memory or time, or is still running.",
 }
 
 
@@ -41,7 +41,7 @@ class Job:
 
 @dataclass(frozen=True)
 class Record:
-    """A job is unfinished while it runs, and stays so if it is killed."""
+    """A job's state and exit status. It is unfinished while it runs, and after being killed."""
 
     state: State
     status: int | None = None
@@ -49,7 +49,7 @@ class Record:
 
     @property
     def why(self) -> str:
-        return self.reason or _WHY.get(self.state, "")
+        return self.reason or _DEFAULT_REASONS.get(self.state, "")
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class Sweep:
     folder: Path
     command: str
     jobs: list[Job]
-    # Tells this sweep's records from those of one that it replaced.
+    # A random id in each job's record, so that an overwritten sweep's records are ignored.
     key: str
 
     @classmethod
@@ -84,25 +84,25 @@ class Sweep:
         folder.mkdir(parents=True, exist_ok=True)
         sweep = cls(folder, command, list(jobs), uuid.uuid4().hex)
         with FileLock(folder / LOCK):
-            if foreign := list(sweep._foreign()):
+            if conflicts := list(sweep._conflicting_files()):
                 raise InputError(
-                    f"{folder} has {', '.join(foreign)}, which radnet did not write. Move yours "
+                    f"{folder} has {', '.join(conflicts)}, which radnet did not write. Move yours "
                     "elsewhere, or choose another out."
                 )
             if not (folder / _PLAN).exists():
-                held = "earlier results" * any(sweep.out(n).exists() for n in range(len(jobs)))
+                existing = "earlier results" * any(sweep.out(n).exists() for n in range(len(jobs)))
             elif (earlier := cls.load(folder))._identity() != sweep._identity():
                 failed = all(record.state == "failed" for record in earlier.records())
-                held = "a sweep of other settings or files" * (not failed)
+                existing = "a sweep of other settings or files" * (not failed)
             elif earlier.remaining() and not overwrite:
                 return replace(sweep, key=earlier.key)
             else:
-                held = "this sweep, finished"
-            if held and not overwrite:
+                existing = "this sweep, finished"
+            if existing and not overwrite:
                 raise InputError(
-                    f"{folder} holds {held}. Choose another out, or add overwrite=true."
+                    f"{folder} holds {existing}. Choose another out, or add overwrite=true."
                 )
-            # A job would find its own folder's faults, but only after the jobs before it had run.
+            # Check every job's folder now, and not only after the jobs before it have run.
             for number in range(len(jobs)):
                 outputs.check_out(sweep.out(number), overwrite, writes_model=True)
                 outputs.refuse_replacing(sweep.out(number), inputs)
@@ -128,7 +128,7 @@ class Sweep:
             record = Record(found["state"], found["status"], found["reason"])
             if found["sweep"] != self.key:
                 return Record("not started")
-            if record.state == "finished" and found["results"] != self._results(number):
+            if record.state == "finished" and found["results"] != self._results_digest(number):
                 return Record("failed", reason="Its results have since been removed or replaced.")
         except FileNotFoundError:
             return Record("not started")
@@ -137,15 +137,15 @@ class Sweep:
         return record
 
     def note(self, number: int, record: Record) -> None:
-        about = {"overrides": self.jobs[number].overrides, "results": self._results(number)}
+        about = {"overrides": self.jobs[number].overrides, "results": self._results_digest(number)}
         replace_json(self._path(number), asdict(record) | about | {"sweep": self.key})
 
-    def _results(self, number: int) -> str | None:
+    def _results_digest(self, number: int) -> str | None:
         run = self.out(number) / run_record.NAME
         return file_digest(run) if run.exists() else None
 
-    def _foreign(self) -> Iterable[str]:
-        """What stands where the sweep keeps its own files, and is not one of them."""
+    def _conflicting_files(self) -> Iterable[str]:
+        """The user's files that have the name of the sweep's plan or of one of its records."""
         plan, records = self.folder / _PLAN, self.folder / _RECORDS
         if os.path.lexists(plan) and not _has_fields(plan, _PLAN_FIELDS):
             yield _PLAN
