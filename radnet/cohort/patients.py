@@ -20,23 +20,23 @@ from radnet.cohort.reading.values import as_categories, is_fraction
 from radnet.errors import InputError
 
 _ID_ENDINGS = {"id", "uid", "uuid", "mrn", "pseudonym", "initials", "barcode", "accession"}
-# What these name is shared by many patients.
-_NO_PERSON = {"site", "center", "centre", "institution", "scanner", "model", "batch", "reader"}
-_NO_PERSON |= {"rater", "protocol", "drug", "glcm"}
+# An id with one of these words, such as site_id, is shared by many patients.
+_NOT_PATIENTS = {"site", "center", "centre", "institution", "scanner", "model", "batch", "reader"}
+_NOT_PATIENTS |= {"rater", "protocol", "drug", "glcm"}
 # TCGA's, LIDC-IDRI's and BIDS' ids say which part is the patient.
 _KNOWN_FORMS = r"(tcga-\w\w-\w{4}|lidc-idri-\d{4}|(?<![a-z])sub-[a-z\d]+)"
-# Such an ending says that a patient has several rows, whatever their outcomes.
+# A suffix such as _left or _lesion2 shows that a patient has several rows, whatever the outcomes.
 _ROW_OF_PATIENT = (
     r"(?<=\d)[ _./-]*(left|right|l|r|lesion|nodule|node|tumou?r|roi|gtv|scan|visit|ses|tp|pre|post"
     r"|baseline|fu)[ _-]?\d{0,3}d?$"
 )
 # With fewer different values, a column is a category and not a list of patients.
 _FEWEST_PATIENTS = 10
-_BY_CHANCE = 1e-4
+_SIGNIFICANCE = 1e-4
 
 
 def implied_patients(sheet: Sheet, patients: pd.Series, outcome: pd.Series | None) -> pd.Series:
-    """The patients as the case ids or merged cells show them, or else those that are given."""
+    """The patients that the case ids or merged cells imply, or else the given `patients`."""
     if sheet.patient_header:
         return patients
     ids = pd.Series(patients.index, patients.index).map(fold)
@@ -47,25 +47,25 @@ def implied_patients(sheet: Sheet, patients: pd.Series, outcome: pd.Series | Non
     elif (known := ids.str.extract(_KNOWN_FORMS)[0]).notna().all():
         return known
     else:
-        candidates = list(_parts(ids))
+        candidates = list(_candidate_stems(ids))
         stems = ids.str.replace(_ROW_OF_PATIENT, "", regex=True)
         patients = stems if _are_small_groups(stems) else patients
-    scored = [(_chance(one, outcome), place) for place, one in enumerate(candidates)]
-    chance, best = min(scored, default=(1, 0))
-    return candidates[best] if chance < _BY_CHANCE else patients
+    scored = [(_agreement_p(one, outcome), place) for place, one in enumerate(candidates)]
+    p, best = min(scored, default=(1, 0))
+    return candidates[best] if p < _SIGNIFICANCE else patients
 
 
 def refuse_repeating(
-    sheet: Sheet, patients: pd.Series, outcome: pd.Series | None, settled: Collection[str | None]
+    sheet: Sheet, patients: pd.Series, outcome: pd.Series | None, excluded: Collection[str | None]
 ) -> None:
     """Refuse an identifier that joins cases of different patients: they may be one patient."""
     if sheet.patient_header:
         return
-    # A patient column that groups rows settles all but another patient column.
+    # If the patient column groups rows already, only another patient column is suspect.
     known = patient_column(sheet) and not patients.is_unique
     for column in sheet.cells:
         named = names_patients(column)
-        if column in settled or (not named and (known or is_fraction(sheet.first_cell(column)))):
+        if column in excluded or (not named and (known or is_fraction(sheet.first_cell(column)))):
             continue
         sizes = Counter(sheet.cells[column].tolist())
         if not min(_FEWEST_PATIENTS, len(patients) / 3) <= len(sizes) < len(patients):
@@ -90,14 +90,14 @@ def _is_identifier(column: str, values: pd.Series, outcome: pd.Series | None) ->
     name = words(column)
     if "diagnostics" in name:
         return name[-3:] == ["image", "original", "hash"]
-    if _NO_PERSON.intersection(name) or any(map(is_fraction, values)):
+    if _NOT_PATIENTS.intersection(name) or any(map(is_fraction, values)):
         return False
     # A lesion's number within its patient has fewer values than rows for each.
     if _has_id_name(column):
         return bool(values.value_counts().max() <= values.nunique())
     if not _are_small_groups(values):
         return False
-    clustered = _chance(values, outcome) < _BY_CHANCE
+    clustered = _agreement_p(values, outcome) < _SIGNIFICANCE
     if not values.str.fullmatch(r"-?\d+").all():
         return clustered or (_are_codes(values) and values.nunique() > 0.7 * len(values))
     numbers = values.astype(float)
@@ -107,7 +107,7 @@ def _is_identifier(column: str, values: pd.Series, outcome: pd.Series | None) ->
         return False
     if bookkeeping.by_name(column) or bookkeeping.by_values(column, numbers.unique()):
         return True
-    # A strong measurement has one class at each end. An id has one class for each value.
+    # A strong predictor has one class at each end of its range. Along an id, the classes alternate.
     classes = outcome.reindex(values.index).dropna().groupby(numbers)
     changes = classes.first().ne(classes.first().shift()).sum()
     return bool(classes.nunique().max() == 1 and changes > classes.ngroups / 6)
@@ -124,13 +124,13 @@ def _may_be_small(sizes: Counter[str]) -> bool:
 
 
 def _are_codes(values: pd.Series) -> bool:
-    """Such as P007 and P012, but not Jan 12."""
+    """Whether the values are letters followed by a number, as P007 is and "Jan 12" is not."""
     forms = values.str.replace(r"\d+", "0", regex=True).value_counts(normalize=True)
     return bool(forms.iloc[0] >= 0.9 and re.fullmatch(r"[^\W\d]+[\w-]*0[\w-]*", forms.index[0]))
 
 
-def _parts(ids: pd.Series) -> Iterator[pd.Series]:
-    """The ids less their last part, up to each of their first numbers, and from their last."""
+def _candidate_stems(ids: pd.Series) -> Iterator[pd.Series]:
+    """Candidate patient ids: case ids without their last part, or cut at one of their numbers."""
     yield ids.str.replace(r"[ _./-][^ _./-]*$", "", regex=True)
     for count in (1, 2, 3):
         yield ids.str.extract(rf"^((?:\D*\d+(?!\d)){{{count}}})")[0].fillna(ids)
@@ -138,13 +138,13 @@ def _parts(ids: pd.Series) -> Iterator[pd.Series]:
 
 
 def _are_small_groups(groups: pd.Series) -> bool:
-    """Many, of which some repeat, and none is as large as a site."""
+    """Whether there are many groups, some with several rows, and none as large as a site."""
     sizes = groups.value_counts()
     return len(sizes) >= _FEWEST_PATIENTS and 1 < sizes.max() <= max(10, 3 * sizes.median())
 
 
-def _chance(groups: pd.Series, outcome: pd.Series | None) -> float:
-    """That so many rows share their outcome with the one before in their group, by chance."""
+def _agreement_p(groups: pd.Series, outcome: pd.Series | None) -> float:
+    """Binomial p-value of how many rows have the same outcome as the group's previous row."""
     if outcome is None or not _are_small_groups(groups):
         return 1.0
     outcome = outcome.reindex(groups.index).dropna()
@@ -153,7 +153,7 @@ def _chance(groups: pd.Series, outcome: pd.Series | None) -> float:
         before == outcome[before.index],
         (outcome.value_counts(normalize=True) ** 2).sum(),
     )
-    # A site or a diagnosis shifts the odds. Only a patient, or the outcome's cause, settles them.
+    # Rows of one site or diagnosis agree a little more than by chance. A patient's mostly agree.
     if not len(same) or same.mean() < (1 + expected) / 2:
         return 1.0
     return float(bdtrc(same.sum() - 1, len(same), expected))

@@ -25,7 +25,7 @@ _NEGATIVE = {
     *("survivor", "survivors", "favorable", "favourable", "controlled", "ned", "pmmr", "nmibc"),
     *("under", "below", "negativ", "falsch", "nein", "benigne", "b\xe9nin", "benigno"),
 }
-# Letters that mean a finding only beside the other letter, which is the second.
+# One-letter classes, the positive first: malignant and benign, true and false, high and low.
 _LETTERS = {("m", "b"), ("t", "f"), ("h", "l")}
 _DENIALS = {"no", "non", "not", "without", "free", "none"}
 _NEGATIONS = ("non", "no", "not", "un", "in", "pseudo")
@@ -36,7 +36,7 @@ _NUMBER = r"(?:(?<![\w.,])-)?\d+(?:[.,]\d+)?"
 def positive_class(counts: Mapping[str, int]) -> str:
     """The finding that a clinician looks for, else the larger number, else the rarer class."""
     first, second = sorted(counts, key=fold)
-    for measure in (_meaning, _magnitude):
+    for measure in (_polarity, _magnitude):
         ours, theirs = measure(first, second), measure(second, first)
         if ours != theirs:
             return first if ours > theirs else second
@@ -49,10 +49,10 @@ def natural_order(name: str) -> list[tuple[float, str]]:
     return [(_as_float(number), "") if number else (float("inf"), text) for number, text in parts]
 
 
-def _meaning(name: str, other: str) -> list[float]:
-    """Above 0 for a finding and below for its absence, by what the other class lacks."""
+def _polarity(name: str, other: str) -> list[float]:
+    """Positive for a finding and negative for its absence, from the words that `other` lacks."""
     ours, theirs = compact(name), compact(other)
-    # As in IDHmut and IDHwt, the words need not stand apart.
+    # As in IDHmut and IDHwt, the words need not be separated.
     shared = len(list(takewhile(bool, map(str.__eq__, ours, theirs))))
     own = set(words(fold(name))) - set(words(fold(other)))
     own |= {ours[shared:]} if len(ours) > shared + 1 else set()
@@ -68,7 +68,7 @@ def _meaning(name: str, other: str) -> list[float]:
 
 
 def _magnitude(name: str, other: str) -> list[float]:
-    """Empty unless both are numbers, with or without the same words: G2 and G3, <60 and >=60."""
+    """A sort key where the names differ only in a number, as G2 and G3 or <60 and >=60 do."""
     (numbers, label), (others, other_label) = _numbers(name), _numbers(other)
     if not numbers or not others or label != other_label:
         return []

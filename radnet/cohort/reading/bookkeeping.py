@@ -1,4 +1,4 @@
-"""Telling the numbers that describe a study's conduct from those that measure a patient.
+"""Recognising numeric columns that are not measurements: ids, dates, follow-up, scanner settings.
 
 Tables are often sorted or collected class by class, so such numbers predict the outcome well.
 """
@@ -67,12 +67,12 @@ _DATE_RANGES = ((1900, 2040), (36_526, 47_483))
 
 
 def by_name(name: str, whole: bool = False) -> str | None:
-    """What a column is, if its name shows that it is no measurement."""
+    """What a column is, if its name shows that it is not a measurement."""
     if name.startswith(("INFO_", "PARAMS_", "CHECK_")):
         return "LIFEx's description of the scan"
     if whole and compact(name) in ID_HEADERS:
         return _IDENTIFIER
-    # Letter case tells the words of ScanDate apart, and misleads in OStime.
+    # Splitting at capitals is right for ScanDate and wrong for OStime, so both ways are tried.
     texts = {_as_words(name), _as_words(name.lower())}
     found = (
         why for why, pattern, only in _PATTERNS if only == whole and any(map(pattern.search, texts))
@@ -81,7 +81,7 @@ def by_name(name: str, whole: bool = False) -> str | None:
 
 
 def by_values(name: str, values: FloatArray) -> str | None:
-    """The same for a column of whole numbers, from its name or from their pattern."""
+    """What a column of whole numbers is, if its name or values show that it is no measurement."""
     values = values[np.isfinite(values)]
     if not len(values) or (values % 1).any():
         return None
@@ -100,7 +100,7 @@ def by_values(name: str, values: FloatArray) -> str | None:
 
 
 def _as_words(name: str) -> str:
-    """Without the ".1" that pandas adds to a name that repeats."""
+    """The name's words, without the ".1" that pandas adds to a name that repeats."""
     return " ".join(words(re.sub(r"(?<=\w)\.\d+$", "", name))) or compact(name)
 
 

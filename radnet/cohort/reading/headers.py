@@ -8,7 +8,7 @@ _PERSONS = ("patient", "subject", "participant", "patienten", "paciente", "perso
 _SHORT_PERSONS = ("pat", "pt", "subj", "sub")
 _EXAMINATIONS = ("case", "sample", "scan", "image", "lesion", "nodule", "exam", "study", "record")
 
-# All three hold compact names, the most telling first.
+# Headers in `compact` form, in order of preference.
 PATIENT_HEADERS = (
     *(person + ending for person in (*_PERSONS, *_SHORT_PERSONS) for ending in _NUMBERED),
     *("id" + person for person in _PERSONS),
@@ -30,16 +30,17 @@ _PATIENT_ID = re.compile(
 
 
 def fold(text: str) -> str:
-    """What stays of a name or class without letter case, width, spacing and a full stop."""
+    """Normalise text for comparison: its case, Unicode form, spacing and a final full stop."""
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).removesuffix(".")
 
 
 def column_key(name: str) -> str:
+    """`fold`, with spaces, hyphens and underscores made alike."""
     return re.sub(r"[ _-]+", "_", fold(name))
 
 
 def compact(name: str) -> str:
-    """Its letters and digits, so that "Patient-ID", "PatientID" and "patient.id" are one name."""
+    """Only letters and digits, so that "Patient-ID", "PatientID" and "patient.id" are equal."""
     return re.sub(r"[\W_]+", "", fold(name).replace("#", "no"))
 
 
@@ -55,5 +56,5 @@ def names_patients(header: str) -> bool:
 
 
 def names_ids(header: str) -> bool:
-    """The same for the id of a case or a patient, as in "BraTS19ID"."""
+    """Whether it is a usual name for the id of a case or a patient, such as "BraTS19ID"."""
     return compact(header) in ID_HEADERS or words(header)[-1:] == ["id"] or names_patients(header)

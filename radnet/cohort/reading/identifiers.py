@@ -18,16 +18,16 @@ from radnet.cohort.reading.values import as_categories, is_fraction
 from radnet.errors import InputError
 
 # A column called "case" or "patient" that holds only these is an outcome.
-_ANSWERS = {"0", "1", "yes", "no", "y", "n", "true", "false", "case", "control", "patient"}
+_CLASS_NAMES = {"0", "1", "yes", "no", "y", "n", "true", "false", "case", "control", "patient"}
 
 
 def case_column(sheet: Sheet) -> str | None:
-    """None where the table names only its patients, who have several rows."""
+    """The column of case ids. None if there are only patient ids, and these repeat."""
     if sheet.id_header:
         return sheet.require(sheet.id_header, "data.id")
     if found := sheet.find("case_id"):
         return found
-    own = list(_under(sheet, CASE_HEADERS))
+    own = list(_id_columns_named(sheet, CASE_HEADERS))
     others = [name for name in sheet.id_columns if _holds_ids(sheet, name)]
     patients = [sheet.find(sheet.patient_header)] if sheet.patient_header else []
     patients += _patient_candidates(sheet)
@@ -49,7 +49,7 @@ def patient_column(sheet: Sheet) -> str | None:
         return sheet.require(sheet.patient_header, "data.patient")
     named = [sheet.find("patient_id"), *_patient_candidates(sheet)]
     # Beside a column that names the cases, an "ID" that repeats names their patients.
-    named += [one for one in _under(sheet, ["id"]) if not sheet.cells[one].is_unique]
+    named += [one for one in _id_columns_named(sheet, ["id"]) if not sheet.cells[one].is_unique]
     return next((one for one in named if one and any(sheet.cells[one])), None)
 
 
@@ -81,7 +81,7 @@ def case_ids(sheet: Sheet) -> pd.Index:
 
 
 def read_patients(sheet: Sheet) -> pd.Series:
-    """By case id. A case with no patient in the table is a patient of its own."""
+    """Each case's patient, by case id. A case with no patient id is a patient of its own."""
     ids, column = case_ids(sheet), patient_column(sheet)
     own = pd.Series(ids, ids)
     if column is None:
@@ -93,13 +93,13 @@ def read_patients(sheet: Sheet) -> pd.Series:
 
 
 def _patient_candidates(sheet: Sheet) -> Iterator[str]:
-    yield from _under(sheet, PATIENT_HEADERS)
+    yield from _id_columns_named(sheet, PATIENT_HEADERS)
     yield from (
         name for name in sheet.id_columns if names_patients(name) and _holds_ids(sheet, name)
     )
 
 
-def _under(sheet: Sheet, headers: Collection[str]) -> Iterator[str]:
+def _id_columns_named(sheet: Sheet, headers: Collection[str]) -> Iterator[str]:
     """The columns of ids that have one of these compact names, in that order."""
     for header in headers:
         named = (name for name in sheet.id_columns if compact(name) == header)
@@ -107,10 +107,10 @@ def _under(sheet: Sheet, headers: Collection[str]) -> Iterator[str]:
 
 
 def _holds_ids(sheet: Sheet, column: str) -> bool:
-    """Not an answer such as case or control, an anonymiser's one name, or the feature Id."""
+    """False for classes such as case and control, a constant placeholder, or the feature Id."""
     cells, rows = set(sheet.cells[column].tolist()) - {""}, len(sheet.cells.index)
     if len(cells) < rows and (
-        len(cells) <= 2 < rows / 4 or (len(cells) > 1 and set(map(fold, cells)) <= _ANSWERS)
+        len(cells) <= 2 < rows / 4 or (len(cells) > 1 and set(map(fold, cells)) <= _CLASS_NAMES)
     ):
         return False
     return names_patients(column) or not any(map(is_fraction, cells))

@@ -198,7 +198,7 @@ def workbook_rows(path: Path) -> Iterator[tuple[str | None, Iterator[Row]]]:
 
 
 def _head(rows: Iterator[Row]) -> list[Row]:
-    """The top rows, which are taken out of `rows`."""
+    """The first rows, which are consumed from `rows`."""
     head = []
     try:
         for row in islice(rows, _HEADER_WITHIN_ROWS):

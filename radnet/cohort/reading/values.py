@@ -73,21 +73,21 @@ def _without_zero_decimals(cell: str) -> str:
 
 
 class NumberReader:
-    """Reads numbers with the decimal mark that their column, or else their table, shows."""
+    """Reads numbers, inferring the decimal mark from their column or else from the table."""
 
     def __init__(self, sheet: Sheet, bad_lines: dict[int, str] | None = None) -> None:
-        """A cell that is no number is refused or, if `bad_lines` is given, noted there."""
+        """A cell that is not a number is refused or, if `bad_lines` is given, recorded there."""
         self.sheet, self.bad_lines = sheet, bad_lines
 
     def is_numeric(self, column: str) -> bool:
-        """Whether half of the filled cells are numbers, or more differ than in any staging.
+        """Whether half of the filled cells are numbers, or it has many different numbers.
 
-        Such a column is then read or refused, and never taken for categories.
+        Such a column is read as numbers or refused, and never taken for categories.
         """
         if self.sheet.cells.numbers(column) is not None:
             return True
         cells = self.sheet.cells[column].tolist()
-        # An even sample that is all numbers settles the usual column.
+        # For most columns, it is enough that evenly spaced cells are all numbers.
         sample = self._plain(cells[:: len(cells) // _SAMPLE + 1])
         if sample is not None and not np.isnan(sample).all():
             return True
@@ -98,7 +98,7 @@ class NumberReader:
         return 2 * len(numbers) >= len(filled) or len(set(numbers)) >= _MANY_NUMBERS
 
     def has_numbers(self, column: str) -> bool:
-        """The same for a few plain numbers, or many in any wrapping. It is never taken for text."""
+        """A looser `is_numeric`: a few plain numbers will do, or many with units or brackets."""
         if self.is_numeric(column):
             return True
         cells = [cell for cell in _without_missing(self.sheet.cells[column].tolist()) if cell]
@@ -119,12 +119,12 @@ class NumberReader:
         return pd.Series(np.where(np.isfinite(values), values, np.nan), self.sheet.cells.index)
 
     def _plain(self, cells: list[str]) -> FloatArray | None:
-        """The usual column, which numpy reads at once. None where cells need a closer look."""
+        """The fast path for a column of plain numbers. None if it must be parsed cell by cell."""
         if not _only_digits(text := "".join(cells)):
             cells = _without_missing(cells)
             text = "".join(cells)
         marks = "".join(mark for mark in ".," if mark in text)
-        # A mark is the decimal one if a cell shows it, or if the table's kind allows no other.
+        # A mark is the decimal one if a cell shows it, or if the delimiter allows no other.
         usual = not marks or (marks == "." and self.sheet.delimiter in (",", None))
         if not _only_digits(text) or len(marks) > 1 or not (usual or marks in map(_marks, cells)):
             return None
