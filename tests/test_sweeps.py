@@ -12,7 +12,7 @@ from sklearn.metrics import roc_auc_score
 
 from radnet.cli import COMMANDS, main
 from radnet.cli.jobs import run_job
-from radnet.evaluation.factors import Comparison, Entry, comparable
+from radnet.evaluation.factors import JobComparison, JobPredictions, comparable
 from radnet.evaluation.scored import Scored
 from radnet.files import folder_digests
 from tests.faults import TINY_DEMO, spied
@@ -36,7 +36,7 @@ def entry(job, truth, risk, rows=slice(None), patients=None, **factors):
         *("m", "outcome", "cv", ("no", "yes"), ids, ids if patients is None else patients),
         *(0 * truth, truth, (risk > 0.5).astype(int), np.column_stack([1 - risk, risk])),
     ).take(rows)
-    return Entry(job, factors, scored, pd.Series(scored.truth, scored.ids), frozenset())
+    return JobPredictions(job, factors, scored, pd.Series(scored.truth, scored.ids), frozenset())
 
 
 def test_effects_are_means_over_matched_pairs_on_the_cases_that_both_have():
@@ -50,7 +50,7 @@ def test_effects_are_means_over_matched_pairs_on_the_cases_that_both_have():
     ]
     first = {"0": 10, "1": 0}
     auc = {j: roc_auc_score(truth[first[j[2]] :], risks[j][first[j[2]] :]) for j in jobs}
-    found = Comparison(entries, 0)
+    found = JobComparison(entries, 0)
     effects = found.effects().set_index("factor")
     gains = [auc["y", b, s] - auc["x", b, s] for b, s in ("u0", "u1", "v0")]
     assert list(effects.index) == ["a", "b"] and effects.loc["a", "pairs"] == 3
@@ -73,7 +73,7 @@ def test_intervals_cover_no_effect_though_patients_have_several_cases_and_seeds_
             for model in "ab"
             for seed, rows in (("0", slice(12, None)), ("1", slice(-12)))
         ]
-        effect = Comparison(entries, trial).effects().iloc[0]
+        effect = JobComparison(entries, trial).effects().iloc[0]
         covered.append(effect["low"] < 0 < effect["high"])
     assert 0.89 <= np.mean(covered) < 1
 

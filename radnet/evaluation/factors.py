@@ -19,21 +19,26 @@ from radnet.evaluation.metrics import interval, ranking_metrics
 from radnet.evaluation.scored import Scored
 
 Levels = tuple[str, ...]
+_RANKING_COLUMNS = [
+    *("rank", "auc", "low", "high"),
+    *("against_best", "against_best_low", "against_best_high"),
+    *("seeds", "sd_over_seeds", "jobs"),
+]
 
 
 @dataclass(frozen=True)
-class Entry:
+class JobPredictions:
     """One job's cross-validated predictions of one target."""
 
     job: int
     factors: Mapping[str, str]
     scored: Scored
-    # The true class of each of the job's cases, in any part. Missing where it is not known.
+    # The true class of each of the job's cases, held out or not. Missing where it is not known.
     classes: pd.Series
     held_out_patients: frozenset[str]
 
-    def is_like(self, other: "Entry") -> bool:
-        """Whether the two answer one question, on much the same cases."""
+    def is_comparable(self, other: "JobPredictions") -> bool:
+        """Whether the two have the same target and classes, and share over half of their cases."""
         ours, theirs = self.classes.align(other.classes, join="inner")
         return (
             self.scored.target == other.scored.target
@@ -43,11 +48,12 @@ class Entry:
         )
 
 
-def comparable(entries: Sequence[Entry]) -> list[list[Entry]]:
-    groups: list[list[Entry]] = []
+def comparable(entries: Sequence[JobPredictions]) -> list[list[JobPredictions]]:
+    """The entries in groups that can be compared with each other."""
+    groups: list[list[JobPredictions]] = []
     for entry in entries:
-        if home := next((group for group in groups if entry.is_like(group[0])), None):
-            home.append(entry)
+        if matching := next((group for group in groups if entry.is_comparable(group[0])), None):
+            matching.append(entry)
         else:
             groups.append([entry])
     return groups
@@ -57,10 +63,10 @@ def is_seed(factor: str) -> bool:
     return factor.rpartition(".")[2] == "seed"
 
 
-class Comparison:
-    """Comparable entries. Jobs that differ only in a seed are repeats of one setting."""
+class JobComparison:
+    """Paired AUCs of comparable jobs. Those that differ only in a seed repeat one setting."""
 
-    def __init__(self, entries: Sequence[Entry], seed: int) -> None:
+    def __init__(self, entries: Sequence[JobPredictions], seed: int) -> None:
         self.entries, self.target = entries, entries[0].scored.target
         varied = [k for k in entries[0].factors if len({e.factors[k] for e in entries}) > 1]
         self.factors = [name for name in varied if not is_seed(name)]
@@ -72,7 +78,7 @@ class Comparison:
         weights = patient_weights(self.patients.to_numpy(), seed)
         # Setting, then seed, to the AUC of the sample and of each resample.
         self.aucs: defaultdict[Levels, dict[Levels, FloatArray]] = defaultdict(dict)
-        self.jobs: defaultdict[Levels, list[Entry]] = defaultdict(list)
+        self.jobs: defaultdict[Levels, list[JobPredictions]] = defaultdict(list)
         # The most cases that any one job loses because another lacks them.
         self.dropped = 0
         for seeds, peers in by_seed.items():
@@ -105,30 +111,19 @@ class Comparison:
         for rank, setting in enumerate(order, start=1):
             jobs = self.jobs[setting]
             low, high = interval("auc", means[setting], jobs[0].scored)
-            behind = _summary(self._differences(setting, order[0]))
-            rows.append(
-                {"rank": rank, "auc": means[setting][0], "low": low, "high": high}
-                | dict(
-                    zip(
-                        ("against_best", "against_best_low", "against_best_high"),
-                        behind,
-                        strict=True,
-                    )
-                )
-                | {
-                    "seeds": len(self.aucs[setting]),
-                    "sd_over_seeds": pd.Series(v[0] for v in self.aucs[setting].values()).std(),
-                    "jobs": " ".join(str(entry.job) for entry in jobs),
-                }
-            )
-        return pd.DataFrame(rows, pd.Index(order, tupleize_cols=False))
+            against_best = _mean_difference(self._differences(setting, order[0]))
+            by_seed = pd.Series(aucs[0] for aucs in self.aucs[setting].values())
+            job_list = " ".join(str(entry.job) for entry in jobs)
+            auc = means[setting][0], low, high
+            rows.append((rank, *auc, *against_best, len(by_seed), by_seed.std(), job_list))
+        return pd.DataFrame(rows, pd.Index(order, tupleize_cols=False), _RANKING_COLUMNS)
 
     def effects(self) -> pd.DataFrame:
         columns = ["factor", "level", "against", "pairs", "difference", "low", "high"]
         return pd.DataFrame(self._effects(), columns=columns)
 
     def _effects(self) -> Iterator[tuple[Any, ...]]:
-        """Each level less the first, as the mean over pairs of jobs that differ in nothing else."""
+        """Each level minus the first, averaged over pairs of jobs that differ in nothing else."""
         for place, factor in enumerate(self.factors):
             first, *others = dict.fromkeys(entry.factors[factor] for entry in self.entries)
             for level in others:
@@ -140,7 +135,7 @@ class Comparison:
                         setting, (*setting[:place], first, *setting[place + 1 :])
                     )
                 ]
-                yield factor, level, first, len(pairs), *_summary(pairs)
+                yield factor, level, first, len(pairs), *_mean_difference(pairs)
 
     def _differences(self, setting: Levels, against: Levels) -> list[FloatArray]:
         ours, theirs = self.aucs[setting], self.aucs.get(against, {})
@@ -158,7 +153,7 @@ def _aucs(scored: Scored, weights: FloatArray) -> FloatArray:
         return np.nanmean(each, axis=0)
 
 
-def _summary(differences: Sequence[FloatArray]) -> tuple[float, float, float]:
+def _mean_difference(differences: Sequence[FloatArray]) -> tuple[float, float, float]:
     if not differences:
         return np.nan, np.nan, np.nan
     mean = np.mean(differences, axis=0)

@@ -1,4 +1,4 @@
-"""The page and the tables of `radnet summarize`."""
+"""The page, the figure and the tables of `radnet summarize`."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -6,13 +6,13 @@ from functools import partial
 from pathlib import Path
 
 import pandas as pd
+from matplotlib.figure import Figure
 
 from radnet.evaluation.bootstrap import RESAMPLES
-from radnet.evaluation.factors import Comparison, is_seed
+from radnet.evaluation.factors import JobComparison, is_seed
 from radnet.report import plots
 from radnet.report.blocks import Block, Note, Plot, Section, Table
-from radnet.report.pages import render
-from radnet.report.plots import sweep as draw
+from radnet.report.pages import COLOURS, render
 from radnet.report.text import number, positive_classes, with_interval
 from radnet.text import listed
 
@@ -34,16 +34,16 @@ _METHODS = (
 @dataclass(frozen=True)
 class SweepReport:
     name: str
-    # From the page to the sweep's folder.
+    # The relative path from the page to the sweep's folder.
     link: str
     # These two have a row for each job.
     jobs: pd.DataFrame
     factors: pd.DataFrame
-    comparisons: Sequence[Comparison]
+    comparisons: Sequence[JobComparison]
     metrics: Mapping[int, pd.DataFrame]
     synthetic: bool
     # Jobs whose chain was given the true upstream classes.
-    told_labels: Sequence[int]
+    given_true_classes: Sequence[int]
 
     def tables(self) -> dict[str, pd.DataFrame]:
         # A factor may be called `model` or `target`, as other columns are.
@@ -67,8 +67,8 @@ class SweepReport:
 
     def warnings(self) -> list[str]:
         found = []
-        if lost := (self.jobs["state"] != "finished").sum():
-            found.append(f"{lost} of {len(self.jobs)} jobs gave no result. jobs.csv says why.")
+        if failed := (self.jobs["state"] != "finished").sum():
+            found.append(f"{failed} of {len(self.jobs)} jobs gave no result. jobs.csv says why.")
         if any(len(one.aucs) > 1 for one in self.comparisons):
             found.append(_OPTIMISTIC)
         if any(one.held_out_but_scored and len(one.aucs) > 1 for one in self.comparisons):
@@ -77,17 +77,18 @@ class SweepReport:
                 "take part in this ranking, and held-out figures are not independent of it. A "
                 "split column in the table holds out the same patients in every job."
             )
-        if self.told_labels:
+        if self.given_true_classes:
+            jobs = listed(map(str, self.given_true_classes))
             found.append(
-                f"With chain.upstream=labels (job {listed(map(str, self.told_labels))}), a link is "
-                "told the true classes before it. That is an ablation, not a model to choose."
+                f"With chain.upstream=labels (job {jobs}), a link is given the true classes of "
+                "the links before it. That is an ablation, not a model to choose."
             )
         return found
 
     def positives(self) -> list[str]:
         scored = (entry.scored for one in self.comparisons for entry in one.entries)
-        said = (text for one in scored for text in positive_classes({one.target: one.names}))
-        return list(dict.fromkeys(said))
+        texts = (text for one in scored for text in positive_classes({one.target: one.names}))
+        return list(dict.fromkeys(texts))
 
     def headlines(self) -> Iterator[str]:
         yield from self.positives()
@@ -95,12 +96,9 @@ class SweepReport:
             ranking = one.ranking()
             best, levels = ranking.iloc[0], zip(one.factors, ranking.index[0], strict=True)
             setting = " ".join(map("=".join, levels))
-            yield (
-                f"{self._title(one)}: cross-validated AUC "
-                f"{with_interval(best['auc'], best['low'], best['high'])}"
-                + f", best of {len(ranking)}, with {setting}"
-                * bool(setting)
-            )
+            auc = with_interval(best["auc"], best["low"], best["high"])
+            winner = f", best of {len(ranking)}, with {setting}" if setting else ""
+            yield f"{self._title(one)}: cross-validated AUC {auc}{winner}"
 
     def write(self, folder: Path) -> None:
         sections = [
@@ -129,20 +127,20 @@ class SweepReport:
         )
         (folder / "report.html").write_text(page, encoding="utf-8")
 
-    def _fixed(self, one: Comparison) -> dict[str, str]:
+    def _fixed(self, one: JobComparison) -> dict[str, str]:
         """The sweep's factors that have one level among these jobs."""
         levels = one.entries[0].factors
         return {k: v for k, v in levels.items() if k not in one.factors and not is_seed(k)}
 
-    def _title(self, one: Comparison) -> str:
+    def _title(self, one: JobComparison) -> str:
         if sum(other.target == one.target for other in self.comparisons) == 1:
             return one.target
         jobs = f"job {listed(str(entry.job) for entry in one.entries)}"
         return f"{one.target}, {' '.join(map('='.join, self._fixed(one).items())) or jobs}"
 
-    def _compared(self, one: Comparison, group: int) -> Iterator[Block]:
+    def _compared(self, one: JobComparison, group: int) -> Iterator[Block]:
         if self._title(one) != one.target:
-            yield Note("Other jobs predict this with other cases or classes, and stand apart.")
+            yield Note("Jobs with other cases or classes for this target are ranked separately.")
         if one.dropped:
             yield Note(
                 "The jobs' cases differ. They are compared on the cases that all jobs of a seed "
@@ -157,7 +155,7 @@ class SweepReport:
         yield Table(_ranking(one))
         if len(effects := one.effects()):
             caption = "The effect of each level against its factor's first, with its 95% interval."
-            yield Plot(f"effects_{group}", partial(draw.effects, effects), caption)
+            yield Plot(f"effects_{group}", partial(_draw_effects, effects), caption)
             shown = effects[["factor", "level", "against", "pairs"]].rename(columns=str.capitalize)
             shown["Difference in AUC"] = _intervals(effects, "difference", "low", "high")
             yield Table(shown)
@@ -165,12 +163,12 @@ class SweepReport:
     def _jobs(self) -> Iterator[Block]:
         table = self.factors.join(self.jobs[["state", "message"]].rename(columns=str.capitalize))
         table = table.rename_axis("Job").reset_index()
-        if len(remarked := table[table["Message"] != ""]):
-            yield Table(remarked, words=True)
+        if len(with_message := table[table["Message"] != ""]):
+            yield Table(with_message, words=True)
         yield Table(table.drop(columns="Message"), folded=f"All {len(table)} jobs")
 
 
-def _ranking(one: Comparison) -> pd.DataFrame:
+def _ranking(one: JobComparison) -> pd.DataFrame:
     found = one.ranking()
     shown = pd.DataFrame(list(found.index), columns=one.factors, index=range(len(found)))
     found = found.reset_index(drop=True)
@@ -186,3 +184,13 @@ def _ranking(one: Comparison) -> pd.DataFrame:
 
 def _intervals(table: pd.DataFrame, *columns: str) -> list[str]:
     return [with_interval(*row) for row in table[list(columns)].itertuples(index=False)]
+
+
+def _draw_effects(table: pd.DataFrame, figure: Figure) -> None:
+    figure.set_size_inches(8, 1.0 + 0.3 * len(table))
+    axes = figure.add_subplot(xlabel="Difference in cross-validated AUC")
+    axes.axvline(0, color="#999999", linewidth=0.8)
+    rows = range(len(table))
+    axes.hlines(rows, table["low"], table["high"], COLOURS[0])
+    axes.plot(table["difference"], rows, "o", color=COLOURS[0], markersize=5)
+    plots.name_rows(axes, table["factor"] + ": " + table["level"] + " vs " + table["against"])

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from radnet.errors import InputError
-from radnet.evaluation.factors import Entry
+from radnet.evaluation.factors import JobPredictions
 from radnet.evaluation.scored import Scored
 from radnet.evaluation.validation import CROSS_VALIDATED
 from radnet.execution.sweep import Sweep
@@ -19,7 +19,7 @@ from radnet.files import read_json, unquote_formula
 @dataclass(frozen=True)
 class JobResults:
     settings: dict[str, Any]
-    entries: list[Entry]
+    entries: list[JobPredictions]
     # Its cross-validated rows of metrics.csv.
     metrics: pd.DataFrame
 
@@ -50,7 +50,7 @@ def _patients(folder: Path) -> pd.Series:
 
 def _entries(
     table: pd.DataFrame, patients: pd.Series, sweep: Sweep, number: int
-) -> Iterator[Entry]:
+) -> Iterator[JobPredictions]:
     # Before `split`, each target's column is followed by those of its probabilities.
     columns = list(table.columns)
     end = columns.index("split")
@@ -80,4 +80,4 @@ def _entries(
         )
         classes = truth[known].groupby(table["case_id"]).first().reindex(patients.index)
         held_out = frozenset(patients[table.loc[~crossed, "case_id"]])
-        yield Entry(number, sweep.jobs[number].factors, scored, classes, held_out)
+        yield JobPredictions(number, sweep.jobs[number].factors, scored, classes, held_out)

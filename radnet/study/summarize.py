@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from radnet.errors import InputError
-from radnet.evaluation.factors import Comparison, comparable
+from radnet.evaluation.factors import JobComparison, comparable
 from radnet.execution import outputs
 from radnet.execution.console import console
 from radnet.execution.sweep import Sweep
@@ -40,10 +40,10 @@ def run(values: Mapping[str, Any]) -> int:
         link=Path(os.path.relpath(sweep.folder.resolve(), settings.out.resolve())).as_posix(),
         jobs=jobs,
         factors=pd.DataFrame([job.factors for job in sweep.jobs], jobs.index),
-        comparisons=[Comparison(group, settings.seed) for group in comparable(entries)],
+        comparisons=[JobComparison(group, settings.seed) for group in comparable(entries)],
         metrics={number: found.metrics for number, found in results.items()},
         synthetic=any(found.settings["data"]["demo"] for found in results.values()),
-        told_labels=[
+        given_true_classes=[
             number
             for number, found in results.items()
             if found.settings["chain"]["upstream"] == "labels" and len(found.entries) > 1
