@@ -6,7 +6,7 @@ from typing import Annotated
 from annotated_types import Interval
 
 from radnet.genomics.enrichment import GseaSettings
-from radnet.genomics.matrix import Duplicates, Edge
+from radnet.genomics.matrix import Duplicates, SampleAxis
 from radnet.genomics.patients import PerPatient
 from radnet.genomics.scale import Transform
 from radnet.settings.commands import RunSettings
@@ -33,7 +33,7 @@ class GenomicsSettings(RunSettings):
     per_patient: PerPatient = "refuse"
     transform: Transform = "check"
     duplicates: Duplicates = "mean"
-    samples_in: Edge = "auto"
+    samples_in: SampleAxis = "auto"
     gsea: GseaSettings = composed({"permutations": 1000, "min_size": 15, "max_size": 500})
     # What the page counts as a finding.
     fdr: Annotated[float, Interval(gt=0, lt=1)] = 0.05
