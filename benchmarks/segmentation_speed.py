@@ -33,7 +33,7 @@ from radnet.cohort.case import Source
 from radnet.features.extractors import Heterogeneity, Radiomics, extractors
 from radnet.imaging import prepare_scan, read_labels
 from radnet.pipeline.measurement import region_masks
-from radnet.segmentation.unet.shipped import shipped_segmenter
+from radnet.segmentation.unet.segmenter import CHECKPOINTS, UNetSegmenter
 from radnet.settings.commands import TrainSettings, parse
 
 STUDY = "TCGA-02-0003"
@@ -182,7 +182,7 @@ def main():
     print("| Step | Wall, s | CPU, s | Times radnet's wall | Times radnet's CPU |")
     print("|---|---|---|---|---|")
 
-    segmenter = shipped_segmenter("glioma", protocol)
+    segmenter = UNetSegmenter.load(CHECKPOINTS / "glioma", protocol)
     segmenter.segment(scan, options.device)
     ours = timed(lambda: segmenter.segment(scan, options.device), repeats=3)
     show("radnet's segmenter", ours)
@@ -196,7 +196,7 @@ def main():
                 sitk.WriteImage(sitk.ReadImage(path, sitk.sitkFloat32), files[channel])
             whole = timed(lambda: radnet_predict(options, files, Path(name)))
             show("`radnet predict`", whole)
-            # Random weights draw no tumour, so these measure the table's mask.
+            # Random weights find no tumour, so these measure the table's mask.
             mask, _ = read_labels(Source(study / f"{STUDY}_mask.nii.gz"), scan, protocol)
             steps = reference_features(settings, protocol, scan, mask, Path(name))
             rest = np.zeros(2)

@@ -1,8 +1,8 @@
 # A U-Net for each fold, trained on the masks of the training patients.
 name: monai
 path: null # a run's model/ folder, or a MONAI bundle's folder or hub name; nothing is then trained
-channels: [] # for a bundle that does not say: our channel for each of its inputs,
-outputs: [] # the tissue that each of its outputs draws (null for background),
+channels: [] # for a bundle with unclear metadata: our channel for each of its inputs,
+outputs: [] # the tissue of each of its outputs but the background (null leaves one out),
 orientation: null # and how its training files were stored, such as RAS
 spacing: ${data.networks.segmenter_spacing} # mm
 filters: [8, 24, 48, 96]
@@ -17,5 +17,5 @@ folds: 2
 threshold: 0.4 # the probability at which a region is cut
 smallest_share: ${data.networks.smallest_share} # drop parts below this share of the largest part
 smallest_inner: 0 # mm3; a smaller innermost region joins the tissue around it
-review_above: 0.35 # the uncertainty that marks a case for review
+review_above: 0.35 # the uncertainty above which a case gets the status review
 seed: ${seed}

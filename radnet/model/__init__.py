@@ -20,7 +20,7 @@ from radnet.model.card import model_card
 from radnet.model.migration import migrated_experience, migrated_study
 from radnet.model.training_summary import TrainingSummary
 from radnet.segmentation import Segmenter
-from radnet.segmentation.stored import is_stored, kind_of, load_segmenter, save_segmenter
+from radnet.segmentation.base import is_stored, load_segmenter, save_segmenter
 
 _ATLAS = "atlas.mha"
 _ENCODER = "encoder"
@@ -127,10 +127,10 @@ class Bundle:
     @property
     def stages(self) -> set[str]:
         """Those that a case goes through, under their names in the manifest."""
-        study, kind = self.study, self.segmenter and kind_of(self.segmenter)
+        study = self.study
         used = {
             "preprocessing": study.protocol,
-            "segmentation" if kind == "unet" else str(kind): self.segmenter,
+            self.segmenter.stage() if self.segmenter else "": self.segmenter,
             "radiomics": study.features,
             "ith": study.features and study.features.ith,
             "crop": study.pretrained or any(link.uses_cnn for link in self.chain.links.values()),

@@ -8,17 +8,13 @@ from radnet import imaging
 from radnet.errors import InputError
 from radnet.features import crop, ith, pretrained, radiomics
 from radnet.files import folder_digests, read_json, write_json
-from radnet.segmentation import lungs, monai_bundle, nnunet
-from radnet.segmentation.unet import segmenter as monai
+from radnet.registry import named_classes
+from radnet.segmentation import Segmenter
 
 FORMAT = 2
 _NAME = "manifest.json"
 _STAGES = {
     "preprocessing": imaging.VERSION,
-    "segmentation": monai.VERSION,
-    "lungs": lungs.VERSION,
-    "nnunet": nnunet.segmenter.VERSION,
-    "monai_bundle": monai_bundle.segmenter.VERSION,
     "radiomics": radiomics.VERSION,
     "ith": ith.VERSION,
     "crop": crop.VERSION,
@@ -40,7 +36,7 @@ def library_versions() -> dict[str, str]:
 
 
 def write(folder: Path) -> None:
-    content = {"format": FORMAT, "stages": _STAGES, "libraries": library_versions()}
+    content = {"format": FORMAT, "stages": _stage_versions(), "libraries": library_versions()}
     write_json(folder / _NAME, content | {"files": folder_digests(folder)})
 
 
@@ -67,5 +63,10 @@ def verify(folder: Path) -> tuple[int, list[str]]:
         if found.get(name) != digest:
             state = "has changed" if name in found else "is missing"
             raise InputError(f"The model in {folder} is damaged: {name} {state}. Copy it again.")
-    changed = [stage for stage, version in stages.items() if _STAGES.get(stage) != version]
+    current = _stage_versions()
+    changed = [stage for stage, version in stages.items() if current.get(stage) != version]
     return content["format"], changed
+
+
+def _stage_versions() -> dict[str, int]:
+    return {one.stage(): one.version for one in named_classes(Segmenter).values()} | _STAGES

@@ -22,15 +22,7 @@ from radnet.model import Bundle, Study
 from radnet.model.review import review_cases, review_rows
 from radnet.pipeline import cohorts
 from radnet.pipeline.dicom import write_segs
-from radnet.pipeline.masks import (
-    automatic_masks,
-    corrected_masks,
-    given_masks,
-    held_out_segmenters,
-    in_order,
-    mask_columns,
-)
-from radnet.pipeline.stages import MaskedScan
+from radnet.pipeline.masks import mask_columns, prediction_masks
 from radnet.report.cases import PredictedCases, write_pages
 from radnet.settings.commands import InputSettings, PredictSettings, parse, unless_off
 from radnet.settings.unused import refuse_typed
@@ -154,7 +146,8 @@ def predict(
             )
     masks, measured = {}, None
     if study.protocol and study.features:
-        masks = _masks(runner, bundle, cohort if use_masks else cohort.without_masks())
+        cases = cohort if use_masks else cohort.without_masks()
+        masks = prediction_masks(runner, cases, study.protocol, bundle.segmenter)
         cnn = next((one.recipe.cnn for one in bundle.chain.links.values() if one.uses_cnn), None)
         measured = cohorts.measure_cases(
             runner, masks, study.protocol, study.features, study.pretrained, cnn
@@ -177,28 +170,6 @@ def _needed_channels(bundle: Bundle) -> list[str]:
     read = {name.split(".")[0] for link in links for name in link.preprocessor_.needed}
     every = any(link.uses_cnn for link in links)
     return [name for name in (protocol.channels if protocol else ()) if every or name in read]
-
-
-def _masks(runner: Runner, bundle: Bundle, cohort: Cohort) -> dict[str, MaskedScan]:
-    """A corrected mask is used, or else the table's mask, or else the model's segmenter."""
-    protocol, segmenter = bundle.study.protocol, bundle.segmenter
-    assert protocol is not None
-    if segmenter is None and not any(c.mask or c.corrected_mask for c in cohort.cases.values()):
-        raise InputError(
-            "This model was trained with segmenter=manual, so it needs a table with a mask column."
-        )
-    scans = cohorts.prepare_scans(runner, cohort, protocol)
-    corrected, others = corrected_masks(runner, scans, protocol)
-    given = {k: scan for k, scan in others.items() if scan.case.mask or segmenter is None}
-    masks = given_masks(runner, given, protocol)
-    if segmenter is not None:
-        for case_id in masks:
-            runner.notes[case_id].append("the table's mask was used, not an automatic one")
-        segmented_by, _ = held_out_segmenters(
-            runner, {k: scans[k] for k in others if k not in given}, segmenter
-        )
-        masks |= automatic_masks(runner, {k: scans[k] for k in segmented_by}, segmented_by)
-    return in_order(scans, corrected | masks)
 
 
 def _explain(

@@ -9,18 +9,24 @@ import pandas as pd
 import SimpleITK as sitk
 
 from radnet.cohort.protocol import Protocol
+from radnet.cohort.split import patient_folds
+from radnet.cohort.table import Cohort
 from radnet.errors import InputError
 from radnet.execution.cache import Cache, make_key
 from radnet.execution.runner import Runner
 from radnet.files import file_digest
-from radnet.model.segmenters import MaskSource, Trainable, cross_fit
+from radnet.pipeline.cohorts import prepare_scans
 from radnet.pipeline.stages import MaskedScan, PreparedScan, automatic_mask, given_mask
+from radnet.registry import find_class
 from radnet.segmentation import Segmenter
 from radnet.segmentation.ensemble import Ensemble
-from radnet.segmentation.scores import MEASURES, mask_scores
-from radnet.segmentation.settings import ManualMasks
+from radnet.segmentation.scores import mask_scores, missed_scores, score_name
+from radnet.segmentation.settings import ManualMasks, Trainable
 
 SEGMENTING = "Segmenting"
+# A segmenter, the settings to train one with, or the table's masks.
+MaskSource = Segmenter | Trainable | ManualMasks
+Scans = Mapping[str, PreparedScan]
 
 
 @dataclass(frozen=True)
@@ -29,14 +35,17 @@ class CohortMasks:
     segmenter: Segmenter | None
     # Automatic against given masks: `<measure>_<region>`, with a row for each case with both.
     scores: pd.DataFrame
-    # The segmenter, or the one member of it, that drew each case's mask.
+    # The segmenter, or the fold's network, that segmented each case.
     segmented_by: Mapping[str, Segmenter] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
+    # The regions that have columns in `scores`.
+    regions: tuple[str, ...] = ()
 
     @property
     def dice(self) -> pd.DataFrame:
-        """With a column for each region."""
-        return self.scores.filter(regex="^dice_").rename(columns=lambda name: name[len("dice_") :])
+        """Each scored case's Dice, with a column for each region."""
+        columns = [score_name("dice", region) for region in self.regions]
+        return self.scores[columns].set_axis(list(self.regions), axis="columns")
 
     @property
     def table(self) -> pd.DataFrame:
@@ -56,17 +65,102 @@ def mask_columns(masks: Mapping[str, MaskedScan]) -> pd.DataFrame:
     return pd.DataFrame({k: v for k, v in columns.items() if v})
 
 
-def given_masks(
-    runner: Runner, scans: Mapping[str, PreparedScan], protocol: Protocol
-) -> dict[str, MaskedScan]:
+def given_masks(runner: Runner, scans: Scans, protocol: Protocol) -> dict[str, MaskedScan]:
     return runner.each(
         "Reading masks", lambda scan, cache: given_mask(scan, protocol, cache), scans
     )
 
 
-def corrected_masks(
-    runner: Runner, scans: Mapping[str, PreparedScan], protocol: Protocol
-) -> tuple[dict[str, MaskedScan], dict[str, PreparedScan]]:
+def prediction_masks(
+    runner: Runner, cohort: Cohort, protocol: Protocol, segmenter: Segmenter | None
+) -> dict[str, MaskedScan]:
+    """Each new case's corrected mask, or else the table's mask, or else the segmenter's."""
+    if segmenter is None and not any(c.mask or c.corrected_mask for c in cohort.cases.values()):
+        raise InputError(
+            "This model was trained with segmenter=manual, so it needs a table with a mask column."
+        )
+    scans = prepare_scans(runner, cohort, protocol)
+    if segmenter is None:
+        return _manual_masks(runner, scans, protocol)
+    masked = {k: scan for k, scan in scans.items() if scan.case.mask or scan.case.corrected_mask}
+    masks = _manual_masks(runner, masked, protocol)
+    for case_id, mask in masks.items():
+        if mask.source == "given":
+            runner.notes[case_id].append("the table's mask was used, not an automatic one")
+    others = {k: scan for k, scan in scans.items() if k not in masked}
+    masks |= _automatic_masks(runner, others, _held_out_segmenters(runner, others, segmenter))
+    return _in_order(scans, masks)
+
+
+def cohort_masks(
+    runner: Runner,
+    scans: Scans,
+    training_patients: pd.Series,
+    protocol: Protocol,
+    source: MaskSource,
+) -> CohortMasks:
+    """Each case's mask, with the automatic ones scored against those of the table.
+
+    A new segmenter learns only from `training_patients`, which is indexed by case id. Sites may
+    stand in for patients there, so that no mask comes from a network that saw its site.
+    """
+    if isinstance(source, ManualMasks):
+        return CohortMasks(_manual_masks(runner, scans, protocol), None, pd.DataFrame())
+    corrected, others = _corrected_masks(runner, scans, protocol)
+    # Here the table's mask only trains and scores the segmenter, so a bad one fails no case.
+    reading = runner.aside()
+    given = given_masks(reading, {k: v for k, v in scans.items() if v.case.mask}, protocol)
+    for case_id in given:
+        runner.notes[case_id] += reading.notes[case_id]
+    warnings = runner.review_failures(
+        reading, "the reference mask is unusable, so it was neither learned from nor scored against"
+    )
+    if isinstance(source, Trainable):
+        try:
+            source, held_out = _cross_fit(runner, given, training_patients, protocol, source)
+        except InputError as error:
+            raise InputError(" ".join([str(error), *warnings])) from error
+        segmented_by = {case_id: held_out.get(case_id, source) for case_id in scans}
+    else:
+        segmented_by = _held_out_segmenters(runner, scans, source)
+        if seen := sum(one is not source for one in segmented_by.values()):
+            warnings.append(
+                f"{seen} of {len(scans)} cases are among those that the segmenter was trained "
+                "on. Each was segmented by the network that held that patient out."
+            )
+    automatic = _automatic_masks(runner, others, segmented_by)
+    masks = _in_order(scans, corrected | automatic)
+    # The segmenter's own mask is scored even where the user has corrected it.
+    automatic |= _automatic_masks(
+        runner.aside(), {k: scans[k] for k in given if k not in others}, segmented_by
+    )
+    for name in protocol.channels:
+        if lacking := sum(name not in mask.prepared.voxels for mask in masks.values()):
+            warnings.append(f"{lacking} of {len(scans)} cases were segmented with no {name} image.")
+    # A case in which nothing was found is scored as empty, so that it still lowers the mean.
+    pairs = {k: (automatic[k].path if k in automatic else None, m.path) for k, m in given.items()}
+    scoring = runner.aside()
+    scores = scoring.each(
+        "Scoring masks", lambda pair, cache: _scores(*pair, protocol, cache), pairs
+    )
+    warnings += runner.review_failures(
+        scoring, "the mask could not be scored, and counts as Dice 0"
+    )
+    missed = missed_scores(protocol)
+    table = pd.DataFrame.from_dict({k: scores.get(k, missed) for k in pairs}, "index", dtype=float)
+    regions = tuple(protocol.regions) if pairs else ()
+    return CohortMasks(masks, source, table, segmented_by, tuple(warnings), regions)
+
+
+def _manual_masks(runner: Runner, scans: Scans, protocol: Protocol) -> dict[str, MaskedScan]:
+    """Each case's corrected mask, or else the table's mask."""
+    corrected, others = _corrected_masks(runner, scans, protocol)
+    return _in_order(scans, corrected | given_masks(runner, others, protocol))
+
+
+def _corrected_masks(
+    runner: Runner, scans: Scans, protocol: Protocol
+) -> tuple[dict[str, MaskedScan], Scans]:
     """The masks that the user has corrected, and the scans that have none."""
     masks = runner.each(
         "Reading corrected masks",
@@ -78,27 +172,8 @@ def corrected_masks(
     return masks, {k: scan for k, scan in scans.items() if not scan.case.corrected_mask}
 
 
-def held_out_segmenters(
-    runner: Runner, scans: Mapping[str, PreparedScan], segmenter: Segmenter
-) -> tuple[dict[str, Segmenter], list[str]]:
-    """The segmenter for each case, and the cases that it was trained on.
-
-    Such a case gets the network that did not see it, where there is one.
-    """
-    seen = [k for k, scan in scans.items() if any(map(segmenter.has_seen, scan.identifiers))]
-    segmented_by = dict.fromkeys(scans, segmenter)
-    for case_id in seen:
-        note = "the segmenter was trained on this patient"
-        if isinstance(segmenter, Ensemble):
-            segmented_by[case_id] = segmenter.holding_out(scans[case_id].identifiers)
-        if segmented_by[case_id] is not segmenter:
-            note += ", so the mask comes from the network that held them out"
-        runner.notes[case_id].append(note)
-    return segmented_by, seen
-
-
-def automatic_masks(
-    runner: Runner, scans: Mapping[str, PreparedScan], segmented_by: Mapping[str, Segmenter]
+def _automatic_masks(
+    runner: Runner, scans: Scans, segmented_by: Mapping[str, Segmenter]
 ) -> dict[str, MaskedScan]:
     device, jobs = runner.device, {k: (scan, segmented_by[k]) for k, scan in scans.items()}
     return runner.each(
@@ -106,74 +181,51 @@ def automatic_masks(
     )
 
 
-def cohort_masks(
+def _held_out_segmenters(
+    runner: Runner, scans: Scans, segmenter: Segmenter
+) -> dict[str, Segmenter]:
+    """The segmenter for each case: for one of its training cases, the network that held it out."""
+    segmented_by = dict.fromkeys(scans, segmenter)
+    for case_id, scan in scans.items():
+        if any(map(segmenter.has_seen, scan.identifiers)):
+            segmented_by[case_id] = segmenter.holding_out(scan.identifiers)
+            note = "the segmenter was trained on this patient"
+            if segmented_by[case_id] is not segmenter:
+                note += ", so the mask comes from the network that held them out"
+            runner.notes[case_id].append(note)
+    return segmented_by
+
+
+def _cross_fit(
     runner: Runner,
-    scans: Mapping[str, PreparedScan],
-    training_patients: pd.Series,
+    given: Mapping[str, MaskedScan],
+    patients: pd.Series,
     protocol: Protocol,
-    source: MaskSource,
-) -> CohortMasks:
-    """A new segmenter learns only from `training_patients`, which is indexed by case id.
-
-    Sites may stand in for patients there, so that no mask comes from a network that saw its site.
-    """
-    corrected, others = corrected_masks(runner, scans, protocol)
-    if isinstance(source, ManualMasks):
-        masks = in_order(scans, corrected | given_masks(runner, others, protocol))
-        return CohortMasks(masks, None, pd.DataFrame())
-    # Here a reference mask serves to train and score the segmenter, so its case can do without.
-    reading = runner.aside()
-    given = given_masks(reading, {k: v for k, v in scans.items() if v.case.mask}, protocol)
-    for case_id in given:
-        runner.notes[case_id] += reading.notes[case_id]
-    warnings = runner.review_failures(
-        reading, "the reference mask is unusable, so it was neither learned from nor scored against"
-    )
-    if isinstance(source, Trainable):
-        try:
-            source, blind = cross_fit(
-                given, training_patients, protocol, source, runner.cache, runner.device
-            )
-        except InputError as error:
-            raise InputError(" ".join([str(error), *warnings])) from error
-        segmented_by = {case_id: blind.get(case_id, source) for case_id in scans}
-    else:
-        segmented_by, seen = held_out_segmenters(runner, scans, source)
-        if spared := sum(segmented_by[case_id] is not source for case_id in seen):
-            warnings.append(
-                f"{spared} of {len(scans)} cases are among those that the segmenter was trained "
-                "on. Each was segmented by the one of its networks that had not seen that patient."
-            )
-    automatic = automatic_masks(runner, others, segmented_by)
-    masks = in_order(scans, corrected | automatic)
-    # The segmenter's own mask is scored even where the user has corrected it.
-    automatic |= automatic_masks(
-        runner.aside(), {k: scans[k] for k in given if k not in others}, segmented_by
-    )
-    for name in protocol.channels:
-        if lacking := sum(name not in mask.prepared.voxels for mask in masks.values()):
-            warnings.append(f"{lacking} of {len(scans)} cases were segmented with no {name} image.")
-    # Finding nothing is the worst mask, and must not drop out of the mean.
-    pairs = {k: (automatic[k].path if k in automatic else None, m.path) for k, m in given.items()}
-    scoring = runner.aside()
-    scores = scoring.each(
-        "Scoring masks", lambda pair, cache: _scores(*pair, protocol, cache), pairs
-    )
-    warnings += runner.review_failures(
-        scoring, "the mask could not be scored, and counts as Dice 0"
-    )
-    worst = {
-        f"{name}_{region}": np.nan if name == "hd95" else 0.0
-        for region in protocol.regions
-        for name in MEASURES
+    settings: Trainable,
+) -> tuple[Segmenter, dict[str, Segmenter]]:
+    """A new ensemble, and for each training case the network that held its patient out."""
+    with_mask = patients[patients.index.isin(list(given))]
+    if with_mask.nunique() < settings.folds:
+        raise InputError(
+            f"segmenter={settings.name} learns from masks, and {with_mask.nunique()} training "
+            f"patients have a usable one where it needs {settings.folds}. Add a mask column, or "
+            "take a trained segmenter with segmenter.path=<run>/model."
+        )
+    folds = patient_folds(with_mask, np.zeros(len(with_mask)), settings.folds, settings.seed)
+    examples = {
+        given[k].key: given[k].example(int(fold))
+        for k, fold in zip(with_mask.index, folds, strict=True)
     }
-    table = pd.DataFrame.from_dict({k: scores.get(k, worst) for k in pairs}, "index", dtype=float)
-    return CohortMasks(masks, source, table, segmented_by, tuple(warnings))
+    ensemble = find_class(Ensemble, settings.kind, "trainable segmenter").fit(
+        dict(sorted(examples.items())), protocol, settings, runner.cache, runner.device
+    )
+    fold_of = dict(zip(with_mask, folds, strict=True))
+    return ensemble, {
+        str(k): ensemble.by_fold[fold_of[one]] for k, one in patients.items() if one in fold_of
+    }
 
 
-def in_order(
-    scans: Mapping[str, PreparedScan], masks: Mapping[str, MaskedScan]
-) -> dict[str, MaskedScan]:
+def _in_order(scans: Scans, masks: Mapping[str, MaskedScan]) -> dict[str, MaskedScan]:
     return {case_id: masks[case_id] for case_id in scans if case_id in masks}
 
 

@@ -17,7 +17,7 @@ from radnet.files import file_digest, read_json, write_json
 from radnet.imaging import Scan
 from radnet.imaging.volume import OWN_LABELS
 from radnet.segmentation import Example, Segmenter, perturb
-from radnet.segmentation.fingerprints import public_fingerprints
+from radnet.segmentation.ensemble import public_fingerprints
 
 _MASK = "mask.nii.gz"
 _AS_DRAWN = "as_drawn.mha"

@@ -16,16 +16,6 @@ from radnet.features.extractors import FeatureSettings
 from radnet.features.pretrained import PretrainedSettings
 from radnet.report.names import word
 from radnet.report.text import readable
-from radnet.segmentation import Segmenter
-from radnet.segmentation.lungs import LungsSegmenter
-from radnet.segmentation.nnunet import NnunetSegmenter
-from radnet.segmentation.settings import (
-    NnunetSettings,
-    SegmenterSettings,
-    ShippedSettings,
-    Trainable,
-)
-from radnet.segmentation.unet.segmenter import MonaiSegmenter
 from radnet.text import listed
 
 _UNITS = {"mr": "MRI z-scored", "ct": "CT in HU", "pet": "PET in SUV"}
@@ -132,40 +122,6 @@ class Methods:
         if used := listed(map(readable, dict.fromkeys(explainers))):
             yield f"Predictions were explained by {used}, against a summary of the training cohort."
         yield f"The software was radnet {version('radnet')}."
-
-
-def masks_sentence(settings: SegmenterSettings, segmenter: Segmenter | None, corrected: int) -> str:
-    """Where the masks came from."""
-    if isinstance(segmenter, MonaiSegmenter):
-        own = segmenter.recipe.settings
-        what = (
-            f"{len(segmenter.members)} of radnet's own 3D U-Nets ({own.spacing:g} mm voxels, "
-            f"{own.steps} steps each, cut at a probability of {own.threshold:g})"
-        )
-    elif isinstance(segmenter, NnunetSegmenter):
-        what = f"nnU-Net ({len(segmenter.members)} folds)"
-    else:
-        what = "a MONAI bundle"
-    if segmenter is None:
-        said = "The masks were those of the cohort table."
-    elif isinstance(segmenter, LungsSegmenter):
-        said = "The aerated lungs were outlined by their density in CT, without the large airways."
-    elif isinstance(settings, ShippedSettings):
-        said = f"Masks were segmented by {what}, as shipped in segmenter={settings.name}."
-    elif isinstance(settings, Trainable) and not settings.path:
-        if isinstance(settings, NnunetSettings):
-            what += f" in its {settings.configuration} form, with {settings.epochs} epochs of "
-            what += f"{settings.steps_per_epoch} steps"
-        said = (
-            f"Masks were segmented by {what}, trained on folds of the training patients' masks: "
-            "a patient with a mask by the network that held them out, and any other by the mean "
-            "of all."
-        )
-    else:
-        said = f"Masks were segmented by {what}, trained beforehand."
-    return said + f" In {corrected} of the cases a corrected mask was measured instead." * bool(
-        corrected
-    )
 
 
 def _preparation(setting: dict[str, Any]) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""Other tools' checkpoints, read without running what they hold, and kept as safetensors."""
+"""Other tools' checkpoints, read without running any code in them, and saved as safetensors."""
 
 import itertools
 import pickle
@@ -15,7 +15,7 @@ from radnet.errors import InputError
 
 
 def read_checkpoint(path: Path) -> Any:
-    """Tensors, plain values, and the NumPy numbers that training logs hold. Nothing else."""
+    """Load only tensors, plain values, and the NumPy numbers that training logs hold."""
     if path.suffix == ".safetensors":
         return load_file(path)
     scalar = np.float64().__reduce__()[0]
@@ -33,7 +33,7 @@ def read_checkpoint(path: Path) -> Any:
 
 
 def set_weights(network: nn.Module, weights: Mapping[str, Tensor], path: Path) -> None:
-    """Load weights in which a tensor with several names may have only its first."""
+    """Load weights into a network. A shared tensor may be stored under only its first name."""
     weights = {name.removeprefix("module."): value for name, value in weights.items()}
     try:
         missing, unexpected = network.load_state_dict(weights, strict=False)
@@ -51,7 +51,7 @@ def set_weights(network: nn.Module, weights: Mapping[str, Tensor], path: Path) -
 
 
 def write_weights(network: nn.Module, path: Path) -> None:
-    """Each tensor once: nnU-Net's networks have up to four names for one."""
+    """Save each tensor once. nnU-Net's networks share one under up to four names."""
     own = _own_tensors(network)
     weights = {name: value for name, value in network.state_dict().items() if name in own}
     save_file({name: value.cpu().contiguous() for name, value in weights.items()}, path)

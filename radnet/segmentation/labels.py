@@ -1,4 +1,4 @@
-"""Between label maps and nested regions.
+"""Converting between label maps and nested regions.
 
 Tissues are listed outermost first, and nested region k is tissue k with all that follow it. For
 a glioma that gives whole tumour, core and enhancing tumour.

@@ -1,6 +1,6 @@
 """The aerated lungs of a chest CT, found by density and position, with no weights."""
 
-from pathlib import Path
+from typing import Any
 
 import numpy as np
 import SimpleITK as sitk
@@ -10,21 +10,18 @@ from radnet.arrays import BoolArray, FloatArray, IntArray
 from radnet.cohort.protocol import Protocol
 from radnet.errors import CaseError, InputError
 from radnet.execution.cache import make_key
-from radnet.files import write_json
 from radnet.imaging import Scan
 from radnet.imaging.grid import Grid, bounding_box, resample
-from radnet.segmentation import Segmentation
-
-VERSION = 1
+from radnet.segmentation.base import Segmentation, Segmenter
 
 # Lengths below are counted in voxels of this size.
 _VOXEL_MM = 2.0
 _VOXEL_ML = _VOXEL_MM**3 / 1000
 # Half way from lung to soft tissue.
 _AERATED_HU = -400
-# Even a wall thinner than a voxel is denser than this, so it parts an airway from the lung.
+# Even a wall thinner than a voxel is denser than this, so it separates airway from lung.
 _WALL_HU = -750
-# Medians. Lung holds some tissue, and gas holds none, but in a narrow tube it blurs with the wall.
+# Median densities below which a part is gas, not lung. In a narrow airway the wall raises it.
 _GAS_HU, _NARROW_GAS_HU = -960, -890
 _WIDEST_AIRWAY_MM2 = 1000
 _SMALLEST_PART_ML, _SMALLEST_LUNGS_ML, _USUAL_LUNGS_ML = 30, 400, 1500
@@ -33,49 +30,45 @@ _CUT_MM2 = 1000
 _IN_SLICE = np.pad(ndimage.generate_binary_structure(2, 1)[None], ((1, 1), (0, 0), (0, 0)))
 
 
-class LungsSegmenter:
+class LungsSegmenter(Segmenter):
+    name = "lungs"
+    version = 1
+
     def __init__(self, protocol: Protocol) -> None:
+        super().__init__(protocol)
         cts = [name for name, modality in protocol.channels.items() if modality == "ct"]
         if not cts or len(protocol.labels) > 1:
             raise InputError(
-                "segmenter=lungs draws one tissue on a CT, and this run has the channels "
+                "segmenter=lungs segments one tissue on a CT, and this run has the channels "
                 f"{', '.join(protocol.channels)} and the tissues {', '.join(protocol.labels)}. "
                 "Use data=chest or data=chest_pet_ct."
             )
         self.channel = protocol.reference if protocol.reference in cts else cts[0]
         self.label = protocol.written_labels[0]
-        self.key = make_key("lungs", VERSION, self.channel, self.label)
+        self.key = make_key(self.name, self.version, self.channel, self.label)
 
-    @classmethod
-    def load(cls, folder: Path, protocol: Protocol) -> "LungsSegmenter":
-        return cls(protocol)
-
-    def save(self, folder: Path) -> None:
-        folder.mkdir(parents=True, exist_ok=True)
-        write_json(folder / "lungs.json", {"version": VERSION})
-
-    def has_seen(self, scan_fingerprint: str) -> bool:
-        return False
+    def methods_sentence(self, settings: Any) -> str:
+        return "The aerated lungs were outlined by their density in CT, without the large airways."
 
     def segment(self, scan: Scan, device: str) -> Segmentation:
         if self.channel not in scan.channels:
             raise CaseError(f"segmenter=lungs needs the {self.channel} image. Add it.")
         hu, grid = _coarse(scan.channels[self.channel])
-        shown = ~_padding(hu)
-        lungs = _lungs(hu, shown)
+        scanned = ~_padding(hu)
+        lungs = _lungs(hu, scanned)
         if (volume := lungs.sum() * _VOXEL_ML) < _SMALLEST_LUNGS_ML:
             raise CaseError(
-                f"no lungs found: {self.channel} has {volume:.0f} ml of aerated lung, where "
-                f"{_SMALLEST_LUNGS_ML} are the least. Give a whole chest CT in HU, or a mask."
+                f"no lungs found: {self.channel} has {volume:.0f} ml of aerated lung, and the "
+                f"minimum is {_SMALLEST_LUNGS_ML}. Give a whole chest CT in HU, or a mask."
             )
         box = bounding_box(lungs, margin=2)
         share = grid.cropped(box).image(lungs[box].astype(np.float32))
         mask = (scan.to_user_grid(share, labels=False) >= 0.5) * self.label
-        return Segmentation(mask, float("nan"), _doubts(lungs, shown))
+        return Segmentation(mask, warnings=_warnings(lungs, scanned))
 
 
 def _coarse(ct: sitk.Image) -> tuple[FloatArray, Grid]:
-    """Averaging comes first, which takes the noise out of a sharp or low-dose scan."""
+    """The CT on a coarse upright grid. Averaging first removes the noise of a low-dose scan."""
     factor = max(1, int(_VOXEL_MM / ct.GetSpacing()[0] + 0.01))
     averaged = sitk.BinShrink(ct, [min(factor, length) for length in ct.GetSize()])
     grid = Grid.of(averaged).upright(_VOXEL_MM)
@@ -91,15 +84,15 @@ def _padding(hu: FloatArray) -> BoolArray:
     return ndimage.binary_dilation(at_corners, np.ones((1, 3, 3)))
 
 
-def _lungs(hu: FloatArray, shown: BoolArray) -> BoolArray:
+def _lungs(hu: FloatArray, scanned: BoolArray) -> BoolArray:
     # Next to the padding even the chest wall is blurred to the density of lung.
-    clear = ndimage.binary_erosion(shown, _IN_SLICE, iterations=2, border_value=1)
-    aerated = (hu < _AERATED_HU) & shown & ~_gas(hu, clear)
+    clear = ndimage.binary_erosion(scanned, _IN_SLICE, iterations=2, border_value=1)
+    aerated = (hu < _AERATED_HU) & scanned & ~_gas(hu, clear)
     parts, _ = ndimage.label(aerated & clear)
     in_body = _between_body_walls(hu)
     kept = [n for n in _large(parts) if _is_lung(parts == n, hu, in_body)]
     if not kept:
-        return np.zeros_like(shown)
+        return np.zeros_like(scanned)
     # What lies wholly below the largest part is bowel.
     boxes = ndimage.find_objects(parts)
     base = boxes[kept[0] - 1][0].start
@@ -134,7 +127,7 @@ def _large(parts: IntArray) -> list[int]:
 
 
 def _between_body_walls(hu: FloatArray) -> BoolArray:
-    """Where the body is both in front and behind, or on both sides. The table's foam is not."""
+    """Voxels with body in front and behind, or on both sides. This excludes the table's foam."""
     thick, _ = ndimage.label(ndimage.minimum_filter(hu, (1, 3, 3)) > _AERATED_HU / 2)
     body = np.isin(thick, _large(thick)[:1])
     between = np.zeros_like(body)
@@ -156,9 +149,9 @@ def _with_vessels(lungs: BoolArray) -> BoolArray:
     return ndimage.binary_fill_holes(closed)
 
 
-def _doubts(lungs: BoolArray, shown: BoolArray) -> tuple[str, ...]:
+def _warnings(lungs: BoolArray, scanned: BoolArray) -> tuple[str, ...]:
     warnings = []
-    edge = ~ndimage.binary_erosion(shown)
+    edge = ~ndimage.binary_erosion(scanned)
     if np.count_nonzero(lungs & edge) * _VOXEL_MM**2 > _CUT_MM2:
         warnings.append("the lungs are cut by the edge of the scan. Check that this is intended.")
     if (volume := lungs.sum() * _VOXEL_ML) < _USUAL_LUNGS_ML:

@@ -1,6 +1,6 @@
-"""Which of a study's channels and tissues another tool's model means, by their names.
+"""Matching the inputs and outputs of another tool's model to a study's channels and tissues.
 
-Numbers say nothing: 1 is oedema in one BraTS model, and necrosis in the next.
+They are matched by name, since label 1 is oedema in one BraTS model and necrosis in the next.
 """
 
 import re
@@ -30,7 +30,7 @@ def match_channels(
     if not len(set(known)) == len(found) == len(theirs):
         raise InputError(
             f"The segmenter takes the channels {_listed(theirs)}, and "
-            + (f"segmenter.channels is {_listed(given)}" if given else "their names do not tell")
+            + (f"segmenter.channels is {_listed(given)}" if given else "the names are unclear")
             + f". List one of {_listed(list(protocol.channels))} for each, in the segmenter's "
             "order, in segmenter.channels; or use a data preset that has them."
         )
@@ -40,9 +40,9 @@ def match_channels(
 def match_outputs(
     theirs: Sequence[str], protocol: Protocol, given: Sequence[str | None] = ()
 ) -> tuple[str | None, ...]:
-    """The tissue that each output but the background draws, or None for one that is left out.
+    """The tissue of each output but the background, or None for one that is left out.
 
-    An output for a nested region draws that region's outermost tissue.
+    An output for a nested region stands for that region's outermost tissue.
     """
     tissues = list(protocol.labels)
     if not given and len(theirs) == len(tissues) == 1:
@@ -58,13 +58,13 @@ def match_outputs(
     else:
         return found
     raise InputError(
-        f"The segmenter draws {_listed(theirs)}, and {finding}. List one of "
+        f"The segmenter outputs {_listed(theirs)}, and {finding}. List one of "
         f"{_listed(list(dict.fromkeys([*tissues, *protocol.regions])))} or null for each, in the "
         "segmenter's order, in segmenter.outputs; or use a data preset with its tissues."
     )
 
 
-def _channel(name: str, protocol: Protocol, alone: bool) -> str | None:
+def _channel(name: str, protocol: Protocol, only_input: bool) -> str | None:
     if name.lower() in protocol.channels:
         return name.lower()
     if kind := kind_of(name):
@@ -72,7 +72,7 @@ def _channel(name: str, protocol: Protocol, alone: bool) -> str | None:
     elif re.search(r"\bmri?\b", name, re.IGNORECASE):
         found = [c for c, modality in protocol.channels.items() if modality == "mr"]
     else:
-        found = list(protocol.channels) if alone else []
+        found = list(protocol.channels) if only_input else []
     return found[0] if len(found) == 1 else None
 
 

@@ -1,4 +1,4 @@
-"""A contour as another reader might have drawn it."""
+"""Random changes to a mask's contour, which simulate a second reader."""
 
 from collections.abc import Sequence
 
@@ -9,7 +9,7 @@ from scipy import ndimage
 from radnet.segmentation.labels import label_map, nested_regions
 
 VERSION = 1
-# The distance over which the contour wanders, in multiples of its displacement.
+# The correlation length of the displacement, in multiples of its standard deviation.
 _SMOOTHNESS = 4
 
 
@@ -17,7 +17,7 @@ def perturb(mask: sitk.Image, values: Sequence[int], shift_mm: float, seed: int)
     """Move each region's surface along its normal by a smooth random distance.
 
     The distance has a standard deviation of `shift_mm`. Half of its variance is common to the
-    whole surface, as when a reader draws generously or tightly.
+    whole surface, as when a reader outlines generously or tightly.
     """
     labels, spacing = sitk.GetArrayFromImage(mask), np.array(mask.GetSpacing()[::-1])
     margins = np.ceil(4 * shift_mm / spacing).astype(int) + 1

@@ -9,12 +9,13 @@ from radnet.arrays import BoolArray, FloatArray, IntArray
 from radnet.errors import CaseError
 from radnet.imaging import Scan
 from radnet.imaging.grid import Grid, bounding_box, resample
-from radnet.segmentation import Segmentation
+from radnet.segmentation.base import Segmentation
 from radnet.segmentation.labels import label_map, large_parts
-from radnet.segmentation.uncertainty import mask_uncertainty
 
 # A point need not be inside its lesion: a click can miss, and a cavity has no tissue at its middle.
 _POINT_TOLERANCE_MM = 5
+# Lower probabilities are background noise, whose sum grows with the size of the scan.
+_NOISE_FLOOR = 0.1
 
 
 def chosen_lesions(found: BoolArray, grid: Grid, scan: Scan, smallest_share: float) -> BoolArray:
@@ -32,8 +33,8 @@ def chosen_lesions(found: BoolArray, grid: Grid, scan: Scan, smallest_share: flo
     return parts == parts[found][distances.argmin()]
 
 
-def draw(
-    chances: FloatArray,
+def to_segmentation(
+    nested: FloatArray,
     lesions: BoolArray,
     grid: Grid,
     scan: Scan,
@@ -42,16 +43,27 @@ def draw(
     warnings: Sequence[str] = (),
 ) -> Segmentation:
     """The mask of the chosen lesions, from each nested region's probability on `grid`."""
-    mask = scan.user_grid.image(_user_labels(chances, lesions, grid, scan, values))
-    # With a point, other lesions cast no doubt on this one.
-    judged = chances if scan.point is None else chances * _surroundings(lesions)
-    uncertainty = mask_uncertainty(judged, (chances > 0.5) & lesions)
+    mask = scan.user_grid.image(_user_labels(nested, lesions, grid, scan, values))
+    # With a point, other lesions do not count towards the uncertainty.
+    counted = nested if scan.point is None else nested * _surroundings(lesions)
+    uncertainty = _uncertainty(counted, (nested > 0.5) & lesions)
     if uncertainty > review_above:
-        warnings = [
-            *warnings,
-            f"the segmenter is unsure of its mask (uncertainty {uncertainty:.2f})",
-        ]
+        unsure = f"the segmenter is unsure of its mask (uncertainty {uncertainty:.2f})"
+        warnings = [*warnings, unsure]
     return Segmentation(mask, uncertainty, tuple(warnings))
+
+
+def _uncertainty(probabilities: FloatArray, regions: BoolArray) -> float:
+    """One minus the mean expected Dice, 2 sum(p in mask) / (|mask| + sum(p)), of the regions found.
+
+    Both arrays are indexed (region, z, y, x).
+    """
+    expected = [
+        2 * p[region].sum() / (region.sum() + p[p > _NOISE_FLOOR].sum())
+        for p, region in zip(probabilities, regions, strict=True)
+        if region.any()
+    ]
+    return 1 - float(np.mean(expected)) if expected else 1.0
 
 
 def _surroundings(lesions: BoolArray) -> BoolArray:
@@ -63,9 +75,9 @@ def _surroundings(lesions: BoolArray) -> BoolArray:
 
 
 def _user_labels(
-    chances: FloatArray, lesions: BoolArray, grid: Grid, scan: Scan, values: tuple[int, ...]
+    nested: FloatArray, lesions: BoolArray, grid: Grid, scan: Scan, values: tuple[int, ...]
 ) -> IntArray:
-    """The label map of the chosen lesions. Probabilities are interpolated, and then cut at half."""
+    """The label map of the chosen lesions. Probabilities are interpolated, then cut at 0.5."""
     user, labels = scan.user_grid, np.zeros(scan.user_grid.shape, np.uint8)
     if not lesions.any():
         return labels
@@ -75,8 +87,8 @@ def _user_labels(
     part, back = grid.cropped(box), np.linalg.inv(forth)
     target = user.box_covering(part.moved(forth))
     regions = [
-        resample(chance[box] * near[box], part, user.cropped(target), back) > 0.5
-        for chance in chances
+        resample(probability[box] * near[box], part, user.cropped(target), back) > 0.5
+        for probability in nested
     ]
     labels[target] = label_map(regions, values, smallest_share=0)
     return labels

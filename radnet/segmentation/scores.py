@@ -1,4 +1,8 @@
-"""How well one mask agrees with another."""
+"""Dice, HD95 and surface Dice of one mask against another.
+
+They equal MONAI's, which are not used because they are slower and would load torch into every
+worker process. benchmarks/mask_scores.py measures that, and docs/segmentation.md has the figures.
+"""
 
 from typing import SupportsFloat
 
@@ -10,7 +14,8 @@ from radnet.arrays import BoolArray, FloatArray
 from radnet.cohort.protocol import Protocol
 from radnet.imaging.grid import Grid, bounding_box
 
-MEASURES = ("dice", "hd95", "surface_dice")
+_MEASURES = ("dice", "hd95", "surface_dice")
+_MISSED = (0, np.nan, 0)
 # NIfTI rounds spacings, which would put five voxels of 0.4 mm just outside a tolerance of 2 mm.
 _ROUNDING_MM = 1e-5
 
@@ -36,8 +41,21 @@ def mask_scores(
         labels = protocol.region_labels(region)
         ours, theirs = (np.isin(array[box], labels, kind="sort") for array in arrays)
         values = _scores(ours, theirs, reference.GetSpacing()[::-1], tolerance_mm)
-        scores |= {f"{name}_{region}": float(v) for name, v in zip(MEASURES, values, strict=True)}
+        scores |= _named(values, region)
     return scores
+
+
+def missed_scores(protocol: Protocol) -> dict[str, float]:
+    """The scores of a mask that misses every region."""
+    return {k: v for region in protocol.regions for k, v in _named(_MISSED, region).items()}
+
+
+def score_name(measure: str, region: str) -> str:
+    return f"{measure}_{region}"
+
+
+def _named(values: tuple[SupportsFloat, ...], region: str) -> dict[str, float]:
+    return {score_name(name, region): float(v) for name, v in zip(_MEASURES, values, strict=True)}
 
 
 def _scores(
@@ -45,7 +63,7 @@ def _scores(
 ) -> tuple[SupportsFloat, ...]:
     sizes = np.count_nonzero(ours), np.count_nonzero(theirs)
     if not all(sizes):
-        return (0, np.nan, 0) if any(sizes) else (np.nan, np.nan, np.nan)
+        return _MISSED if any(sizes) else (np.nan, np.nan, np.nan)
     first, second = _surface(ours), _surface(theirs)
     distances = _distances(first, second, spacing), _distances(second, first, spacing)
     return (
@@ -67,7 +85,7 @@ def _surface(region: BoolArray) -> BoolArray:
 def _distances(source: BoolArray, target: BoolArray, spacing: tuple[float, ...]) -> FloatArray:
     """From each source voxel to the nearest target voxel, in no order.
 
-    A tree costs by the surface, where a distance transform would cost by the volume.
+    A k-d tree's cost grows with the surface, and a distance transform's with the volume.
     """
     tree = KDTree(np.argwhere(target) * spacing, balanced_tree=False, compact_nodes=False)
     apart, _ = tree.query(np.argwhere(source & ~target) * spacing)

@@ -1,19 +1,33 @@
-"""The `segmenter` group."""
+"""The `segmenter` group.
 
+Each class's `kind` is the `name` of the Segmenter subclass that it sets up, and its `provenance`
+ends that segmenter's sentence in a methods section.
+"""
+
+import inspect
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from annotated_types import Ge, Gt, Interval, Len, Predicate
-from pydantic import Field
+from pydantic import BeforeValidator, Discriminator, Field, Tag
 
 from radnet.errors import InputError
+from radnet.registry import named_classes
+from radnet.segmentation.base import Segmenter
+
+_PRETRAINED = ", trained beforehand"
+_CROSS_FITTED = (
+    ", trained on folds of the training patients' masks: a patient with a mask by the network "
+    "that held them out, and any other by the mean of all"
+)
 
 
 def _names_three_axes(code: str) -> bool:
     return sorted(code.translate(str.maketrans("RAI", "LPS"))) == ["L", "P", "S"]
 
 
-# Where each index grows to, as nibabel and DICOM write it: LPS is left, posterior, superior.
+# The direction of each axis, as nibabel and DICOM write it: LPS is left, posterior, superior.
 Orientation = Annotated[str, Predicate(_names_three_axes)]
 Share = Annotated[float, Interval(ge=0, le=1)]
 
@@ -26,10 +40,15 @@ class ManualMasks:
 @dataclass(frozen=True)
 class ShippedSettings:
     name: Literal["glioma", "lung_nodule"]
+    kind: ClassVar[str] = "unet"
+
+    @property
+    def provenance(self) -> str:
+        return f", as shipped in segmenter={self.name}"
 
 
 @dataclass(frozen=True)
-class Training:
+class UNetTraining:
     """All that decides a network's weights."""
 
     spacing: Annotated[float, Gt(0)]
@@ -51,10 +70,10 @@ class Training:
 
 
 @dataclass(frozen=True)
-class MonaiSettings(Training):
+class UNetSettings(UNetTraining):
     name: Literal["monai"]
     path: str | None
-    # For a MONAI bundle that does not say.
+    # For a MONAI bundle whose metadata does not give them.
     channels: tuple[str, ...]
     outputs: tuple[str | None, ...]
     orientation: Orientation | None
@@ -64,12 +83,20 @@ class MonaiSettings(Training):
     review_above: Share
 
     @property
-    def training(self) -> Training:
-        return Training(**{name: getattr(self, name) for name in Training.__annotations__})
+    def kind(self) -> str:
+        return "unet" if self.path is None else "monai_bundle"
+
+    @property
+    def provenance(self) -> str:
+        return _PRETRAINED if self.path else _CROSS_FITTED
+
+    @property
+    def training(self) -> UNetTraining:
+        return UNetTraining(**{name: getattr(self, name) for name in UNetTraining.__annotations__})
 
 
 @dataclass(frozen=True)
-class NnunetSettings:
+class NnUNetSettings:
     name: Literal["nnunet"]
     path: str | None
     channels: tuple[str, ...]
@@ -84,14 +111,66 @@ class NnunetSettings:
     smallest_share: Share
     review_above: Share
     seed: Annotated[int, Interval(ge=0, lt=2**31)]
+    kind: ClassVar[str] = "nnunet"
+
+    @property
+    def provenance(self) -> str:
+        schedule = f"{self.epochs} epochs of {self.steps_per_epoch} steps"
+        trained = f" in its {self.configuration} form, with {schedule}{_CROSS_FITTED}"
+        return _PRETRAINED if self.path else trained
 
 
 @dataclass(frozen=True)
-class LungsSettings:
-    name: Literal["lungs"]
+class SegmenterParams:
+    """Any other segmenter, such as `lungs` or a user's: its name and its constructor's keywords."""
+
+    name: str
+    params: dict[str, Any]
+
+    def __post_init__(self) -> None:
+        if (found := named_classes(Segmenter).get(self.name)) is None:
+            raise InputError(
+                f"segmenter.name is {self.name!r}, and there is no such segmenter. Choose one as "
+                "in segmenter=monai or, for your own, name its class as _target_ in its config."
+            )
+        try:
+            inspect.signature(found).bind("protocol", **self.params)
+        except TypeError as error:
+            raise InputError(
+                f"The settings of segmenter={self.name} do not fit {found.__name__}: {error}."
+            ) from error
+
+    @property
+    def kind(self) -> str:
+        return self.name
 
 
-Trainable = MonaiSettings | NnunetSettings
+def _tag(values: Any) -> str:
+    name = values.get("name") if isinstance(values, Mapping) else getattr(values, "name", None)
+    has_class = name in ("monai", "nnunet", "glioma", "lung_nodule", "manual")
+    return "typed" if has_class or name is None else "any"
+
+
+def _with_params(values: Any) -> Any:
+    if not isinstance(values, Mapping):
+        return values
+    params = dict(values)
+    return {"name": params.pop("name"), "params": params}
+
+
+Trainable = UNetSettings | NnUNetSettings
 SegmenterSettings = Annotated[
-    Trainable | ShippedSettings | LungsSettings | ManualMasks, Field(discriminator="name")
+    Annotated[Trainable | ShippedSettings | ManualMasks, Field(discriminator="name"), Tag("typed")]
+    | Annotated[SegmenterParams, BeforeValidator(_with_params), Tag("any")],
+    Discriminator(_tag),
 ]
+
+
+def masks_sentence(settings: SegmenterSettings, segmenter: Segmenter | None, corrected: int) -> str:
+    """Where a study's masks came from, for its methods section."""
+    sentence = "The masks were those of the cohort table."
+    if segmenter is not None:
+        sentence = segmenter.methods_sentence(settings)
+    if corrected:
+        sentence += f" In {corrected} of the cases a corrected mask was measured instead."
+    return sentence

@@ -163,10 +163,12 @@ def _imaging_rules(values: Mapping[str, Any]) -> Iterator[Rule]:
 
 def _segmenter_rules(values: Mapping[str, Any]) -> Iterator[Rule]:
     segmenter = values["segmenter"]
-    if not _trains_segmenter(values):
+    # Any other segmenter's settings are checked against its own class.
+    trainable = segmenter["name"] in ("monai", "nnunet")
+    if trainable and not _trains_segmenter(values):
         keys = (f"segmenter.{key}" for key in _SEGMENTER_TRAINING)
         yield keys, "it is for training a segmenter, and this one is trained already"
-    if not segmenter.get("path"):
+    if trainable and not segmenter.get("path"):
         keys = (f"segmenter.{key}" for key in ("channels", "outputs", "orientation"))
         yield keys, "it describes another tool's model, and there is no segmenter.path"
     if (

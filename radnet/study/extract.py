@@ -18,10 +18,10 @@ from radnet.features.extractors import FeatureSettings
 from radnet.features.pretrained import PretrainedSettings
 from radnet.files import write_csv
 from radnet.model import Bundle, save_segmenter_alone
-from radnet.model.segmenters import MaskSource, adjusted, segmenter_source
+from radnet.model.segmenters import adjusted, segmenter_source
 from radnet.pipeline import cohorts
 from radnet.pipeline.dicom import write_segs
-from radnet.pipeline.masks import cohort_masks
+from radnet.pipeline.masks import MaskSource, cohort_masks
 from radnet.segmentation.settings import ManualMasks, Trainable
 from radnet.settings.commands import ExtractSettings, parse
 from radnet.settings.unused import is_typed, refuse_typed

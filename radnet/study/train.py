@@ -19,10 +19,11 @@ from radnet.model import Bundle
 from radnet.pipeline import cohorts
 from radnet.report import summary
 from radnet.report.cases import PredictedCases, write_pages
-from radnet.report.methods import Methods, masks_sentence
+from radnet.report.methods import Methods
 from radnet.report.results import SITE_ALONE, Results
 from radnet.report.study import write_report
 from radnet.report.text import with_interval
+from radnet.segmentation.settings import masks_sentence
 from radnet.settings.commands import TrainSettings, parse, unless_off
 from radnet.study import statistics
 from radnet.study.contours import icc_table, other_contours

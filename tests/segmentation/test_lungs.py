@@ -7,12 +7,13 @@ from radnet.cohort.protocol import Protocol
 from radnet.errors import CaseError, InputError
 from radnet.imaging import prepare_scan
 from radnet.segmentation.lungs import LungsSegmenter
+from tests.segmentation.support import reloaded
 
 CHEST = Protocol({"ct": "ct"}, "ct", 2.0, {"lungs": (1,)}, {"lungs": ("lungs",)})
 NOISE = np.random.default_rng(0)
 
 
-def draw(folder, image):
+def segment(folder, image):
     sitk.WriteImage(image, folder / "ct.nii")
     scan = prepare_scan({"ct": Source(folder / "ct.nii")}, CHEST)
     return LungsSegmenter(CHEST).segment(scan, "cpu")
@@ -24,8 +25,8 @@ def as_image(hu, spacing):
     return image
 
 
-def dice(drawing, truth):
-    found = sitk.GetArrayFromImage(drawing.mask) == 1
+def dice(result, truth):
+    found = sitk.GetArrayFromImage(result.mask) == 1
     return 2 * (found & truth).sum() / (found.sum() + truth.sum())
 
 
@@ -37,24 +38,24 @@ def chest(shared_data):
 
 def test_real_lungs_match_their_contours_however_the_file_is_turned(chest, tmp_path):
     hu, truth = chest
-    drawing = draw(tmp_path, sitk.DICOMOrient(as_image(hu, (2, 2, 3)), "PIR"))
+    result = segment(tmp_path, sitk.DICOMOrient(as_image(hu, (2, 2, 3)), "PIR"))
     turned = sitk.DICOMOrient(as_image(truth, (2, 2, 3)), "PIR")
-    assert dice(drawing, sitk.GetArrayFromImage(turned) == 1) > 0.95
-    assert drawing.warnings == ()
+    assert dice(result, sitk.GetArrayFromImage(turned) == 1) > 0.95
+    assert result.warnings == ()
 
 
 def test_real_lungs_cut_by_a_padded_circle_are_found_and_marked(chest, tmp_path):
     hu, truth = (array[20:100, 70:200, 65:195] for array in chest)
     y, x = np.ogrid[-65:65, -65:65]
     circle = np.hypot(y, x) < 64
-    drawing = draw(tmp_path, as_image(np.where(circle, hu, -3024), (2, 2, 3)))
-    assert dice(drawing, truth & circle) > 0.95
-    assert "cut by the edge" in drawing.warnings[0]
+    result = segment(tmp_path, as_image(np.where(circle, hu, -3024), (2, 2, 3)))
+    assert dice(result, truth & circle) > 0.95
+    assert "cut by the edge" in result.warnings[0]
 
 
 def test_a_real_abdomen_with_bowel_gas_is_refused(chest, tmp_path):
     with pytest.raises(CaseError, match="no lungs found"):
-        draw(tmp_path, as_image(chest[0][:26], (2, 2, 3)))
+        segment(tmp_path, as_image(chest[0][:26], (2, 2, 3)))
 
 
 def phantom(lung_hu=-850):
@@ -86,16 +87,16 @@ def phantom(lung_hu=-850):
 @pytest.mark.parametrize("lung_hu", [-930, -600])
 def test_arms_table_trachea_and_stomach_are_left_out_and_a_nodule_is_kept(lung_hu, tmp_path):
     image, lungs, gas = phantom(lung_hu)
-    drawing = draw(tmp_path, image)
-    found = sitk.GetArrayFromImage(drawing.mask) == 1
-    assert dice(drawing, lungs) > 0.98
+    result = segment(tmp_path, image)
+    found = sitk.GetArrayFromImage(result.mask) == 1
+    assert dice(result, lungs) > 0.98
     assert found[gas].mean() < 0.01
     assert found[60, 60, 125]
 
 
 def test_a_chest_without_lungs_is_refused(tmp_path):
     with pytest.raises(CaseError, match="no lungs found"):
-        draw(tmp_path, phantom(lung_hu=30)[0])
+        segment(tmp_path, phantom(lung_hu=30)[0])
 
 
 def test_a_preset_without_ct_is_refused():
@@ -104,5 +105,4 @@ def test_a_preset_without_ct_is_refused():
 
 
 def test_it_is_the_same_after_saving(tmp_path):
-    LungsSegmenter(CHEST).save(tmp_path / "saved")
-    assert LungsSegmenter.load(tmp_path / "saved", CHEST).key == LungsSegmenter(CHEST).key
+    assert reloaded(LungsSegmenter(CHEST), tmp_path).key == LungsSegmenter(CHEST).key

@@ -10,9 +10,17 @@ from monai.bundle import ConfigParser
 
 from radnet.cohort.protocol import Protocol
 from radnet.errors import CaseError, InputError
+from radnet.segmentation import MonaiBundleSegmenter
 from radnet.segmentation.matching import match_channels, match_outputs
-from radnet.segmentation.monai_bundle import MonaiBundleSegmenter, is_bundle
-from tests.segmentation.foreign import GLIOMA, Trap, drawn, scan_of, study
+from tests.segmentation.support import (
+    GLIOMA,
+    Trap,
+    labels_of,
+    reloaded,
+    scan_of,
+    segmenter_settings,
+    study,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning", "ignore::DeprecationWarning")
 
@@ -113,6 +121,13 @@ def metadata(inputs, outputs, modality, words):
     }
 
 
+def opened(path, protocol, **changes):
+    settings = segmenter_settings("monai", "smallest_share=0", "review_above=1")
+    return MonaiBundleSegmenter.from_settings(
+        replace(settings, path=str(path), **changes), protocol
+    )
+
+
 def write_bundle(folder, config, described, ending="json"):
     for part in ("configs", "models"):
         (folder / part).mkdir(parents=True)
@@ -121,7 +136,7 @@ def write_bundle(folder, config, described, ending="json"):
     (folder / "configs" / "metadata.json").write_text(json.dumps(described))
     torch.manual_seed(0)
     weights = ConfigParser(config).get_parsed_content("network_def").state_dict()
-    # Centred, so that a random network draws every label.
+    # Centred, so that a random network predicts every label.
     if (last := weights.get("conv_final.2.conv.weight")) is not None:
         last.copy_(4 * (last - last.mean(dim=1, keepdim=True)))
     torch.save(weights if ending == "json" else {"model": weights}, folder / "models" / "model.pt")
@@ -157,10 +172,10 @@ def test_a_brats_bundle_gives_monais_own_mask_after_saving(tmp_path, stored_as, 
     expected = monais_mask(folder, [files[name] for name in ("t1c", "t1", "t2", "flair")])
     assert set(np.unique(expected)) == {0, 1, 2, 4}
 
-    MonaiBundleSegmenter.open(folder, GLIOMA).save(saved := tmp_path / "saved")
+    loaded = reloaded(opened(folder, GLIOMA), saved := tmp_path / "saved")
     assert {path.suffix for path in saved.iterdir()} == {".json", ".safetensors"}
     assert tmp_path.name not in (saved / "monai_bundle.json").read_text()
-    assert np.array_equal(drawn(MonaiBundleSegmenter.load(saved, GLIOMA), scan), expected)
+    assert np.array_equal(labels_of(loaded, scan), expected)
 
 
 @pytest.mark.parametrize("stored_as", ["LPS", "PIR"])
@@ -173,9 +188,9 @@ def test_a_ct_bundle_is_followed_through_orientation_spacing_and_cropping(tmp_pa
     assert 0.02 < expected.mean() < 0.3
 
     scan = scan_of({"ct": tmp_path / "ct.nii"}, ORGAN)
-    drawing = MonaiBundleSegmenter.open(folder, ORGAN).segment(scan, "cpu")
-    assert np.array_equal(sitk.GetArrayFromImage(drawing.mask), expected)
-    assert drawing.warnings == ()
+    found = opened(folder, ORGAN).segment(scan, "cpu")
+    assert np.array_equal(sitk.GetArrayFromImage(found.mask), expected)
+    assert found.warnings == ()
 
 
 def test_a_bundle_sees_the_spacing_that_its_metadata_states_or_the_case_is_marked(tmp_path):
@@ -184,28 +199,25 @@ def test_a_bundle_sees_the_spacing_that_its_metadata_states_or_the_case_is_marke
     config, described = brats()
     config["inferer"] = call("SimpleInferer")
     config["preprocessing"]["transforms"].append(call("DivisiblePadd", keys="image", k=2))
-    stated = MonaiBundleSegmenter.open(write_bundle(tmp_path / "a", config, described), coarse)
+    stated = opened(write_bundle(tmp_path / "a", config, described), coarse)
     seen = []
-    stated._pipeline.network.register_forward_pre_hook(lambda _, x: seen.append(x[0].shape[2:]))
+    stated._predictor.network.register_forward_pre_hook(lambda _, x: seen.append(x[0].shape[2:]))
     assert stated.segment(scan, "cpu").warnings == ()
     assert seen == [(20, 22, 18)]
     silent = write_bundle(tmp_path / "b", config, described | {"image_classes": ""})
-    assert (
-        "no voxel size"
-        in MonaiBundleSegmenter.open(silent, coarse).segment(scan, "cpu").warnings[0]
-    )
+    assert "no voxel size" in opened(silent, coarse).segment(scan, "cpu").warnings[0]
 
 
 def test_a_network_that_guesses_is_marked_for_review(tmp_path):
     folder = write_bundle(tmp_path / "bundle", *brats())
-    segmenter = MonaiBundleSegmenter.open(folder, GLIOMA, review_above=0.25)
+    segmenter = opened(folder, GLIOMA, review_above=0.25)
     assert "unsure" in segmenter.segment(study(tmp_path, 0)[1], "cpu").warnings[0]
 
 
 def test_a_missing_sequence_is_named(tmp_path):
     scan = study(tmp_path, 0)[1]
     del scan.channels["t2"]
-    segmenter = MonaiBundleSegmenter.open(write_bundle(tmp_path / "bundle", *brats()), GLIOMA)
+    segmenter = opened(write_bundle(tmp_path / "bundle", *brats()), GLIOMA)
     with pytest.raises(CaseError, match="no t2 image"):
         segmenter.segment(scan, "cpu")
 
@@ -223,15 +235,16 @@ def test_a_hub_name_is_fetched_without_scripts(tmp_path, monkeypatch):
 
     monkeypatch.setattr(hub, "snapshot_download", download)
     monkeypatch.chdir(tmp_path)
-    by_name = MonaiBundleSegmenter.open("brats_mri_segmentation", GLIOMA)
-    assert by_name.key == MonaiBundleSegmenter.open("bundle", GLIOMA).key
+    by_name = opened("brats_mri_segmentation", GLIOMA)
+    assert by_name.key == opened("bundle", GLIOMA).key
     with pytest.raises(InputError, match="is no folder, and lab/typo cannot be fetched"):
-        MonaiBundleSegmenter.open("hf://lab/typo", GLIOMA)
+        opened("hf://lab/typo", GLIOMA)
+    for mistyped in ("bundle/model", "runs/a/model", "/model", "run/model", "modle"):
+        with pytest.raises(InputError, match=r"is no folder\. Check the path"):
+            opened(mistyped, GLIOMA)
+    with pytest.raises(InputError, match="not a radnet model or a MONAI bundle"):
+        opened(tmp_path, GLIOMA)
     assert asked == ["MONAI/brats_mri_segmentation", "lab/typo"]
-    assert all(map(is_bundle, (folder, "brats_mri_segmentation", "hf://lab/model")))
-    assert not any(
-        map(is_bundle, (tmp_path, "bundle/model", "runs/a/model", "/model", "run/model", "modle"))
-    )
 
 
 @pytest.mark.parametrize(
@@ -245,7 +258,7 @@ def test_a_hub_name_is_fetched_without_scripts(tmp_path, monkeypatch):
         ('"init_filters": 8', '"filters": 8', "cannot build"),
         ('"NormalizeIntensityd"', '"Lambdad"', "uses Lambdad"),
         ('"AsDiscreted"', '"KeepLargestConnectedComponentd"', "after the network"),
-        ('"window": [16, 24, 8]', '"window": "@window"', "circle"),
+        ('"window": [16, 24, 8]', '"window": "@window"', "circular reference"),
         ("/model.pt", "/other.pt", "no models/other.pt"),
         ('"preprocessing":', '"before":', "cannot be read"),
     ],
@@ -255,20 +268,20 @@ def test_what_cannot_be_followed_is_refused_unrun(tmp_path, monkeypatch, old, ne
     path = write_bundle(tmp_path, *brats()) / "configs" / "inference.json"
     path.write_text(path.read_text().replace(old, new))
     with pytest.raises(InputError, match=message):
-        MonaiBundleSegmenter.open(tmp_path, GLIOMA)
+        opened(tmp_path, GLIOMA)
     assert not (tmp_path / "ran").exists()
 
 
 def test_weights_with_code_and_a_saved_model_that_names_another_class_are_refused(tmp_path):
     folder = write_bundle(tmp_path / "bundle", *brats())
-    MonaiBundleSegmenter.open(folder, GLIOMA).save(tmp_path / "saved")
+    reloaded(opened(folder, GLIOMA), tmp_path / "saved")
     path = tmp_path / "saved" / "monai_bundle.json"
     path.write_text(path.read_text().replace("NormalizeIntensityd", "SaveImaged"))
     with pytest.raises(InputError, match="does not run"):
         MonaiBundleSegmenter.load(path.parent, GLIOMA)
     torch.save({"model": Trap(tmp_path / "ran")}, folder / "models" / "model.pt")
     with pytest.raises(InputError, match="could run code"):
-        MonaiBundleSegmenter.open(folder, GLIOMA)
+        opened(folder, GLIOMA)
     assert not (tmp_path / "ran").exists()
 
 

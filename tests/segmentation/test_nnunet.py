@@ -8,14 +8,11 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 import torch
-from pydantic import TypeAdapter
 
-from radnet.cli.jobs import compose
 from radnet.errors import CaseError, InputError
-from radnet.segmentation import Example
-from radnet.segmentation.nnunet import NnunetSegmenter, fit
-from radnet.segmentation.settings import NnunetSettings
-from tests.segmentation.foreign import GLIOMA, Trap, drawn, study
+from radnet.segmentation import Example, NnUNetSegmenter
+from radnet.segmentation.nnunet.fitting import train_folds
+from tests.segmentation.support import GLIOMA, Trap, labels_of, reloaded, segmenter_settings, study
 
 pytest.importorskip("nnunetv2")
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
@@ -28,8 +25,16 @@ REGIONS = {"background": 0, "whole tumor": [1, 2, 3], "tumor core": [2, 3], "enh
 @pytest.fixture(scope="module")
 def settings():
     small = ["folds=2", "epochs=6", "steps_per_epoch=2", "smallest_share=0", "review_above=1"]
-    config = compose("train", ["segmenter=nnunet", *(f"segmenter.{text}" for text in small)])
-    return TypeAdapter(NnunetSettings).validate_python(config["segmenter"])
+    return segmenter_settings("nnunet", *small)
+
+
+def opened(path, protocol, settings):
+    return NnUNetSegmenter.from_settings(replace(settings, path=str(path)), protocol)
+
+
+def fit(folder, examples, settings, scratch):
+    trained = train_folds(examples, GLIOMA, settings, "cpu", scratch)
+    return reloaded(NnUNetSegmenter(*trained, GLIOMA), folder)
 
 
 @pytest.fixture(scope="module")
@@ -40,10 +45,9 @@ def trained(tmp_path_factory, settings):
     del studies[-1][1].channels["flair"]
     examples = [Example(f"scan{n}", lambda s=s: s[1:], n % 2) for n, s in enumerate(studies)]
     before = dict(os.environ)
-    fit(root / "model", examples, GLIOMA, settings, "cpu", root / "scratch")
+    segmenter = fit(root / "model", examples, settings, root / "scratch")
     assert not [name for name in os.environ.keys() - before.keys() if "nnUNet" in name]
     results = next(root.glob("scratch/*/results/*/*/plans.json")).parent
-    segmenter = NnunetSegmenter.load(root / "model", GLIOMA)
     return SimpleNamespace(root=root, results=results, segmenter=segmenter, examples=examples)
 
 
@@ -86,7 +90,10 @@ def own_mask(folder, files, folds=None):
 
 def test_masks_equal_those_of_nnunets_own_predictor(trained, tmp_path, capfd):
     files, scan, truth = study(tmp_path, 9)
-    whole, member = drawn(trained.segmenter, scan), drawn(trained.segmenter.alone[1], scan)
+    whole, member = (
+        labels_of(trained.segmenter, scan),
+        labels_of(trained.segmenter.by_fold[1], scan),
+    )
     assert capfd.readouterr().out == ""
     assert np.array_equal(whole, OURS[own_mask(trained.results, files.values())])
     assert np.array_equal(member, OURS[own_mask(trained.results, files.values(), [1])])
@@ -97,23 +104,31 @@ def test_masks_equal_those_of_nnunets_own_predictor(trained, tmp_path, capfd):
 
 def test_a_model_that_radnet_trained_gives_one_mask_however_a_file_is_stored(trained, tmp_path):
     masks = [
-        trained.segmenter.alone[0].segment(study(tmp_path / code, 9, code)[1], "cpu").mask
+        trained.segmenter.by_fold[0].segment(study(tmp_path / code, 9, code)[1], "cpu").mask
         for code in ("LPS", "ASL")
     ]
     assert np.array_equal(*(sitk.GetArrayFromImage(sitk.DICOMOrient(m, "LPS")) for m in masks))
 
 
 def test_each_fold_trains_on_our_split_without_the_case_that_lacks_a_channel(trained):
-    seen = [[trained.segmenter.alone[f].has_seen(f"scan{n}") for n in range(6)] for f in (0, 1)]
+    seen = [[trained.segmenter.by_fold[f].has_seen(f"scan{n}") for n in range(6)] for f in (0, 1)]
     assert np.array(seen, int).tolist() == [[0, 1, 0, 1, 0, 0], [1, 0, 1, 0, 1, 0]]
     for fold, counts in enumerate(("2 training and 3", "3 training and 2")):
         log = next(trained.results.glob(f"fold_{fold}/training_log*")).read_text()
         assert "existing split file" in log
         assert counts in log
-    assert trained.segmenter.holding_out(["scan1"]) is trained.segmenter.alone[1]
+    assert trained.segmenter.holding_out(["scan1"]) is trained.segmenter.by_fold[1]
     assert trained.segmenter.holding_out(["scan9"]) is trained.segmenter
     with pytest.raises(CaseError, match="no flair image"):
         trained.segmenter.segment(trained.examples[-1].load()[0], "cpu")
+
+
+def test_mirroring_can_be_turned_off_in_a_saved_model_and_not_on_again(trained):
+    plain = trained.segmenter.adjusted({"mirroring": False, "review_above": 0.2})
+    assert (plain.config.mirror_axes, plain.config.adapter.review_above) == ((), 0.2)
+    assert plain.key != trained.segmenter.key and plain.has_seen("scan1")
+    with pytest.raises(InputError, match="saved without it"):
+        plain.adjusted({"mirroring": True})
 
 
 def test_a_killed_training_goes_on_from_its_last_checkpoint(trained, settings, tmp_path):
@@ -124,24 +139,23 @@ def test_a_killed_training_goes_on_from_its_last_checkpoint(trained, settings, t
     torch.save(checkpoint | {"current_epoch": 5}, final.with_name("checkpoint_latest.pth"))
     final.unlink()
     (work / "log.txt").unlink()
-    fit(tmp_path / "model", trained.examples, GLIOMA, settings, "cpu", scratch)
+    again = fit(tmp_path / "model", trained.examples, settings, scratch)
     lines = (work / "log.txt").read_text().splitlines()
     assert [line.split(": ")[-1].strip() for line in lines if "Epoch " in line][::2] == ["Epoch 5"]
-    again = NnunetSegmenter.load(tmp_path / "model", GLIOMA)
-    assert again.alone[0].key == trained.segmenter.alone[0].key
+    assert again.by_fold[0].key == trained.segmenter.by_fold[0].key
 
 
 def test_the_saved_model_has_no_pickle_and_no_path(trained, tmp_path):
     trained.segmenter.save(tmp_path)
     assert {path.suffix for path in tmp_path.iterdir()} == {".json", ".safetensors"}
     assert not any(trained.root.name in path.read_text() for path in tmp_path.glob("*.json"))
-    assert NnunetSegmenter.load(tmp_path, GLIOMA).key == trained.segmenter.key
+    assert NnUNetSegmenter.load(tmp_path, GLIOMA).key == trained.segmenter.key
     with pytest.raises(InputError, match="same data preset"):
-        NnunetSegmenter.load(tmp_path, replace(GLIOMA, channels={"t1c": "mr"}))
+        NnUNetSegmenter.load(tmp_path, replace(GLIOMA, channels={"t1c": "mr"}))
     text = (tmp_path / "nnunet.json").read_text()
     (tmp_path / "nnunet.json").write_text(text.replace("torch.nn.LeakyReLU", "builtins.print"))
     with pytest.raises(InputError, match="does not run"):
-        NnunetSegmenter.load(tmp_path, GLIOMA)
+        NnUNetSegmenter.load(tmp_path, GLIOMA)
 
 
 @pytest.mark.parametrize(
@@ -163,8 +177,7 @@ def test_a_users_model_sees_what_nnunet_would_show_it(
     files, scan, _ = study(tmp_path, 9, stored_as)
     # This study lists its channels in another order than the model.
     protocol = replace(GLIOMA, channels=dict(reversed(GLIOMA.channels.items())))
-    NnunetSegmenter.open(theirs.parent, protocol, settings).save(tmp_path / "saved")
-    found = drawn(NnunetSegmenter.load(tmp_path / "saved", protocol), scan)
+    found = labels_of(reloaded(opened(theirs.parent, protocol, settings), tmp_path / "saved"), scan)
     assert np.array_equal(found, OURS[own_mask(theirs, files.values())])
 
 
@@ -179,25 +192,24 @@ def test_a_users_plain_labels_are_matched_by_name_and_not_by_value(theirs, setti
     labels = {"background": 0, "Edema": 3, "enhancing tumour": 1, "non-enhancing tumor": 2}
     edit(theirs / "dataset.json", lambda dataset: dataset.update(labels=labels))
     files, scan, _ = study(tmp_path, 9)
-    found = drawn(NnunetSegmenter.open(theirs, GLIOMA, settings), scan)
+    found = labels_of(opened(theirs, GLIOMA, settings), scan)
     assert np.array_equal(found, np.array([0, 4, 1, 2])[own_mask(theirs, files.values())])
 
 
 def test_names_that_do_not_tell_are_refused_until_a_setting_does(trained, settings):
     with pytest.raises(InputError, match=r"region1.*segmenter\.outputs"):
-        NnunetSegmenter.open(trained.results, GLIOMA, settings)
+        opened(trained.results, GLIOMA, settings)
     settings = replace(settings, outputs=("wt", "tc", "et"))
     with pytest.raises(InputError, match=r"zscore.*segmenter\.channels"):
-        NnunetSegmenter.open(trained.results, GLIOMA, settings)
+        opened(trained.results, GLIOMA, settings)
     settings = replace(settings, channels=tuple(GLIOMA.channels), orientation="LPS")
-    opened = NnunetSegmenter.open(trained.results, GLIOMA, settings)
-    assert opened.recipe == trained.segmenter.recipe
+    assert opened(trained.results, GLIOMA, settings).config == trained.segmenter.config
 
 
 def test_a_scan_unlike_the_training_files_is_marked(theirs, settings, tmp_path):
     masked = {"use_mask_for_norm": [True] * 4}
     edit(theirs / "plans.json", lambda plans: plans["configurations"]["3d_fullres"].update(masked))
-    segmenter = NnunetSegmenter.open(theirs, GLIOMA, replace(settings, mirroring=False))
+    segmenter = opened(theirs, GLIOMA, replace(settings, mirroring=False))
     scan = study(tmp_path / "axial", 9)[1]
     assert segmenter.segment(scan, "cpu").warnings == ()
     scan.channels["t1"] += 1
@@ -210,13 +222,13 @@ def test_a_model_of_crops_does_not_search_a_whole_scan(theirs, settings, tmp_pat
     crops = {"shapes_after_crop": [[6, 6, 6]], "spacings": [[1, 1, 1]]}
     edit(theirs / "dataset_fingerprint.json", lambda fingerprint: fingerprint.update(crops))
     with pytest.raises(CaseError, match="largest training scan"):
-        NnunetSegmenter.open(theirs, GLIOMA, settings).segment(study(tmp_path, 9)[1], "cpu")
+        opened(theirs, GLIOMA, settings).segment(study(tmp_path, 9)[1], "cpu")
 
 
 def test_a_checkpoint_with_code_is_refused_unrun(theirs, settings, tmp_path):
     edit_checkpoints(theirs, lambda checkpoint: checkpoint.update(trap=Trap(tmp_path / "ran")))
     with pytest.raises(InputError, match="could run code"):
-        NnunetSegmenter.open(theirs, GLIOMA, settings)
+        opened(theirs, GLIOMA, settings)
     assert not (tmp_path / "ran").exists()
 
 
@@ -232,10 +244,10 @@ def test_a_checkpoint_with_code_is_refused_unrun(theirs, settings, tmp_path):
 def test_plans_that_cannot_be_followed_are_refused(theirs, settings, old, new, message):
     (theirs / "plans.json").write_text((theirs / "plans.json").read_text().replace(old, new))
     with pytest.raises(InputError, match=message):
-        NnunetSegmenter.open(theirs, GLIOMA, settings)
+        opened(theirs, GLIOMA, settings)
 
 
 def test_a_folder_with_two_models_is_refused_with_both(theirs, settings):
     shutil.copytree(theirs, theirs.with_name("other"))
     with pytest.raises(InputError, match="3d_fullres, other"):
-        NnunetSegmenter.open(theirs.parent, GLIOMA, settings)
+        opened(theirs.parent, GLIOMA, settings)

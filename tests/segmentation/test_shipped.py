@@ -10,8 +10,8 @@ import SimpleITK as sitk
 from benchmarks.shipped_weights import off_centre
 from radnet.cli.jobs import compose
 from radnet.errors import InputError
-from radnet.segmentation.fingerprints import public_fingerprints
-from radnet.segmentation.unet.shipped import CHECKPOINTS, shipped_segmenter
+from radnet.segmentation.ensemble import public_fingerprints
+from radnet.segmentation.unet.segmenter import CHECKPOINTS, UNetSegmenter
 from radnet.settings.commands import TrainSettings, parse
 from tests.support import located, radnet, read
 
@@ -50,20 +50,20 @@ def test_a_glioma_is_segmented_from_any_of_its_sequences(shared_data, tmp_path, 
     assert status == 0 and (cases.loc[0, ["dice_wt", "dice_tc", "dice_et"]] > 0.75).all()
     assert cases["dice_et"][1] > 0.7 and cases["dice_wt"][2] > 0.7
     assert cases["hd95_wt"][0] < 10 and cases["surface_dice_wt"][0] > 0.6
-    said = capsys.readouterr().err
-    assert "3 of 3 cases are among those that the segmenter was trained on" in said
-    assert "2 of 3 cases were segmented with no t2 image" in said
+    printed = capsys.readouterr().err
+    assert "3 of 3 cases are among those that the segmenter was trained on" in printed
+    assert "2 of 3 cases were segmented with no t2 image" in printed
     assert set(np.unique(voxels(mask_of(tmp_path, "all")))) == {0, 1, 2, 4}
 
 
 def test_each_training_patient_has_just_one_network_that_never_saw_it(shared_data):
     for name in ("glioma", "lung_nodule"):
         protocol = parse(TrainSettings, compose("train", [f"data={name}"])).data.protocol()
-        whole = shipped_segmenter(name, protocol)
+        whole = UNetSegmenter.load(CHECKPOINTS / name, protocol)
         for case_id in pd.read_csv(shared_data / name / "cohort.csv")["case_id"]:
-            (mark,) = public_fingerprints([case_id.lower().replace("-", "_")])
-            blind = whole.holding_out([mark])
-            assert whole.has_seen(mark) and not blind.has_seen(mark) and len(blind.members) == 1
+            (digest,) = public_fingerprints([case_id.lower().replace("-", "_")])
+            fold = whole.holding_out([digest])
+            assert whole.has_seen(digest) and not fold.has_seen(digest) and len(fold.members) == 1
         assert whole.holding_out(public_fingerprints(["TCGA-99-9999", "P017"])) is whole
 
 
@@ -86,16 +86,16 @@ def test_a_whole_ct_needs_a_point_and_then_gives_the_lesion_there(shared_data, t
     lungs = sitk.ReadImage(next((shared_data / "chest").glob("*mask*"))) == 1
     depth = voxels(sitk.SignedMaurerDistanceMap(lungs, True, False, True))
     row = located(shared_data / "lung_nodule" / "cohort.csv").iloc[12]
-    crop, drawn = sitk.ReadImage(row["ct"], sitk.sitkFloat32), sitk.ReadImage(row["mask"])
+    crop, outline = sitk.ReadImage(row["ct"], sitk.sitkFloat32), sitk.ReadImage(row["mask"])
     middle = np.array(
-        drawn.TransformContinuousIndexToPhysicalPoint(np.argwhere(voxels(drawn)).mean(0)[::-1])
+        outline.TransformContinuousIndexToPhysicalPoint(np.argwhere(voxels(outline)).mean(0)[::-1])
     )
     rows = []
     for side, half in enumerate(np.array_split(np.arange(depth.shape[2]), 2)):
         z, y, x = np.unravel_index(depth[..., half].argmax(), depth[..., half].shape)
         point = np.array(chest.TransformIndexToPhysicalPoint((int(half[x]), int(y), int(z))))
         move = sitk.TranslationTransform(3, middle - point)
-        mask = sitk.Resample(drawn, chest, move, sitk.sitkNearestNeighbor)
+        mask = sitk.Resample(outline, chest, move, sitk.sitkNearestNeighbor)
         near = sitk.Cast(sitk.BinaryDilate(mask, [1, 1, 1]), sitk.sitkFloat32)
         chest = chest * (1 - near) + sitk.Resample(crop, chest, move, sitk.sitkLinear, -850) * near
         sitk.WriteImage(mask, tmp_path / f"mask{side}.nii.gz")
@@ -114,7 +114,7 @@ def test_a_whole_ct_needs_a_point_and_then_gives_the_lesion_there(shared_data, t
     ("overrides", "cause"),
     [
         (["data=lung_nodule", "segmenter=glioma"], "needs t1 or t1c or t2 or flair"),
-        (["data=glioma", "+data.labels.cyst=5"], "draws oedema, necrosis, enhancing"),
+        (["data=glioma", "+data.labels.cyst=5"], "outputs oedema, necrosis, enhancing"),
     ],
 )
 def test_weights_that_do_not_fit_the_preset_are_refused(overrides, cause, tmp_path, capsys):

@@ -16,15 +16,15 @@ from radnet.networks import training
 from radnet.networks.muon import Muon
 from radnet.networks.unet import NestedUNet
 from radnet.segmentation import Example
-from radnet.segmentation.settings import Training
+from radnet.segmentation.settings import UNetTraining
 from radnet.segmentation.unet import fitting
 from radnet.segmentation.unet.examples import write_example
 from radnet.segmentation.unet.patches import PatchSampler
-from radnet.segmentation.unet.scanners import OtherScanners
+from radnet.segmentation.unet.scanners import ScannerAugmentation
 from radnet.segmentation.unet.volumes import coarsen
 
 CT = Protocol({"ct": "ct"}, "ct", 1.0, {"ball": (1,)}, {"ball": ("ball",)})
-TINY = Training(
+TINY = UNetTraining(
     spacing=1,
     filters=(8, 8, 8),
     patch=16,
@@ -78,7 +78,7 @@ def test_coarser_voxels_are_means_by_overlap(ball):
 def test_patches_keep_mask_and_image_together_and_hide_where_the_crop_was_centred(ball, tmp_path):
     write_example(tmp_path / "a", *ball, ["ct"], (1,), 1.0)
     torch.manual_seed(0)
-    images, regions = PatchSampler([tmp_path / "a"], 1, 16, 0.5).draw(100, torch.device("cpu"))
+    images, regions = PatchSampler([tmp_path / "a"], 1, 16, 0.5).sample(100, torch.device("cpu"))
     assert (images - (-850 + 900 * regions)).abs().max() < 100
     assert (regions[:, 0, 8, 8, 8] > 0.5).float().mean() < 0.4
 
@@ -87,7 +87,7 @@ def test_other_scanners_leave_blank_voxels_blank_and_always_keep_a_channel():
     torch.manual_seed(0)
     images = torch.randn(200, 4, 8, 8, 8)
     images[..., 0] = 0
-    scanners = OtherScanners(["mr"] * 4, torch.ones(4, 1, 1, 1), channel_dropout=1)
+    scanners = ScannerAugmentation(["mr"] * 4, torch.ones(4, 1, 1, 1), channel_dropout=1)
     changed = scanners(images, torch.zeros(200, 1, 8, 8, 8))
     kept = ~changed.isnan().any(dim=(2, 3, 4))
     assert len(kept.unique(dim=0)) == 15 and kept.any(1).all()
@@ -146,9 +146,9 @@ def test_running_out_of_memory_halves_the_batch(ball, tmp_path, room_for):
 
 
 def test_two_processes_train_one_network_together(ball, tmp_path):
-    alone, together = (fit(tmp_path / str(n), ball, replace(TINY, devices=n)) for n in (1, 2))
+    single, together = (fit(tmp_path / str(n), ball, replace(TINY, devices=n)) for n in (1, 2))
     start = fit(tmp_path / "start", ball, replace(TINY, learning_rate=1e-9, steps=1))
-    moves = [(end["head.weight"] - start["head.weight"]).flatten() for end in (alone, together)]
+    moves = [(end["head.weight"] - start["head.weight"]).flatten() for end in (single, together)]
     assert not torch.equal(*moves) and torch.cosine_similarity(*moves, dim=0) > 0.7
 
 

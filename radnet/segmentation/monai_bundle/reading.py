@@ -1,7 +1,8 @@
-"""From a bundle's configuration and metadata to a recipe."""
+"""Finding a bundle's folder, and reading its configuration and metadata."""
 
 import re
 from collections.abc import Sequence
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, get_args
 
@@ -9,15 +10,23 @@ import yaml
 from pydantic import TypeAdapter
 
 from radnet.cohort.protocol import Protocol
-from radnet.errors import InputError
+from radnet.errors import InputError, MissingExtraError
 from radnet.files import read_json
 from radnet.segmentation.matching import match_channels, match_outputs
-from radnet.segmentation.monai_bundle.config import Config
-from radnet.segmentation.monai_bundle.locating import METADATA
-from radnet.segmentation.monai_bundle.recipe import InfererName, NetworkName, Recipe, TransformName
+from radnet.segmentation.monai_bundle.config import (
+    BundleConfig,
+    InfererName,
+    NetworkName,
+    TransformName,
+)
+from radnet.segmentation.monai_bundle.parser import BundleParser
+from radnet.segmentation.settings import UNetSettings
 
-# These read, write, or change a type, and leave the voxels as they are.
-_PLUMBING = (
+_METADATA = "configs/metadata.json"
+# A bundle's scripts are never fetched.
+_FETCHED = ["configs/*", "models/*.pt", "models/*.pth", "models/*.safetensors"]
+# These transforms read, write, or change a type, and leave the voxels as they are.
+_SKIPPED = (
     "AddChanneld",
     "AsChannelFirstd",
     "EnsureChannelFirstd",
@@ -32,37 +41,70 @@ _LEFT_OUT = ("keys", "source_key", "allow_missing_keys", "device", "sw_device", 
 _STATED_SPACING = re.compile(r"([\d.]+) ?x ?([\d.]+) ?x ?([\d.]+) ?mm")
 
 
+def bundle_folder(path: str) -> Path:
+    """The folder of `segmenter.path`, which is downloaded if that is a name on the hub."""
+    folder = Path(path).expanduser()
+    if name := _hub_name(path):
+        if find_spec("huggingface_hub") is None:
+            raise MissingExtraError(f"segmenter.path={path} is no folder. As a hub name, it", "hub")
+        from huggingface_hub import snapshot_download
+
+        try:
+            folder = Path(snapshot_download(name, allow_patterns=_FETCHED))
+        except Exception as error:
+            raise InputError(
+                f"segmenter.path={path} is no folder, and {name} cannot be fetched from the "
+                f"Hugging Face hub: {error}\nCheck the name, or download the bundle and give its "
+                "folder."
+            ) from error
+    if not folder.is_dir():
+        raise InputError(
+            f"segmenter.path={path} is no folder. Check the path or, for a MONAI bundle on the "
+            "Hugging Face hub, give hf://owner/name."
+        )
+    if not (folder / _METADATA).is_file():
+        raise InputError(
+            f"segmenter.path={path} is not a radnet model or a MONAI bundle. Give a run's model/ "
+            f"folder or a folder with {_METADATA} or, for nnU-Net's results, add segmenter=nnunet."
+        )
+    return folder
+
+
+def _hub_name(path: str) -> str | None:
+    """hf://owner/name, or a bundle of the model zoo. Anything else may be a mistyped folder."""
+    if found := re.fullmatch(r"hf://([\w.-]+/[\w.-]+)", path):
+        return found[1]
+    found = re.fullmatch(r"MONAI/([\w.-]+)|(\w+_\w+_(?:segmentation|anatomy))", path)
+    return f"MONAI/{found[1] or found[2]}" if found and not Path(path).exists() else None
+
+
 def read_bundle(
-    folder: Path,
-    protocol: Protocol,
-    channels: Sequence[str],
-    outputs: Sequence[str | None],
-    orientation: str | None,
-) -> tuple[Recipe, Path]:
-    """The recipe, and the file with the weights."""
+    folder: Path, protocol: Protocol, settings: UNetSettings
+) -> tuple[BundleConfig, Path]:
+    """The bundle's config, and the file with its weights."""
     try:
-        config, metadata = Config(folder), read_json(folder / METADATA)
-        exclusive, threshold, nearest = _postprocessing(config)
-        preprocessing = _preprocessing(config, metadata)
-        names = _channel_names(metadata, "outputs")
+        parser, metadata = BundleParser(folder), read_json(folder / _METADATA)
+        exclusive, threshold, nearest = _postprocessing(parser)
+        preprocessing = _preprocessing(parser, metadata)
+        inputs, outputs = _channel_names(metadata, "inputs"), _channel_names(metadata, "outputs")
         adapter = {
-            "channels": match_channels(_channel_names(metadata, "inputs"), protocol, channels),
-            "tissues": _tissues(names, exclusive, protocol, outputs),
+            "channels": match_channels(inputs, protocol, settings.channels),
+            "tissues": _tissues(outputs, exclusive, protocol, settings.outputs),
             "exclusive": exclusive,
-            # Such a bundle turns any file itself.
-            "orientation": "LPS" if _turns_first(preprocessing) else orientation,
-            "smallest_share": 0,
-            "review_above": 1,
+            # A bundle that reorients its input accepts any orientation.
+            "orientation": "LPS" if _orients_first(preprocessing) else settings.orientation,
+            "smallest_share": settings.smallest_share,
+            "review_above": settings.review_above,
         }
-        recipe = {
-            "network": _network(config),
+        config = {
+            "network": _network(parser),
             "preprocessing": preprocessing,
-            "inferer": _allowed(config, config.component(_part(config, "inferer")), InfererName),
+            "inferer": _allowed(parser, parser.component(_part(parser, "inferer")), InfererName),
             "threshold": threshold,
             "nearest": nearest,
             "adapter": adapter,
         }
-        return TypeAdapter(Recipe).validate_python(recipe), _weights(config, folder)
+        return TypeAdapter(BundleConfig).validate_python(config), _weights(parser, folder)
     except (
         OSError,
         LookupError,
@@ -74,52 +116,52 @@ def read_bundle(
     ) as error:
         raise InputError(
             f"The bundle in {folder} cannot be read ({type(error).__name__}: {error}). It needs "
-            f"{METADATA} with network_data_format, and configs/inference.json or .yaml with "
+            f"{_METADATA} with network_data_format, and configs/inference.json or .yaml with "
             "network, preprocessing, inferer and postprocessing."
         ) from error
 
 
-def _part(config: Config, name: str) -> Any:
+def _part(parser: BundleParser, name: str) -> Any:
     """What the evaluator is given under a name, or else the item of that name."""
-    evaluator = config.followed(config.items.get("evaluator"))
+    evaluator = parser.followed(parser.items.get("evaluator"))
     if isinstance(evaluator, dict) and name in evaluator:
         return evaluator[name]
-    return config.items[name]
+    return parser.items[name]
 
 
-def _allowed(config: Config, step: tuple[str, dict[str, Any]], names: Any) -> tuple[str, Any]:
+def _allowed(parser: BundleParser, step: tuple[str, dict[str, Any]], names: Any) -> tuple[str, Any]:
     name, arguments = step
     if name not in get_args(names):
-        raise config.refusal(f"uses {name}, which is none of {', '.join(get_args(names))}")
-    return name, config.plain({k: v for k, v in arguments.items() if k not in _LEFT_OUT})
+        raise parser.refusal(f"uses {name}, which is none of {', '.join(get_args(names))}")
+    return name, parser.plain({k: v for k, v in arguments.items() if k not in _LEFT_OUT})
 
 
-def _network(config: Config) -> tuple[str, Any]:
-    name, arguments = _allowed(config, config.component(_part(config, "network")), NetworkName)
+def _network(parser: BundleParser) -> tuple[str, Any]:
+    name, arguments = _allowed(parser, parser.component(_part(parser, "network")), NetworkName)
     if arguments.get("spatial_dims", 3) != 3:
-        raise config.refusal("has a network for 2D images")
+        raise parser.refusal("has a network for 2D images")
     if name == "SwinUNETR":
         # Older bundles give it, and MONAI no longer takes it.
         arguments.pop("img_size", None)
     return name, arguments
 
 
-def _preprocessing(config: Config, metadata: dict[str, Any]) -> list[tuple[str, Any]]:
+def _preprocessing(parser: BundleParser, metadata: dict[str, Any]) -> list[tuple[str, Any]]:
     steps = []
-    for name, arguments in config.steps(config.items["preprocessing"]):
-        if name == "LoadImaged" and config.plain(arguments.get("reverse_indexing")):
-            raise config.refusal("reads images with reverse_indexing")
-        if name not in _PLUMBING:
-            steps.append(_allowed(config, (name, arguments), TransformName))
-    # The BraTS bundle takes 1 mm for granted, and says so only in words.
+    for name, arguments in parser.steps(parser.items["preprocessing"]):
+        if name == "LoadImaged" and parser.plain(arguments.get("reverse_indexing")):
+            raise parser.refusal("reads images with reverse_indexing")
+        if name not in _SKIPPED:
+            steps.append(_allowed(parser, (name, arguments), TransformName))
+    # The BraTS bundle assumes 1 mm voxels, and states that only in its metadata's description.
     stated = _STATED_SPACING.search(str(metadata.get("image_classes")))
     if stated and not any(name in ("Spacingd", "Resized") for name, _ in steps):
         steps.insert(0, ("Spacingd", {"pixdim": [float(edge) for edge in stated.groups()]}))
     return steps
 
 
-def _turns_first(steps: Sequence[tuple[str, Any]]) -> bool:
-    """Whether the bundle sets the orientation before any step that tells axes apart."""
+def _orients_first(steps: Sequence[tuple[str, Any]]) -> bool:
+    """Whether the bundle sets the orientation before any step that treats axes differently."""
     for name, arguments in steps:
         if name == "Orientationd":
             return True
@@ -128,16 +170,16 @@ def _turns_first(steps: Sequence[tuple[str, Any]]) -> bool:
     return False
 
 
-def _postprocessing(config: Config) -> tuple[bool, float, bool]:
+def _postprocessing(parser: BundleParser) -> tuple[bool, float, bool]:
     """Whether the outputs are classes, the threshold if not, and whether to invert by nearest."""
     found: dict[str, Any] = {}
-    for name, arguments in config.steps(_part(config, "postprocessing")):
+    for name, arguments in parser.steps(_part(parser, "postprocessing")):
         if name in ("Activationsd", "AsDiscreted", "Invertd"):
             wanted = ("sigmoid", "softmax", "other", "argmax", "threshold", "nearest_interp")
-            found |= config.plain({k: v for k, v in arguments.items() if k in wanted})
+            found |= parser.plain({k: v for k, v in arguments.items() if k in wanted})
         # After a threshold, a function packs the regions into labels, which radnet does by name.
-        elif name not in _PLUMBING and not (name == "Lambdad" and "threshold" in found):
-            raise config.refusal(f"uses {name} after the network")
+        elif name not in _SKIPPED and not (name == "Lambdad" and "threshold" in found):
+            raise parser.refusal(f"uses {name} after the network")
     nearest = found.get("nearest_interp", True)
     if found.get("argmax"):
         return True, 0.5, nearest
@@ -145,7 +187,7 @@ def _postprocessing(config: Config) -> tuple[bool, float, bool]:
         return False, found.get("threshold", 0.5), nearest
     if found.get("softmax") and "threshold" not in found:
         return True, 0.5, nearest
-    raise config.refusal("ends in neither an argmax nor a sigmoid")
+    raise parser.refusal("ends in neither an argmax nor a sigmoid")
 
 
 def _channel_names(metadata: dict[str, Any], side: str) -> list[str]:
@@ -165,15 +207,15 @@ def _tissues(
     return match_outputs(names, protocol, given)
 
 
-def _weights(config: Config, folder: Path) -> Path:
+def _weights(parser: BundleParser, folder: Path) -> Path:
     """The file in models/ that the bundle's CheckpointLoader names."""
-    items = [*config.items.values(), *config.followed(config.items.get("handlers", []))]
+    items = [*parser.items.values(), *parser.followed(parser.items.get("handlers", []))]
     name = "model.pt"
     for item in items:
         if isinstance(item, dict) and str(item.get("_target_")).endswith("CheckpointLoader"):
-            written = config.followed(item["load_path"])
+            written = parser.followed(item["load_path"])
             if len(names := re.findall(r"[\w.-]+\.(?:pth?|safetensors)\b", written)) != 1:
-                raise config.refusal(f"computes which weights to load: {written}")
+                raise parser.refusal(f"computes which weights to load: {written}")
             name = names[0]
     if not (path := folder / "models" / name).is_file():
         raise InputError(f"The bundle in {folder} has no models/{name}. Download its weights.")

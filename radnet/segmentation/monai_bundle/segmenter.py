@@ -1,82 +1,75 @@
 """The segmenter that runs a MONAI bundle's network as the bundle would."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Mapping
+from dataclasses import asdict, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Self
 
 from radnet.cohort.protocol import Protocol
 from radnet.execution.cache import make_key
-from radnet.files import file_digest
+from radnet.files import file_digest, write_json
 from radnet.imaging import Scan
-from radnet.segmentation import Segmentation
-from radnet.segmentation.adapter import read_recipe, write_recipe
-from radnet.segmentation.monai_bundle.locating import bundle_folder
-from radnet.segmentation.monai_bundle.reading import read_bundle
-from radnet.segmentation.monai_bundle.recipe import Recipe
+from radnet.segmentation.adapter import read_config
+from radnet.segmentation.base import Segmentation, Segmenter
+from radnet.segmentation.monai_bundle.config import BundleConfig
+from radnet.segmentation.monai_bundle.reading import bundle_folder, read_bundle
+from radnet.segmentation.settings import Trainable, UNetSettings
 
 if TYPE_CHECKING:
-    from radnet.segmentation.monai_bundle.prediction import Pipeline
+    from radnet.segmentation.monai_bundle.prediction import BundlePredictor
 
-VERSION = 1
-_RECIPE = "monai_bundle.json"
+_CONFIG, _WEIGHTS = "monai_bundle.json", "weights.safetensors"
 _SPACING_TOLERANCE = 0.25
 
 
-class MonaiBundleSegmenter:
-    def __init__(self, recipe: Recipe, weights: Path, protocol: Protocol) -> None:
-        recipe.adapter.check(protocol)
-        self.recipe, self.weights, self.protocol = recipe, weights, protocol
-        self.key = make_key("monai_bundle", VERSION, recipe, file_digest(weights), protocol.labels)
+class MonaiBundleSegmenter(Segmenter):
+    name = "monai_bundle"
+    version = 1
+    adjustable = ("smallest_share", "review_above")
+
+    def __init__(self, config: BundleConfig, weights: Path, protocol: Protocol) -> None:
+        config.adapter.check(protocol)
+        self.config, self.weights, self.protocol = config, weights, protocol
+        self.key = make_key(self.name, self.version, config, file_digest(weights), protocol.labels)
 
     @classmethod
-    def open(
-        cls,
-        path: Path | str,
-        protocol: Protocol,
-        *,
-        channels: Sequence[str] = (),
-        outputs: Sequence[str | None] = (),
-        orientation: str | None = None,
-        smallest_share: float = 0,
-        review_above: float = 1,
-    ) -> "MonaiBundleSegmenter":
-        """A bundle's folder or its name on the hub. The options are the settings of those names."""
-        folder = bundle_folder(path)
-        recipe, weights = read_bundle(folder, protocol, channels, outputs, orientation)
-        adapter = replace(recipe.adapter, smallest_share=smallest_share, review_above=review_above)
-        segmenter = cls(replace(recipe, adapter=adapter), weights, protocol)
-        # What cannot be built stops the run now, and not at its first case.
-        _ = segmenter._pipeline
+    def from_settings(cls, settings: UNetSettings, protocol: Protocol) -> Self:
+        """The bundle in the folder `settings.path`, or of that name on the hub."""
+        config, weights = read_bundle(bundle_folder(str(settings.path)), protocol, settings)
+        segmenter = cls(config, weights, protocol)
+        # A network that cannot be built stops the run now, and not at its first case.
+        _ = segmenter._predictor
         return segmenter
 
     @classmethod
-    def load(cls, folder: Path, protocol: Protocol) -> "MonaiBundleSegmenter":
-        recipe = read_recipe(Recipe, folder / _RECIPE)
-        return cls(recipe, folder / "weights.safetensors", protocol)
+    def load(cls, folder: Path, protocol: Protocol) -> Self:
+        return cls(read_config(BundleConfig, folder / _CONFIG), folder / _WEIGHTS, protocol)
 
     def save(self, folder: Path) -> None:
         from radnet.segmentation.checkpoints import write_weights
 
-        folder.mkdir(parents=True, exist_ok=True)
-        write_weights(self._pipeline.network, folder / "weights.safetensors")
-        write_recipe(self.recipe, folder / _RECIPE)
+        write_weights(self._predictor.network, folder / _WEIGHTS)
+        write_json(folder / _CONFIG, asdict(self.config))
 
-    def has_seen(self, scan_fingerprint: str) -> bool:
-        """A bundle does not record its training scans."""
-        return False
+    def adjusted(self, changes: Mapping[str, Any]) -> Self:
+        config = replace(self.config, adapter=replace(self.config.adapter, **changes))
+        return type(self)(config, self.weights, self.protocol)
+
+    def methods_sentence(self, settings: Trainable) -> str:
+        return f"Masks were segmented by a MONAI bundle{settings.provenance}."
 
     def segment(self, scan: Scan, device: str) -> Segmentation:
         from radnet.networks.runtime import find_device
 
-        volume, grid = self.recipe.adapter.volume(scan)
-        nested = self._pipeline.nested(volume, grid, self.protocol, find_device(device))
-        return self.recipe.adapter.drawing(nested, grid, scan, self.protocol, self._doubts(scan))
+        adapter = self.config.adapter
+        volume, grid = adapter.volume(scan)
+        nested = self._predictor.nested(volume, grid, self.protocol, find_device(device))
+        return adapter.segmentation(nested, grid, scan, self.protocol, self._warnings(scan))
 
-    def _doubts(self, scan: Scan) -> list[str]:
+    def _warnings(self, scan: Scan) -> list[str]:
         ours, stored = scan.grid.spacing[0], scan.user_grid.spacing
-        if self.recipe.sets_spacing or all(abs(s / ours - 1) < _SPACING_TOLERANCE for s in stored):
+        if self.config.sets_spacing or all(abs(s / ours - 1) < _SPACING_TOLERANCE for s in stored):
             return []
         return [
             f"the bundle states no voxel size, and saw this scan at {ours:g} mm where its file has "
@@ -85,7 +78,7 @@ class MonaiBundleSegmenter:
         ]
 
     @cached_property
-    def _pipeline(self) -> "Pipeline":
-        from radnet.segmentation.monai_bundle.prediction import Pipeline
+    def _predictor(self) -> "BundlePredictor":
+        from radnet.segmentation.monai_bundle.prediction import BundlePredictor
 
-        return Pipeline(self.recipe, self.weights)
+        return BundlePredictor(self.config, self.weights)

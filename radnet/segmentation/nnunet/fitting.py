@@ -7,7 +7,6 @@ import os
 import shutil
 import subprocess
 import sys
-import tempfile
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -19,41 +18,32 @@ from radnet.errors import CaseError, InputError
 from radnet.execution.cache import make_key
 from radnet.execution.console import console, progress
 from radnet.files import folder_digests, write_json
-from radnet.segmentation import Example
 from radnet.segmentation.adapter import model_images
+from radnet.segmentation.ensemble import Example, FoldWeights, training_digests
 from radnet.segmentation.labels import nested_regions
-from radnet.segmentation.nnunet.extra import require_nnunet
-from radnet.segmentation.nnunet.results import read_results
-from radnet.segmentation.nnunet.segmenter import Member, NnunetSegmenter
-from radnet.segmentation.settings import NnunetSettings
+from radnet.segmentation.nnunet.results import FINAL, NnUNetConfig, read_results, require_nnunet
+from radnet.segmentation.settings import NnUNetSettings
 
 DATASET = "Dataset001_radnet"
 # The worker prints this once for each epoch, also for those that an earlier run finished.
 EPOCH_DONE = "radnet: epoch done"
-# The working grid's own.
+# The orientation of the working grid.
 _ORIENTATION = "LPS"
 
 
-def fit(
-    folder: Path,
+def train_folds(
     examples: Sequence[Example],
     protocol: Protocol,
-    settings: NnunetSettings,
+    settings: NnUNetSettings,
     device: str,
-    scratch: Path | None = None,
-) -> None:
-    """Plan, preprocess and train every fold, and fill `folder` as `NnunetSegmenter.save` does.
-
-    A training that was killed goes on from what it left in `scratch`.
-    """
+    scratch: Path,
+) -> tuple[NnUNetConfig, list[FoldWeights]]:
+    """Plan, preprocess and train every fold in `scratch`, resuming a training that was killed."""
     require_nnunet()
-    if scratch is None:
-        with tempfile.TemporaryDirectory() as temporary:
-            return fit(folder, examples, protocol, settings, device, Path(temporary))
     raw = scratch.absolute() / "raw"
     shutil.rmtree(raw, ignore_errors=True)
     examples = _write_dataset(raw / DATASET, examples, protocol, settings.folds)
-    # So that no training goes on from other cases, masks or settings.
+    # Named by a digest, so that a training resumes only with the same cases, masks and settings.
     work = scratch.absolute() / make_key(folder_digests(raw), replace(settings, path=None))[:16]
     _train(raw, work, settings, device)
 
@@ -63,19 +53,15 @@ def fit(
         outputs=tuple(protocol.labels),
         orientation=_ORIENTATION,
     )
-    recipe, _ = read_results(work / "results", protocol, ours)
+    config, _ = read_results(work / "results", protocol, ours)
     members = [
-        Member(
-            next(work.glob(f"results/*/*/fold_{fold}/checkpoint_final.pth")),
-            _marks([example for example in examples if example.fold != fold]),
+        FoldWeights(
+            next(work.glob(f"results/*/*/fold_{fold}/{FINAL}")),
+            training_digests(example for example in examples if example.fold != fold),
         )
         for fold in range(settings.folds)
     ]
-    NnunetSegmenter(recipe, members, protocol).save(folder)
-
-
-def _marks(examples: Sequence[Example]) -> tuple[str, ...]:
-    return tuple(sorted({mark for one in examples for mark in (one.fingerprint, *one.aliases)}))
+    return config, members
 
 
 def _write_dataset(
@@ -139,7 +125,7 @@ def _write_example(folder: Path, name: str, example: Example, protocol: Protocol
     return True
 
 
-def _train(raw: Path, work: Path, settings: NnunetSettings, device: str) -> None:
+def _train(raw: Path, work: Path, settings: NnUNetSettings, device: str) -> None:
     from radnet.networks.runtime import find_device
 
     found = find_device(device)

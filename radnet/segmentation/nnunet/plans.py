@@ -62,7 +62,7 @@ class Architecture:
 
 
 @dataclass(frozen=True)
-class Configuration:
+class PlannedConfiguration:
     architecture: Architecture
     patch_size: list[int]
     spacing: list[float]
@@ -84,10 +84,10 @@ class Configuration:
 
 
 @dataclass(frozen=True)
-class Plans:
-    """With nnU-Net's own names, and one configuration."""
+class NnUNetPlans:
+    """The fields of plans.json under their own names, with only the configuration in use."""
 
-    configuration: Configuration
+    configuration: PlannedConfiguration
     transpose_forward: list[int]
     transpose_backward: list[int]
     foreground_intensity_properties_per_channel: dict[str, dict[str, float]]

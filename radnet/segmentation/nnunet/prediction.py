@@ -1,4 +1,4 @@
-"""nnU-Net's own predictor, set up from a recipe."""
+"""nnU-Net's own predictor, set up without its results folder."""
 
 import copy
 import io
@@ -15,11 +15,11 @@ from torch import Tensor, nn
 
 from radnet.arrays import FloatArray
 from radnet.segmentation.checkpoints import read_checkpoint, set_weights
-from radnet.segmentation.nnunet.results import Recipe
+from radnet.segmentation.nnunet.results import NnUNetConfig
 
 
-def load_network(recipe: Recipe, path: Path) -> nn.Module:
-    adapter, architecture = recipe.adapter, recipe.plans.configuration.architecture
+def load_network(config: NnUNetConfig, path: Path) -> nn.Module:
+    adapter, architecture = config.adapter, config.plans.configuration.architecture
     network: nn.Module = architecture.build(len(adapter.channels), len(adapter.tissues))
     checkpoint = read_checkpoint(path)
     set_weights(network, checkpoint.get("network_weights", checkpoint), path)
@@ -27,15 +27,15 @@ def load_network(recipe: Recipe, path: Path) -> nn.Module:
 
 
 def probabilities(
-    recipe: Recipe,
+    config: NnUNetConfig,
     networks: Sequence[nn.Module],
     volume: FloatArray,
     spacing: Sequence[float],
     device: torch.device,
 ) -> FloatArray:
-    """Of each output, for a (channel, z, y, x) volume with the spacing (z, y, x)."""
-    plans, configuration = recipe.plans.managers()
-    labels = _label_manager(len(recipe.adapter.tissues), recipe.adapter.exclusive)
+    """Each output's probability, for a (channel, z, y, x) volume with the spacing (z, y, x)."""
+    plans, configuration = config.plans.managers()
+    labels = _label_manager(len(config.adapter.tissues), config.adapter.exclusive)
     # The predictor prints, and changes this switch for the whole process.
     benchmark = torch.backends.cudnn.benchmark
     try:
@@ -45,20 +45,20 @@ def probabilities(
             )
             predictor = nnUNetPredictor(device=device, allow_tqdm=False)
             predictor.configuration_manager, predictor.label_manager = configuration, labels
-            predictor.allowed_mirroring_axes = recipe.mirror_axes or None
+            predictor.allowed_mirroring_axes = config.mirror_axes or None
             predictor.network = copy.deepcopy(networks[0])
             predictor.list_of_parameters = [network.state_dict() for network in networks]
             logits: Tensor = predictor.predict_logits_from_preprocessed_data(torch.from_numpy(data))
     finally:
         torch.backends.cudnn.benchmark = benchmark
-    _, chances = export_prediction.convert_predicted_logits_to_segmentation_with_correct_shape(
+    _, result = export_prediction.convert_predicted_logits_to_segmentation_with_correct_shape(
         logits, plans, configuration, labels, properties, True, torch.get_num_threads()
     )
-    return chances
+    return result
 
 
 def _label_manager(outputs: int, exclusive: bool) -> LabelManager:
-    """It decides only the number of outputs, and between softmax and sigmoid."""
+    """Placeholder labels, which set only the number of outputs and softmax or sigmoid."""
     if exclusive:
         return LabelManager({"background": 0} | {str(n): n for n in range(1, outputs)}, None)
     values = list(range(1, outputs + 1))

@@ -3,21 +3,22 @@
 import math
 import warnings
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
 from radnet.cohort.protocol import Protocol
-from radnet.errors import InputError
+from radnet.errors import InputError, MissingExtraError
 from radnet.files import read_json
 from radnet.segmentation.adapter import Adapter
 from radnet.segmentation.matching import match_channels, match_outputs
-from radnet.segmentation.nnunet.plans import Plans
-from radnet.segmentation.settings import NnunetSettings
+from radnet.segmentation.nnunet.plans import NnUNetPlans
+from radnet.segmentation.settings import NnUNetSettings
 
 FINAL = "checkpoint_final.pth"
-# What each of nnU-Net's readers turns a volume to. None leaves it as the file has it.
+# The orientation that each of nnU-Net's readers gives a volume. None keeps the file's.
 _READERS = {
     "SimpleITKIO": None,
     "NibabelIO": None,
@@ -27,10 +28,10 @@ _READERS = {
 
 
 @dataclass(frozen=True)
-class Recipe:
-    """All but the weights that decides a mask."""
+class NnUNetConfig:
+    """Everything that decides a mask, apart from the weights."""
 
-    plans: Plans
+    plans: NnUNetPlans
     adapter: Adapter
     # Predictions are averaged over flips along these.
     mirror_axes: tuple[int, ...]
@@ -38,14 +39,19 @@ class Recipe:
     largest_ml: float | None
 
 
+def require_nnunet() -> None:
+    if find_spec("nnunetv2") is None:
+        raise MissingExtraError("segmenter=nnunet", "nnunet")
+
+
 def read_results(
-    path: Path, protocol: Protocol, settings: NnunetSettings
-) -> tuple[Recipe, list[Path]]:
-    """The recipe, and each fold's checkpoint."""
+    path: Path, protocol: Protocol, settings: NnUNetSettings
+) -> tuple[NnUNetConfig, list[Path]]:
+    """The config, and each fold's checkpoint."""
     folder = _model_folder(path)
     checkpoints = _checkpoints(folder)
     try:
-        return _recipe(folder, checkpoints[0], protocol, settings), checkpoints
+        return _config(folder, checkpoints[0], protocol, settings), checkpoints
     except ValidationError as error:
         first = error.errors()[0]
         raise InputError(
@@ -82,7 +88,9 @@ def _checkpoints(folder: Path) -> list[Path]:
     return found
 
 
-def _recipe(folder: Path, first: Path, protocol: Protocol, settings: NnunetSettings) -> Recipe:
+def _config(
+    folder: Path, first: Path, protocol: Protocol, settings: NnUNetSettings
+) -> NnUNetConfig:
     from nnunetv2.utilities.label_handling.label_handling import LabelManager
     from nnunetv2.utilities.plans_handling.plans_handler import PlansManager
 
@@ -94,7 +102,7 @@ def _recipe(folder: Path, first: Path, protocol: Protocol, settings: NnunetSetti
     with warnings.catch_warnings(action="ignore"):
         chosen = manager.get_configuration(checkpoint["init_args"]["configuration"])
     intensities = manager.foreground_intensity_properties_per_channel
-    plans = TypeAdapter(Plans).validate_python(
+    plans = TypeAdapter(NnUNetPlans).validate_python(
         {"label_manager": "LabelManager"}
         | whole
         | {
@@ -119,7 +127,9 @@ def _recipe(folder: Path, first: Path, protocol: Protocol, settings: NnunetSetti
         review_above=settings.review_above,
     )
     axes = checkpoint.get("inference_allowed_mirroring_axes") if settings.mirroring else None
-    return Recipe(plans, adapter, tuple(int(axis) for axis in axes or ()), _largest_ml(folder))
+    return NnUNetConfig(
+        plans, adapter, tuple(int(axis) for axis in axes or ()), _largest_ml(folder)
+    )
 
 
 def _largest_ml(folder: Path) -> float | None:

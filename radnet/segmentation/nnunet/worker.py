@@ -15,7 +15,7 @@ from radnet.segmentation.nnunet.fitting import DATASET, EPOCH_DONE
 from radnet.segmentation.nnunet.results import FINAL
 
 _LATEST = "checkpoint_latest.pth"
-# nnU-Net draws 100 million voxels for its intensity statistics, however small the cohort.
+# nnU-Net samples 100 million voxels for its intensity statistics, however small the cohort.
 _SAMPLES_PER_CASE, _MOST_SAMPLES = 100_000, 100_000_000
 _EPOCHS_BETWEEN_CHECKPOINTS = 5
 
@@ -54,7 +54,7 @@ def train(folder: Path, fold: int, job: dict[str, Any]) -> None:
     # Checkpoints hold this name, by which nnU-Net's own commands find the trainer.
     class nnUNetTrainer(module.nnUNetTrainer):
         def save_checkpoint(self, filename: str) -> None:
-            # The best checkpoint is chosen on the cases that get out-of-fold masks.
+            # No best checkpoint: it would be chosen on the cases that get out-of-fold masks.
             if Path(filename).name in (_LATEST, FINAL):
                 super().save_checkpoint(f"{filename}.partial")
                 Path(f"{filename}.partial").replace(filename)
@@ -94,7 +94,7 @@ def main(work: Path) -> None:
         prepare(folder, job["configuration"], job["gpu_memory_gb"])
         (folder / "done").touch()
     if job["device"] == "cpu":
-        # The network needs the cores, and without background workers the seed holds.
+        # The network needs the cores, and without background workers the seed is obeyed.
         os.environ["nnUNet_n_proc_DA"] = "0"  # noqa: SIM112
     for fold in range(job["folds"]):
         train(folder, fold, job)

@@ -27,7 +27,7 @@ def write_example(
     values: Sequence[int],
     spacing: float,
 ) -> None:
-    """The channels and each region's share of every voxel, and the places to draw patches from."""
+    """Save the channels, each region's share of every voxel, and the centres for patches."""
     box, forth = imaged_box(scan), scan.placements[scan.reference].transform
     shares = [
         resample(region.astype(np.float32), scan.user_grid, scan.grid, forth)[box]
@@ -38,7 +38,7 @@ def write_example(
     folder.mkdir()
     np.save(folder / "volume.npy", torch.cat([images, regions]))
     inside = [region >= region.max() / 2 for region in regions.numpy() if region.any()]
-    # As many points from each region, so that a small enhancing rim is seen as often as oedema.
+    # As many points from each region, so that a small enhancing rim is sampled as often as oedema.
     np.save(folder / "lesion.npy", np.concatenate([_points(region) for region in inside]))
     np.save(folder / "elsewhere.npy", _elsewhere(images.nan_to_num().numpy(), inside[0]))
 

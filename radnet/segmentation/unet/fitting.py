@@ -19,11 +19,11 @@ from radnet.networks.muon import Muon
 from radnet.networks.runtime import find_device, save_weights, seeded, within_memory
 from radnet.networks.training import Batch, Schedule, Task, run_task
 from radnet.networks.unet import NestedUNet
-from radnet.segmentation import Example
-from radnet.segmentation.settings import Training
+from radnet.segmentation.ensemble import Example, training_digests
+from radnet.segmentation.settings import UNetTraining
 from radnet.segmentation.unet.examples import lesion_voxels, read_volume, write_example
 from radnet.segmentation.unet.patches import PatchSampler
-from radnet.segmentation.unet.scanners import OtherScanners
+from radnet.segmentation.unet.scanners import ScannerAugmentation
 
 # The weights that are kept are a moving average over about this share of the steps.
 _AVERAGED = 0.03
@@ -34,11 +34,11 @@ def fit_member(
     scratch: Path,
     cases: Sequence[Example],
     protocol: Protocol,
-    settings: Training,
+    settings: UNetTraining,
     fold: int,
     device: str,
 ) -> None:
-    """Write a member of a `MonaiSegmenter`, resuming from what an earlier try left in `scratch`."""
+    """Train one fold's network into `folder`, resuming from any checkpoint in `scratch`."""
     seed = settings.seed * settings.folds + fold
     title = f"Training the segmenter, fold {fold + 1} of {settings.folds}"
     examples = _write_examples(scratch / "examples", cases, protocol, settings.spacing)
@@ -48,14 +48,14 @@ def fit_member(
         network = NestedUNet(channels, len(protocol.labels), settings.filters)
         network.window.fit(lesion_voxels(example, channels) for example in examples)
         sampler = PatchSampler(examples, channels, settings.patch, settings.transplants)
-        scanners = OtherScanners(
+        scanners = ScannerAugmentation(
             list(protocol.channels.values()),
             network.window.spread.clone(),
             settings.channel_dropout,
         )
         schedule = Schedule(settings.steps, settings.learning_rate, weight_decay=0.1)
         run_task(
-            _Segmenting(network, schedule, sampler, scanners, batch_size, seed),
+            _SegmentationTask(network, schedule, sampler, scanners, batch_size, seed),
             find_device(device),
             title,
             [WeightAveraging(avg_fn=partial(_moving_average, _AVERAGED * settings.steps))],
@@ -70,9 +70,7 @@ def fit_member(
     save_weights(network, folder / "weights.safetensors")
     facts = {
         "largest_volume": max(math.prod(read_volume(one).shape[1:]) for one in examples),
-        "trained_on": sorted(
-            {mark for case in cases for mark in (case.fingerprint, *case.aliases)}
-        ),
+        "trained_on": training_digests(cases),
     }
     write_json(folder / "member.json", facts)
 
@@ -91,13 +89,13 @@ def _write_examples(
     return examples
 
 
-class _Segmenting(Task):
+class _SegmentationTask(Task):
     def __init__(
         self,
         network: NestedUNet,
         schedule: Schedule,
         sampler: PatchSampler,
-        scanners: OtherScanners,
+        scanners: ScannerAugmentation,
         batch_size: int,
         seed: int,
     ) -> None:
@@ -109,9 +107,9 @@ class _Segmenting(Task):
         return Muon(self.parameters(), self.schedule.learning_rate, self.schedule.weight_decay)
 
     def draw(self) -> Batch:
-        # Seeded by the step, so that a resumed training draws what an unbroken one would have.
+        # Seeded by the step, so that a resumed training gets the same patches as an unbroken one.
         torch.manual_seed(hash((self.seed, self.global_step, self.global_rank)))
-        images, regions = self.sampler.draw(self.batch_size, self.device)
+        images, regions = self.sampler.sample(self.batch_size, self.device)
         return self.scanners(images, regions[:, :1]), regions
 
     def training_step(self, batch: Batch) -> Tensor:
@@ -120,19 +118,19 @@ class _Segmenting(Task):
 
 
 def _moving_average(steps: float, average: Tensor, weights: Tensor, _: Tensor | int) -> Tensor:
-    """torch's own cannot be sent to the processes of other GPUs."""
+    """An exponential moving average. torch's own cannot be pickled for other GPUs' processes."""
     return average + (weights - average) / max(1, steps)
 
 
 def _loss(logits: Tensor, regions: Tensor) -> Tensor:
     """Cross-entropy, Dice over the batch, and Dice of each patch that has the region.
 
-    Without the last, a small or faint lesion counts for too little and is missed. Dice with
-    squares is least where a voxel's probability is its share of the region.
+    Without the last, a small or faint lesion counts for too little and is missed. The squared
+    Dice loss is lowest when a voxel's probability equals the share of it that is in the region.
     """
-    chances = logits.sigmoid()
-    together = DiceLoss(squared_pred=True, batch=True, smooth_nr=1, smooth_dr=1)(chances, regions)
-    each = DiceLoss(squared_pred=True, reduction="none")(chances, regions).flatten()
+    predicted = logits.sigmoid()
+    together = DiceLoss(squared_pred=True, batch=True, smooth_nr=1, smooth_dr=1)(predicted, regions)
+    each = DiceLoss(squared_pred=True, reduction="none")(predicted, regions).flatten()
     present = regions.sum(dim=(2, 3, 4)).flatten() > 1
     dice = (together + (each * present).sum() / present.sum().clamp(min=1)) / 2
     return dice + functional.binary_cross_entropy_with_logits(logits, regions)

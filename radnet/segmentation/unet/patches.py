@@ -1,4 +1,4 @@
-"""Sampling training patches: turned, mirrored, rescaled and bent, some with a moved lesion."""
+"""Sampling training patches: rotated, mirrored, rescaled and deformed, some with a moved lesion."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -18,7 +18,7 @@ _BYTES_ON_DEVICE = 2**31
 
 @dataclass
 class PatchSampler:
-    """Reads examples from disk, so memory does not grow with the cohort. Chance is torch's."""
+    """Reads examples from disk, so memory does not grow with the cohort. Seeded by torch."""
 
     examples: Sequence[Path]
     channels: int
@@ -27,8 +27,8 @@ class PatchSampler:
     transplants: float
     _on_device: dict[Path, Tensor] = field(default_factory=dict)
 
-    def draw(self, count: int, device: torch.device) -> tuple[Tensor, Tensor]:
-        """Images and regions."""
+    def sample(self, count: int, device: torch.device) -> tuple[Tensor, Tensor]:
+        """A batch of patches: their images, and their regions."""
         random = np.random.default_rng(int(torch.randint(2**62, ())))
         patches = []
         for _ in range(count):
@@ -49,7 +49,7 @@ class PatchSampler:
         angles = random.uniform(-1, 1, 3) * (40, 20, 20)
         stretch = np.exp(random.uniform(-0.25, 0.35) + random.uniform(-0.1, 0.1, 3))
         matrix = Rotation.from_euler("xyz", angles, degrees=True).as_matrix() * stretch
-        # The patch's lattice is set at a few knots, each a little out of place, and filled in.
+        # An elastic deformation: a few jittered control points, interpolated to every voxel.
         knots = np.stack(np.meshgrid(*[np.linspace(-0.5, 0.5, 4)] * 3, indexing="ij"), axis=-1)
         knots = knots * random.choice((-1, 1), 3) + random.normal(0, 0.025, knots.shape)
         voxels = knots * (self.patch - 1) @ matrix.T + centre

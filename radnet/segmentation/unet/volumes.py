@@ -1,4 +1,4 @@
-"""A scan as the segmenter's networks see it."""
+"""Cropping and resampling a scan to the U-Net's input."""
 
 from collections.abc import Sequence
 
@@ -12,7 +12,7 @@ from radnet.imaging import Scan
 from radnet.imaging.grid import bounding_box
 
 Box = tuple[slice, ...]
-# Around a skull-stripped brain, so that the mirroring at the edge brings no second brain near.
+# Around a skull-stripped brain, so that mirror padding puts no second brain next to it.
 _MARGIN_MM = 8
 
 
@@ -48,7 +48,7 @@ def coarsen(volume: FloatArray, scan: Scan, spacing: float) -> Tensor:
 
 
 def _shares(before: int, after: int) -> Tensor:
-    """How much each old voxel gives each new one: by overlap, or linearly where they are finer."""
+    """Each old voxel's weight in each new one: by overlap, or linear when upsampling."""
     if after > before:
         return functional.interpolate(torch.eye(before)[None], after, mode="linear")[0]
     old, new = torch.arange(before + 1.0)[:, None], torch.linspace(0, before, after + 1)

@@ -1,11 +1,17 @@
 """Small studies for the tests of models from other tools."""
 
+from functools import cache
+
 import numpy as np
 import SimpleITK as sitk
+from pydantic import TypeAdapter
 
+from radnet.cli.jobs import compose
 from radnet.cohort.case import Source
 from radnet.cohort.protocol import Protocol
 from radnet.imaging import prepare_scan
+from radnet.segmentation.base import load_segmenter, save_segmenter
+from radnet.segmentation.settings import SegmenterSettings
 
 GLIOMA = Protocol(
     dict.fromkeys(("t1", "t1c", "t2", "flair"), "mr"),
@@ -49,8 +55,19 @@ def scan_of(files, protocol):
     return prepare_scan({name: Source(path) for name, path in files.items()}, protocol)
 
 
-def drawn(segmenter, scan):
+def labels_of(segmenter, scan):
     return sitk.GetArrayFromImage(segmenter.segment(scan, "cpu").mask)
+
+
+@cache
+def segmenter_settings(option, *values):
+    config = compose("train", [f"segmenter={option}", *(f"segmenter.{text}" for text in values)])
+    return TypeAdapter(SegmenterSettings).validate_python(config["segmenter"])
+
+
+def reloaded(segmenter, folder):
+    save_segmenter(segmenter, folder)
+    return load_segmenter(folder, segmenter.protocol)
 
 
 class Trap:
