@@ -279,13 +279,13 @@ def test_real_pet_and_ct_are_measured_in_their_units(shared_data, tmp_path):
         )
 
 
-def test_regions_are_nested_and_small_parts_dropped():
+def test_regions_are_nested_and_an_outer_one_bounds_an_inner_one():
     labels = np.array([[[0, 2, 1, 4, 1, 2, 0, 0, 2]]], dtype=np.uint8)
     regions = nested_regions(labels, (2, 1, 4))
     assert regions.sum(axis=(1, 2, 3)).tolist() == [6, 3, 1]
-    np.testing.assert_array_equal(label_map(regions, (2, 1, 4), 0.1), labels)
+    np.testing.assert_array_equal(label_map(regions, (2, 1, 4)), labels)
     regions[2, 0, 0, [0, 1]] = True
-    assert label_map(regions, (2, 1, 4), 0.5).ravel().tolist() == [0, 2, 1, 4, 1, 2, 0, 0, 0]
+    np.testing.assert_array_equal(label_map(regions, (2, 1, 4)), labels)
 
 
 def test_a_perturbed_contour_moves_by_about_the_stated_distance():

@@ -40,7 +40,7 @@ def perturb(mask: sitk.Image, values: Sequence[int], shift_mm: float, seed: int)
         found = np.where(region, -to_outside, to_inside) < outward
         # A reader would still find a small region, and would not invent an absent one.
         moved.append(found if found.any() and region.any() else region)
-    labels[box] = label_map(moved, values, smallest_share=0)
+    labels[box] = label_map(moved, values)
     result = sitk.GetImageFromArray(labels)
     result.CopyInformation(mask)
     return result

@@ -10,7 +10,7 @@ from radnet.errors import CaseError
 from radnet.imaging import Scan
 from radnet.imaging.grid import Grid, bounding_box, resample
 from radnet.segmentation.base import Segmentation
-from radnet.segmentation.labels import label_map, large_parts
+from radnet.segmentation.labels import label_map
 
 # A point need not be inside its lesion: a click can miss, and a cavity has no tissue at its middle.
 _POINT_TOLERANCE_MM = 5
@@ -21,7 +21,7 @@ _NOISE_FLOOR = 0.1
 def chosen_lesions(found: BoolArray, grid: Grid, scan: Scan, smallest_share: float) -> BoolArray:
     """The connected part at the scan's point or, with no point, the large parts."""
     if scan.point is None:
-        return large_parts(found, smallest_share)
+        return _large_parts(found, smallest_share)
     point = scan.grid.affine[:3] @ (*scan.point[::-1], 1)
     distances = np.linalg.norm(grid.positions(found) - point, axis=1)
     if distances.min(initial=np.inf) > _POINT_TOLERANCE_MM:
@@ -51,6 +51,15 @@ def to_segmentation(
         unsure = f"the segmenter is unsure of its mask (uncertainty {uncertainty:.2f})"
         warnings = [*warnings, unsure]
     return Segmentation(mask, uncertainty, tuple(warnings))
+
+
+def _large_parts(region: BoolArray, smallest_share: float) -> BoolArray:
+    """The connected parts that have at least a share of the largest part's volume."""
+    parts, count = ndimage.label(region, np.ones((3, 3, 3)))
+    if count < 2:
+        return region
+    sizes = np.bincount(parts[region])
+    return region & (sizes >= smallest_share * sizes.max())[parts]
 
 
 def _uncertainty(probabilities: FloatArray, regions: BoolArray) -> float:
@@ -90,5 +99,5 @@ def _user_labels(
         resample(probability[box] * near[box], part, user.cropped(target), back) > 0.5
         for probability in nested
     ]
-    labels[target] = label_map(regions, values, smallest_share=0)
+    labels[target] = label_map(regions, values)
     return labels

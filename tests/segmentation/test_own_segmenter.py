@@ -47,7 +47,11 @@ def test_it_trains_a_model_that_predicts_and_warns_of_a_new_version(tmp_path, mo
     assert "segmenter=bright (version 1, level=1.5)" in (run / "report.html").read_text()
     assert not any("BrightSegmenter" in path.read_text() for path in run.glob("model/**/*.json"))
 
-    given = f"checkpoint={run / 'model'}", f"input={run / 'new_patients/cohort.csv'}", "explain=none"
+    given = (
+        f"checkpoint={run / 'model'}",
+        f"input={run / 'new_patients/cohort.csv'}",
+        "explain=none",
+    )
     assert main(["predict", *given, "workers=1", f"out={tmp_path / 'new'}"]) == 0
     masks = list(tmp_path.glob("new/masks/*.nii.gz"))
     assert masks and all(sitk.GetArrayFromImage(sitk.ReadImage(mask)).any() for mask in masks)

@@ -16,11 +16,11 @@ from radnet.networks import training
 from radnet.networks.muon import Muon
 from radnet.networks.unet import NestedUNet
 from radnet.segmentation import Example
+from radnet.segmentation.postprocessing import chosen_lesions
 from radnet.segmentation.settings import UNetTraining
 from radnet.segmentation.unet import fitting
 from radnet.segmentation.unet.examples import write_example
-from radnet.segmentation.unet.patches import PatchSampler
-from radnet.segmentation.unet.scanners import ScannerAugmentation
+from radnet.segmentation.unet.patches import PatchSampler, ScannerAugmentation
 from radnet.segmentation.unet.volumes import coarsen
 
 CT = Protocol({"ct": "ct"}, "ct", 1.0, {"ball": (1,)}, {"ball": ("ball",)})
@@ -160,3 +160,9 @@ def test_a_volume_in_several_windows_gets_the_probabilities_of_one_window(monkey
     pieced = network.probabilities(volume)
     assert not torch.equal(pieced, whole)
     assert np.corrcoef(pieced[0].flatten(), whole[0].flatten())[0, 1] > 0.97
+
+
+@pytest.mark.parametrize(("smallest_share", "kept"), [(0.1, 6), (0.5, 5)])
+def test_a_part_far_smaller_than_the_largest_is_dropped(ball, smallest_share, kept):
+    found, scan = np.array([[[0, 1, 1, 1, 1, 1, 0, 0, 1]]], bool), ball[0]
+    assert chosen_lesions(found, scan.grid, scan, smallest_share).sum() == kept

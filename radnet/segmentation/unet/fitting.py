@@ -22,8 +22,7 @@ from radnet.networks.unet import NestedUNet
 from radnet.segmentation.ensemble import Example, training_digests
 from radnet.segmentation.settings import UNetTraining
 from radnet.segmentation.unet.examples import lesion_voxels, read_volume, write_example
-from radnet.segmentation.unet.patches import PatchSampler
-from radnet.segmentation.unet.scanners import ScannerAugmentation
+from radnet.segmentation.unet.patches import PatchSampler, ScannerAugmentation
 
 # The weights that are kept are a moving average over about this share of the steps.
 _AVERAGED = 0.03
