@@ -1,6 +1,7 @@
 """What several test files need."""
 
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -8,6 +9,8 @@ import pandas as pd
 from radnet.cli import main
 from radnet.cohort.outcome import Outcome
 
+ROOT = Path(__file__).parents[1]
+FORMAT_1 = ROOT / "tests" / "bundles" / "format_1"
 LEAN = ["explain=none", "incremental=none", "reproducibility=none", "figures=false", "workers=1"]
 SMALL_DEMO = [
     "data.demo.patients=24",
@@ -22,7 +25,7 @@ SMALL_DEMO = [
 def radnet(command, *overrides, **paths):
     """Run a command as a user would, without the slow extras unless they are asked for."""
     given = [*overrides, *(f"{key}={value}" for key, value in paths.items())]
-    lean = ["workers=1"] if command == "predict" else LEAN
+    lean = ["workers=1"] if command in ("predict", "evaluate") else LEAN
     keys = {text.split("=")[0] for text in given}
     return main([command, *(text for text in lean if text.split("=")[0] not in keys), *given])
 

@@ -324,4 +324,4 @@ def test_the_estimate_comes_first_and_counts_the_fits(overrides, tmp_path, capsy
     monkeypatch.setattr(PreparedRows, "fit", counted)
     assert train_table(path, tmp_path / "out", "budget=paper", "inner_folds=3", *overrides) == 0
     first = next(number for number, text in enumerate(said) if text)
-    assert f"Estimate: {len(said) - first} fits of classifiers in 6 rounds" in said[first]
+    assert f"Estimate: {len(said) - first} fits of classifiers in 6 folds" in said[first]

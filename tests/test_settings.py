@@ -98,7 +98,7 @@ def training(settings):
     ]
     run += [[list(one.predicted) for one in design.split.folds], settings.data.table]
     for plan in model_plans(design, settings):
-        for one in plan.settingss.values():
+        for one in plan.models.values():
             # As the classifier is fitted: with a search, the space stands in for the given values.
             for model in one.model.members.values():
                 grid = SearchGrid(one.select, model)
@@ -108,7 +108,7 @@ def training(settings):
                     steps += [step.space for step in grid.steps]
                 run.append(steps)
             run += [plan.name, one.model.method, replace(one, model=None, select=None)]
-        run.append(len(plan.settingss) > 1 and plan.upstream)
+        run.append(len(plan.models) > 1 and plan.upstream)
     if protocol:
         source = segmenter_source(settings.segmenter, protocol, settings.typed)
         run += [segmenter(source), settings.features.resolved(protocol), settings.reproducibility]

@@ -98,6 +98,6 @@ def test_a_predictor_that_equals_the_outcome_is_refused_and_such_a_site_is_flagg
     with pytest.raises(InputError, match="'copy' equals the outcome"):
         find_leaks("y", outcomes["y"], cohort)
     cohort, outcomes = study(site=lambda table: table["y"])
-    assert "confounded with site" in find_leaks("y", outcomes["y"], cohort)[0]
+    assert find_leaks("y", outcomes["y"], cohort)[0].kind == "site"
     cohort, outcomes = study()
     assert find_leaks("y", outcomes["y"], cohort) == []

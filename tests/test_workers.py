@@ -173,7 +173,7 @@ def test_a_script_needs_no_main_guard_and_its_own_processes_can_exit(tmp_path):
 
 
 def test_a_fit_that_does_not_converge_says_so():
-    base._say_unconverged.cache_clear()
+    base._warn_unconverged.cache_clear()
     with pytest.warns(ConvergenceWarning, match="model=logistic reached max_iter"):
         classifier("model=logistic", "model.max_iter=1").fit(*planted())
 

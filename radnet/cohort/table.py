@@ -190,7 +190,7 @@ def _points(sheet: Sheet) -> tuple[dict[int, Point], dict[int, str]]:
     points = {}
     for line, (x, y, z) in zip(values.index, values.to_numpy().tolist(), strict=True):
         if empty := [name for name, at in zip(POINT, (x, y, z), strict=True) if np.isnan(at)]:
-            finding = f"{sheet.name} line {line}: the point has no {' or '.join(empty)}."
+            finding = f"{sheet.place(line)}: the point has no {' or '.join(empty)}."
             problems.setdefault(line, f"{finding} Give all three coordinates, or none.")
         else:
             points[line] = (x, y, z)

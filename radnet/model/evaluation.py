@@ -23,7 +23,8 @@ from radnet.model.pages import PredictedCases
 from radnet.model.prediction import as_results, input_sheet, open_model, predict_cases
 from radnet.model.results import Results, case_table, failed_cases
 from radnet.report.data import ReportData
-from radnet.report.methods import Methods, masks_sentence
+from radnet.report.methods import Methods
+from radnet.segmentation.settings import masks_sentence
 from radnet.settings.commands import EvaluateSettings
 from radnet.text import first_names
 

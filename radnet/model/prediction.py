@@ -21,17 +21,8 @@ from radnet.model.pages import PredictedCases
 from radnet.model.results import Results
 from radnet.model.review import review_cases, review_rows
 from radnet.pipeline import cohorts
-from radnet.pipeline.masks import (
-    CohortMasks,
-    automatic_masks,
-    cohort_masks,
-    corrected_masks,
-    given_masks,
-    held_out_segmenters,
-    in_order,
-)
+from radnet.pipeline.masks import CohortMasks, cohort_masks, prediction_masks
 from radnet.pipeline.measurement import MeasurementPlan
-from radnet.pipeline.stages import MaskedScan
 from radnet.settings.commands import PredictSettings, unless_off
 from radnet.settings.unused import refuse_typed
 
@@ -116,14 +107,14 @@ def predict_cases(
             runner.fail(
                 case_id, case.problem or f"there is no {lacking} image, which the classifier needs."
             )
-    masks, measured = CohortMasks({}, None, pd.DataFrame()), {}
+    masks, measured = CohortMasks(), {}
     if plan:
         if score_masks and model.segmenter and not settings.use_masks:
             scans = cohorts.prepare_scans(runner, cohort, plan.protocol)
             masks = cohort_masks(runner, scans, cohort.patients, plan.protocol, model.segmenter)
         else:
             own = cohort if settings.use_masks or score_masks else cohort.without_masks()
-            masks = CohortMasks(_masks(runner, model, own), model.segmenter, pd.DataFrame())
+            masks = prediction_masks(runner, own, plan.protocol, model.segmenter)
         measured = cohorts.measure_cases(runner, masks.masks, plan)
     review_rows(runner, model, cohort)
     clinical = next(iter(chain.links.values())).settings.layout.clinical
@@ -192,25 +183,3 @@ def _needed_channels(model: Model, plan: MeasurementPlan) -> list[str]:
     needed = {name for link in model.chain.links.values() for name in link.preprocessor_.needed}
     read = {feature.channel for name, feature in plan.features.items() if name in needed}
     return [name for name in plan.protocol.channels if plan.crop or name in read]
-
-
-def _masks(runner: Runner, model: Model, cohort: Cohort) -> dict[str, MaskedScan]:
-    """A corrected mask is used, or else the table's mask, or else the model's segmenter."""
-    protocol, segmenter = model.inputs.protocol, model.segmenter
-    assert protocol is not None
-    if segmenter is None and not any(c.mask or c.corrected_mask for c in cohort.cases.values()):
-        raise InputError(
-            "This model was trained with segmenter=manual, so it needs a table with a mask column."
-        )
-    scans = cohorts.prepare_scans(runner, cohort, protocol)
-    corrected, others = corrected_masks(runner, scans, protocol)
-    given = {k: scan for k, scan in others.items() if scan.case.mask or segmenter is None}
-    masks = given_masks(runner, given, protocol)
-    if segmenter is not None:
-        for case_id in masks:
-            runner.notes[case_id].append("the table's mask was used, not an automatic one")
-        segmented_by, _ = held_out_segmenters(
-            runner, {k: scans[k] for k in others if k not in given}, segmenter
-        )
-        masks |= automatic_masks(runner, {k: scans[k] for k in segmented_by}, segmented_by)
-    return in_order(scans, corrected | masks)

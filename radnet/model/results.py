@@ -70,7 +70,7 @@ class Results:
     report: "ReportData | None" = None
     pages: "PredictedCases | None" = None
     protocol: Protocol | None = None
-    masks: CohortMasks = field(default_factory=lambda: CohortMasks({}, None, pd.DataFrame()))
+    masks: CohortMasks = field(default_factory=CohortMasks)
     measured: Mapping[str, Measurements] = field(default_factory=dict)
     # Further files and folders, each with the function that writes it.
     files: dict[str, Callable[[Path], object]] = field(default_factory=dict)

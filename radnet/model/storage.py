@@ -18,7 +18,7 @@ from radnet.model.card import model_card
 from radnet.model.training_summary import TrainingSummary
 from radnet.registry import adapter
 from radnet.segmentation import Segmenter
-from radnet.segmentation.stored import is_stored, kind_of, load_segmenter, save_segmenter
+from radnet.segmentation.base import is_stored, load_segmenter, save_segmenter
 
 _ATLAS = "atlas.mha"
 _ENCODER = "encoder"
@@ -101,10 +101,9 @@ def _read_chain(folder: Path, version: int, trusted: Sequence[type | str]) -> Ch
 
 def _stages(inputs: ModelInputs, segmenter: Segmenter | None, chain: Chain) -> set[str]:
     """Those that a case goes through, under their names in the manifest."""
-    kind = segmenter and kind_of(segmenter)
     used = {
         "preprocessing": inputs.protocol,
-        "segmentation" if kind == "unet" else str(kind): segmenter,
+        segmenter.stage() if segmenter else "": segmenter,
         "radiomics": inputs.features,
         "ith": inputs.features and inputs.features.ith,
         "crop": inputs.pretrained or any(link.uses_cnn for link in chain.links.values()),

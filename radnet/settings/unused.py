@@ -165,10 +165,12 @@ def _imaging_rules(values: Mapping[str, Any]) -> Iterator[Rule]:
 
 def _segmenter_rules(values: Mapping[str, Any]) -> Iterator[Rule]:
     segmenter = values["segmenter"]
-    if not _trains_segmenter(values):
+    # Any other segmenter's settings are checked against its own class.
+    trainable = segmenter["name"] in ("monai", "nnunet")
+    if trainable and not _trains_segmenter(values):
         keys = (f"segmenter.{key}" for key in _SEGMENTER_TRAINING)
         yield keys, "it is for training a segmenter, and this one is trained already"
-    if not segmenter.get("path"):
+    if trainable and not segmenter.get("path"):
         keys = (f"segmenter.{key}" for key in ("channels", "outputs", "orientation"))
         yield keys, "it describes another tool's model, and there is no segmenter.path"
     if (
@@ -186,7 +188,7 @@ def _trains_segmenter(values: Mapping[str, Any]) -> bool:
 
 def _learning_rules(values: Mapping[str, Any]) -> Iterator[Rule]:
     targets = [str(name).removesuffix("?") for name in _as_list(values["target"])]
-    links = [values["links"].get(target) or {} for target in targets]
+    links = [values["links"].get(target) or {} for target in targets] or [{}]
     strays = values["links"].keys() - set(targets)
     yield (f"links.{name}" for name in strays), "that is not a target"
     if len(targets) < 2:

@@ -18,10 +18,10 @@ from radnet.features.extractors import FeatureSettings, extractors
 from radnet.features.pretrained import PretrainedSettings
 from radnet.model import Model
 from radnet.model.results import Results, failed_cases
-from radnet.model.segmenters import MaskSource, adjusted, segmenter_source
+from radnet.model.segmenters import adjusted, segmenter_source
 from radnet.model.storage import save_segmenter_alone
 from radnet.pipeline import cohorts
-from radnet.pipeline.masks import cohort_masks
+from radnet.pipeline.masks import MaskSource, cohort_masks
 from radnet.pipeline.measurement import MeasurementPlan
 from radnet.segmentation.settings import ManualMasks, Trainable
 from radnet.settings.commands import ExtractSettings

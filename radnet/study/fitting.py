@@ -68,7 +68,7 @@ def fit_study(runner: Runner, design: Design, settings: TrainSettings) -> Traine
         console.print(str(estimate(plans, design, settings)))
     for line in left_out_lines(design.predictors):
         console.print(line)
-    masks, measurement, measured = CohortMasks({}, None, pd.DataFrame()), None, {}
+    masks, measurement, measured = CohortMasks(), None, {}
     if protocol and features:
         crop = settings.cnn.crop if settings.cnn else None
         measurement = MeasurementPlan(protocol, extractors(features, protocol, pretrained), crop)

@@ -18,9 +18,10 @@ from radnet.model.pages import PredictedCases
 from radnet.model.results import Results, case_table, failed_cases
 from radnet.pipeline import cohorts
 from radnet.report.data import ReportData
-from radnet.report.methods import Methods, masks_sentence
+from radnet.report.methods import Methods
 from radnet.report.sections import summary
 from radnet.report.text import with_interval
+from radnet.segmentation.settings import masks_sentence
 from radnet.settings.commands import TrainSettings, unless_off
 from radnet.study.audit import audit_tables, leaderboard
 from radnet.study.contours import icc_table, other_contours
