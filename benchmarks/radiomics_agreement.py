@@ -12,7 +12,7 @@ from pathlib import Path
 import SimpleITK as sitk
 
 from radnet.features.radiomics import extract_features
-from tests.radiomics.comparison import FILTERS, differences, pyradiomics_features, random_case
+from tests.features.comparison import FILTERS, differences, pyradiomics_features, random_case
 
 
 def real_cases(data, count):

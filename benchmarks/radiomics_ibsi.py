@@ -6,7 +6,7 @@ python -m benchmarks.radiomics_ibsi DATA_FOLDER
 import argparse
 from pathlib import Path
 
-from tests.radiomics import ibsi
+from tests.features import ibsi
 
 
 def main():

@@ -1,16 +1,18 @@
-"""The commands and links in the README and the manual."""
+"""The commands, Python examples and links in the README, the manual and the docstrings."""
 
+import doctest
 import re
 import shlex
-from pathlib import Path
+import shutil
 
+import pandas as pd
 import pytest
 
+import radnet
 from radnet.cli import COMMANDS, main
 from radnet.settings.compose import compose, parse_settings
-from tests.support import LEAN, SMALL_DEMO, located, read
+from tests.support import LEAN, ROOT, SMALL_DEMO, located, read
 
-ROOT = Path(__file__).parents[1]
 PAGES = [
     ROOT / "README.md",
     *sorted(ROOT.glob("docs/*.md")),
@@ -64,3 +66,51 @@ def test_the_readmes_commands_run_at_a_small_budget(demo_run, shared_data, tmp_p
     assert (
         read(tmp_path / "results" / "a", "predictions")["prob_malignancy_benign"].notna().sum() == 4
     )
+
+
+@pytest.fixture(scope="module")
+def example_files(shared_data, tmp_path_factory):
+    """The files that docs/api.md describes, from real data."""
+    folder = tmp_path_factory.mktemp("examples")
+    table = pd.read_csv(shared_data / "tables" / "ucsf_glioma.csv").iloc[:, :35].drop(columns="idh")
+    table["grade"] = (
+        table["grade"].astype(str).isin(["4", "GBM", "high"]).map({True: "GBM", False: "LGG"})
+    )
+    table = table.sample(frac=1, random_state=0)
+    table[:120].to_csv(folder / "features.csv", index=False)
+    table[120:200].to_csv(folder / "other_hospital.csv", index=False)
+    nodules = located(shared_data / "lung_nodule" / "cohort.csv", 24)
+    nodules.to_csv(folder / "nodules.csv", index=False)
+    for name in ("ct", "mask"):
+        shutil.copy(nodules[name][0], folder / f"{name}.nii.gz")
+    (folder / "Params.yaml").write_text("setting: {binWidth: 25}")
+    lean = {"explain": "none", "figures": False, "workers": 1}
+    radnet.train(
+        folder / "features.csv", target="grade", model="logistic", out=folder / "runs" / "a", **lean
+    )
+    return folder
+
+
+@pytest.fixture
+def beside_examples(example_files, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(example_files, tmp_path / "here"))
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/api.md", "docs/tutorial.md"])
+def test_the_python_of_a_page_runs(page, beside_examples):
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.S)
+    names = {}
+    for block in blocks:
+        exec(block, names)
+    assert isinstance(names["results"], radnet.Results)
+
+
+@pytest.mark.parametrize("name", [name for name in radnet.__all__ if not name.endswith("Error")])
+def test_each_public_name_is_in_the_reference_and_its_examples_hold(name, beside_examples):
+    assert f"radnet.{name}" in (ROOT / "docs" / "api.md").read_text("utf-8")
+    runner = doctest.DocTestRunner()
+    for test in doctest.DocTestFinder().find(
+        getattr(radnet, name), globs={"radnet": radnet, "pd": pd}
+    ):
+        runner.run(test)
+    assert runner.tries and not runner.failures

@@ -166,7 +166,9 @@ SegmenterSettings = Annotated[
 ]
 
 
-def masks_sentence(settings: SegmenterSettings, segmenter: Segmenter | None, corrected: int) -> str:
+def masks_sentence(
+    settings: SegmenterSettings | None, segmenter: Segmenter | None, corrected: int
+) -> str:
     """Where a study's masks came from, for its methods section."""
     sentence = "The masks were those of the cohort table."
     if segmenter is not None:

@@ -10,7 +10,7 @@ from radnet.features.ith import IthSettings, ith_score, measure_ith, scatter_sco
 from radnet.features.radiomics import feature_names, load_params
 from radnet.features.radiomics.region import find_region
 from radnet.features.radiomics.texture import local_features
-from tests.radiomics.comparison import differences, image_of, pyradiomics_features
+from tests.features.comparison import differences, image_of, pyradiomics_features
 
 SHAPE = (7, 24, 26)
 CT = np.random.default_rng(0).normal(0, 60, SHAPE).astype(np.float32)

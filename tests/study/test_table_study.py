@@ -4,7 +4,6 @@ import json
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -17,9 +16,7 @@ from radnet.errors import InputError
 from radnet.estimators.chain import Prediction, decode, true_subtypes
 from radnet.files import folder_digests
 from radnet.settings.compose import CONF, compose, parse_settings
-from tests.support import planted, radnet, read, train_table, write_table
-
-ROOT = Path(__file__).parents[1]
+from tests.support import ROOT, planted, radnet, read, train_table, write_table
 
 
 @pytest.fixture(scope="module")
@@ -226,7 +223,7 @@ def test_results_are_replaced_only_when_asked_and_a_users_files_never(run, cohor
     ("name", "change", "message"),
     [
         ("classifier/link0/member3/xgboost.json", lambda old: old[:-9], "xgboost.json has changed"),
-        ("manifest.json", lambda old: old.replace(b'"format": 2', b'"format": 3'), "has format 3"),
+        ("manifest.json", lambda old: old.replace(b'"format": 3', b'"format": 4'), "has format 4"),
         ("manifest.json", lambda old: old[:20], "damaged"),
     ],
 )

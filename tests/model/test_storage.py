@@ -10,9 +10,7 @@ import pytest
 import radnet as package
 from radnet.errors import InputError
 from radnet.model.migration import migrated_inputs
-from tests.support import radnet, read
-
-FORMAT_1 = Path(__file__).parent / "bundles" / "format_1"
+from tests.support import FORMAT_1, radnet, read
 
 
 @pytest.mark.parametrize("kind", ["images", "table"])

@@ -10,7 +10,7 @@ import yaml
 
 import radnet as package
 from radnet.model import Model
-from tests.radiomics.comparison import differences, pyradiomics_features
+from tests.features.comparison import differences, pyradiomics_features
 from tests.support import located, radnet, read
 
 PLAIN = {"binWidth": 25}

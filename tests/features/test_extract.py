@@ -7,7 +7,7 @@ import SimpleITK as sitk
 
 from radnet.errors import CaseError, InputError, MissingExtraError
 from radnet.features.radiomics import extract_features, extract_regions, feature_names, load_params
-from tests.radiomics.comparison import FILTERS, image_of
+from tests.features.comparison import FILTERS, image_of
 
 SHAPE = (12, 14, 16)
 Z_SCORES = np.random.default_rng(0).normal(size=SHAPE).astype(np.float32)

@@ -8,7 +8,7 @@ from radnet.errors import InputError
 from radnet.features.ith import IthSettings, measure_ith
 from radnet.features.radiomics import extract_regions, feature_names, load_params
 from radnet.settings.compose import compose
-from tests.radiomics.comparison import image_of, random_case
+from tests.features.comparison import image_of, random_case
 
 
 def test_defaults_give_the_107_features_of_pyradiomics():

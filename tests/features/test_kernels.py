@@ -7,7 +7,7 @@ import pytest
 
 from radnet.features.radiomics import extract_features
 from radnet.features.radiomics.filters.patterns import _icosphere
-from tests.radiomics.comparison import image_of
+from tests.features.comparison import image_of
 
 # Prints a distance of 5, and how often the kernel came from the disk.
 WORKER = """

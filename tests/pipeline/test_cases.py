@@ -17,9 +17,8 @@ from radnet.imaging.signature import same_images, signature
 from tests import faults
 from tests.imaging import dicom_files as dicom
 from tests.imaging.studies import voxels
-from tests.support import located, planted, radnet, read, train_table, write_table
-from tests.test_bundle import FORMAT_1
-from tests.test_inputs import GRID, HU, MASK, TRAIN, saved
+from tests.pipeline.test_inputs import GRID, HU, MASK, TRAIN, saved
+from tests.support import FORMAT_1, located, planted, radnet, read, train_table, write_table
 
 MEAN = "ct.nodule.original_firstorder_Mean"
 SEGMENTER = f"segmenter.path={FORMAT_1 / 'images' / 'model'}"

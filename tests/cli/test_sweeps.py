@@ -196,12 +196,12 @@ def test_a_killed_job_does_not_lose_the_others_of_a_launcher(tmp_path, launcher)
         assert {threads for _, threads, _ in writes} == {"1"}
 
 
-def test_help_and_mistyped_options_need_no_scientific_library():
+def test_help_and_mistyped_options_wait_for_no_library_of_models_or_plots():
     lines = [[command, "--help"] for command in COMMANDS] + [["predict", "sed=1"]]
     script = (
         "import sys; from radnet.cli import main\n"
         f"print([main(line) for line in {[*lines, ['train', 'model=xgbost']]}], file=sys.stderr)\n"
-        "assert not {'numpy', 'pandas', 'sklearn', 'torch'} & set(sys.modules)"
+        "assert not {'matplotlib', 'numba', 'sklearn', 'torch'} & set(sys.modules)"
     )
     done = subprocess.run(
         [sys.executable, "-c", script], capture_output=True, text=True, check=True

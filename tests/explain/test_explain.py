@@ -17,8 +17,8 @@ from radnet.explain.sums import correlated_clusters, summed
 from radnet.explain.walk import scores_along
 from radnet.features.table import FeatureTable, parse_features
 from radnet.report.names import feature_name
+from tests.estimators.test_estimators import MODELS, label
 from tests.support import classifier, planted, read, settings, train_table, write_table
-from tests.test_estimators import MODELS, label
 
 
 def explained(model, table, *overrides):
@@ -158,7 +158,9 @@ def test_correlated_features_that_trade_credit_hold_up_as_one_cluster():
     clusters = correlated_clusters(table, main.abs().mean())
     assert clusters["twin"] == "f0" and clusters.nunique() == 6
     assert summed(refit, clusters)["f0"].tolist() == [2, 2, 2]
-    first, second = (Attributions({"shap": t, "lime": t}, "log-odds", None) for t in (main, refit))
+    first, second = (
+        Attributions({"shap": t, "lime": t}, "log-odds", None, {}) for t in (main, refit)
+    )
     p = pd.Series({"f0": 1e-5, "f2": 1e-5, "f3": 0.5})
     for beats_chance in (True, False):
         rows = Variations(first, {"refit": [second]}).holding_up(clusters, p, beats_chance, 3)

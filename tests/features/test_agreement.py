@@ -5,7 +5,7 @@ import pytest
 import SimpleITK as sitk
 
 from radnet.features.radiomics import extract_features, extract_regions, load_params
-from tests.radiomics.comparison import (
+from tests.features.comparison import (
     FILTERS,
     differences,
     image_of,

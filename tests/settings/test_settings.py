@@ -7,7 +7,6 @@ segmenter's key, each model's one and so on. A setting that reaches none must be
 import copy
 from dataclasses import asdict, replace
 from functools import cache
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -31,10 +30,9 @@ from radnet.settings.unused import refuse_unused
 from radnet.study import extraction
 from radnet.study.design import read_design
 from radnet.study.plans import model_plans
-from tests.support import SMALL_DEMO, planted, radnet, read, train_table, write_table
+from tests.support import FORMAT_1, SMALL_DEMO, planted, radnet, read, train_table, write_table
 
-MODELS = Path(__file__).parent / "bundles" / "format_1"
-IMAGES, TABLE = MODELS / "images" / "model", MODELS / "table" / "model"
+IMAGES, TABLE = FORMAT_1 / "images" / "model", FORMAT_1 / "table" / "model"
 COHORT = planted(60, 3)[0].assign(
     case_id=range(60),
     visit=[f"v{n}" for n in range(60)],

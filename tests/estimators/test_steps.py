@@ -21,7 +21,7 @@ from radnet.estimators.preprocessing.encoder import Encoder
 from radnet.estimators.preprocessing.groups import check_groups, kept_columns, kept_crop_channels
 from radnet.estimators.rows import Rows, patient_splits
 from radnet.estimators.scoring import best_threshold
-from radnet.estimators.settings import Balance, CombatSettings, Groups, InputLayout, Step
+from radnet.estimators.settings import CombatSettings, Groups, InputLayout, Step
 from radnet.features.table import parse_features
 from tests.support import classifier, planted
 
@@ -119,13 +119,13 @@ def test_combat_aligns_new_rows_and_leaves_unseen_and_tiny_sites_alone():
 def test_svm_and_mlp_kept_as_arrays_score_as_scikit_learn_does():
     table, outcome = planted(60, 5)
     for params in ({"kernel": "rbf"}, {"kernel": "poly", "coef0": 1.0}, {"kernel": "linear"}):
-        learner = new_learner(Step("svm", params), None, "cpu")
-        learner.fit(rows_of(table, outcome), Balance("none"))
+        learner = new_learner(Step("svm", params), classifier().settings)
+        learner.fit(rows_of(table, outcome))
         theirs = SVC(**params).fit(table, outcome).decision_function(table)
         np.testing.assert_allclose(learner.logits(table.to_numpy())[:, 1], theirs, atol=1e-9)
     params = {"solver": "lbfgs", "alpha": 5.0, "hidden_layer_sizes": [4, 3], "max_iter": 2000}
-    learner = new_learner(Step("mlp", params), None, "cpu")
-    learner.fit(rows_of(table, outcome), Balance("none"))
+    learner = new_learner(Step("mlp", params), classifier().settings)
+    learner.fit(rows_of(table, outcome))
     theirs = MLPClassifier(random_state=0, **params).fit(table, outcome).predict_proba(table)
     np.testing.assert_allclose(
         stats.logistic.cdf(learner.logits(table.to_numpy())[:, 1]), theirs[:, 1]
@@ -135,8 +135,8 @@ def test_svm_and_mlp_kept_as_arrays_score_as_scikit_learn_does():
 @pytest.mark.parametrize("gamma", ["scale", "auto", 0.02])
 def test_an_svm_on_a_wide_table_scores_as_libsvms_own_kernel_does(gamma):
     table, outcome = planted(60, 150)
-    learner = new_learner(Step("svm", {"gamma": gamma}), None, "cpu")
-    learner.fit(rows_of(3 * table, outcome), Balance("none"))
+    learner = new_learner(Step("svm", {"gamma": gamma}), classifier().settings)
+    learner.fit(rows_of(3 * table, outcome))
     theirs = SVC(gamma=gamma).fit(3 * table, outcome).decision_function(2 * table)
     np.testing.assert_allclose(learner.logits(2 * table.to_numpy())[:, 1], theirs, atol=1e-6)
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from radnet.features.radiomics import binning, texture
-from tests.radiomics import ibsi
+from tests.features import ibsi
 
 AXES = ["morph_pca_maj_axis", "morph_pca_min_axis", "morph_pca_least_axis"]
 
