@@ -41,6 +41,8 @@ def test_links_lead_somewhere_and_commands_have_valid_settings(page):
     for command, *words in commands(page):
         assert command in COMMANDS
         sweep = "-m" in words
+        if "--config-dir" in words:
+            continue  # test_extending.py runs it.
         # Of a sweep, the first job.
         given = [re.sub(r"(=[^[,]+|\]),.*", r"\1", w) if sweep else w for w in words if w != "-m"]
         values = compose(command, [w for w in given if not w.startswith("ablation=")])
@@ -73,9 +75,6 @@ def example_files(shared_data, tmp_path_factory):
     """The files that docs/api.md describes, from real data."""
     folder = tmp_path_factory.mktemp("examples")
     table = pd.read_csv(shared_data / "tables" / "ucsf_glioma.csv").iloc[:, :35].drop(columns="idh")
-    table["grade"] = (
-        table["grade"].astype(str).isin(["4", "GBM", "high"]).map({True: "GBM", False: "LGG"})
-    )
     table = table.sample(frac=1, random_state=0)
     table[:120].to_csv(folder / "features.csv", index=False)
     table[120:200].to_csv(folder / "other_hospital.csv", index=False)

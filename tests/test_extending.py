@@ -57,7 +57,7 @@ def test_parts_from_outside_are_trained_saved_and_loaded(radnet, shared_data, tm
     inside = sitk.GetArrayFromImage(sitk.ReadImage(run / "masks" / f"{case['case_id']}.nii.gz")) > 0
     assert np.median(sitk.GetArrayFromImage(scan)[inside]) > -400
     assert 0 < case["ct.nodule.solid_share"] <= 1
-    assert "from 5 features with qda" in (run / "model" / "README.md").read_text()
+    assert "from 2 features with qda" in (run / "model" / "README.md").read_text()
 
     new = (
         "predict",

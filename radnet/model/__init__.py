@@ -153,7 +153,7 @@ def load_model(folder: str | Path, trusted: Sequence[type | str] = ()) -> Model:
     Examples
     --------
     >>> radnet.load_model("runs/a/model")
-    <Model logistic of grade (LGG, GBM; GBM is positive)>
+    <Model logistic of grade (LGG, HGG; HGG is positive)>
     """
     model = Model.load(folder, trusted)
     for warning in model.warnings:

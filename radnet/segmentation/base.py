@@ -78,8 +78,8 @@ class Segmenter:
         """A copy with other values for some of the `adjustable` settings."""
         return self._from_params({**self.params, **changes}, self.protocol)
 
-    def methods_sentence(self, settings: Any) -> str:
-        """How the masks were made, for a report's methods section."""
+    def methods_sentence(self, provenance: str) -> str:
+        """How the masks were made, for a methods section. `provenance` says how it was trained."""
         params = "".join(f", {name}={value}" for name, value in self.params.items())
         return f"Masks were segmented by segmenter={self.name} (version {self.version}{params})."
 

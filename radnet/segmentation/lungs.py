@@ -1,7 +1,5 @@
 """The aerated lungs of a chest CT, found by density and position, with no weights."""
 
-from typing import Any
-
 import numpy as np
 import SimpleITK as sitk
 from scipy import ndimage
@@ -47,7 +45,7 @@ class LungsSegmenter(Segmenter):
         self.label = protocol.written_labels[0]
         self.key = make_key(self.name, self.version, self.channel, self.label)
 
-    def methods_sentence(self, settings: Any) -> str:
+    def methods_sentence(self, provenance: str) -> str:
         return "The aerated lungs were outlined by their density in CT, without the large airways."
 
     def segment(self, scan: Scan, device: str) -> Segmentation:

@@ -172,7 +172,7 @@ def masks_sentence(
     """Where a study's masks came from, for its methods section."""
     sentence = "The masks were those of the cohort table."
     if segmenter is not None:
-        sentence = segmenter.methods_sentence(settings)
+        sentence = segmenter.methods_sentence(getattr(settings, "provenance", _PRETRAINED))
     if corrected:
         sentence += f" In {corrected} of the cases a corrected mask was measured instead."
     return sentence

@@ -14,6 +14,7 @@ import yaml
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra._internal.utils import create_config_search_path
 from hydra.core.config_loader import ConfigLoader
+from hydra.core.config_search_path import SearchPathQuery
 from hydra.core.config_store import ConfigStore
 from hydra.core.utils import setup_globals
 from hydra.errors import HydraException
@@ -74,7 +75,7 @@ def config_loader(command: str, config_dir: str | Path | None = None) -> ConfigL
         folders.append(Path(config_dir).expanduser().absolute())
         if not folders[-1].is_dir():
             raise InputError(f"The config folder {config_dir} does not exist.")
-        search_path.append("user", f"file://{folders[-1]}")
+        search_path.prepend("user", f"file://{folders[-1]}", SearchPathQuery("schema"))
     setup_globals()
     ConfigStore.instance().store(command, _primary_config(command, folders))
     return ConfigLoaderImpl(search_path)

@@ -178,7 +178,8 @@ def test_twelve_jobs_side_by_side_segment_and_extract_each_case_once(tmp_path):
         stages["prepared_scans"] == stages["automatic_masks"] == 8
         and stages["features"] % 8 == 0 < stages["features"]
     )
-    assert len({process for process, *_ in writes}) == 4
+    # Two jobs with a worker each, one of which may find everything in the cache.
+    assert len({process for process, *_ in writes}) in (3, 4)
     assert {threads for _, threads, _ in writes} == {"1"}
 
 

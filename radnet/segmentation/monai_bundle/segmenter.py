@@ -14,7 +14,7 @@ from radnet.segmentation.adapter import read_config
 from radnet.segmentation.base import Segmentation, Segmenter
 from radnet.segmentation.monai_bundle.config import BundleConfig
 from radnet.segmentation.monai_bundle.reading import bundle_folder, read_bundle
-from radnet.segmentation.settings import Trainable, UNetSettings
+from radnet.segmentation.settings import UNetSettings
 
 if TYPE_CHECKING:
     from radnet.segmentation.monai_bundle.prediction import BundlePredictor
@@ -56,8 +56,8 @@ class MonaiBundleSegmenter(Segmenter):
         config = replace(self.config, adapter=replace(self.config.adapter, **changes))
         return type(self)(config, self.weights, self.protocol)
 
-    def methods_sentence(self, settings: Trainable) -> str:
-        return f"Masks were segmented by a MONAI bundle{settings.provenance}."
+    def methods_sentence(self, provenance: str) -> str:
+        return f"Masks were segmented by a MONAI bundle{provenance}."
 
     def segment(self, scan: Scan, device: str) -> Segmentation:
         from radnet.networks.runtime import find_device

@@ -20,7 +20,7 @@ from radnet.segmentation.base import Segmentation
 from radnet.segmentation.ensemble import LARGEST_RATIO, Ensemble, Example, FoldWeights
 from radnet.segmentation.nnunet.fitting import train_folds
 from radnet.segmentation.nnunet.results import NnUNetConfig, read_results, require_nnunet
-from radnet.segmentation.settings import NnUNetSettings, Trainable
+from radnet.segmentation.settings import NnUNetSettings
 
 _CONFIG = "nnunet.json"
 # A scan with more than this share of voxels that are not zero has not been masked.
@@ -103,8 +103,8 @@ class NnUNetSegmenter(Ensemble):
         config = replace(self.config, adapter=adapter, mirror_axes=axes)
         return type(self)(config, self.members, self.protocol)
 
-    def methods_sentence(self, settings: Trainable) -> str:
-        return f"Masks were segmented by nnU-Net ({len(self.members)} folds){settings.provenance}."
+    def methods_sentence(self, provenance: str) -> str:
+        return f"Masks were segmented by nnU-Net ({len(self.members)} folds){provenance}."
 
     def segment(self, scan: Scan, device: str) -> Segmentation:
         from radnet.networks.runtime import find_device

@@ -19,7 +19,7 @@ from radnet.imaging import Scan
 from radnet.segmentation.base import Segmentation
 from radnet.segmentation.ensemble import LARGEST_RATIO, Ensemble, Example, FoldWeights
 from radnet.segmentation.postprocessing import chosen_lesions, to_segmentation
-from radnet.segmentation.settings import ShippedSettings, Trainable, UNetSettings
+from radnet.segmentation.settings import ShippedSettings, UNetSettings
 
 if TYPE_CHECKING:
     from radnet.networks.unet import NestedUNet
@@ -106,12 +106,12 @@ class UNetSegmenter(Ensemble):
         config = replace(self.config, settings=replace(self.config.settings, **changes))
         return type(self)(config, self.members, self.protocol)
 
-    def methods_sentence(self, settings: ShippedSettings | Trainable) -> str:
+    def methods_sentence(self, provenance: str) -> str:
         own = self.config.settings
         return (
             f"Masks were segmented by {len(self.members)} of radnet's own 3D U-Nets "
             f"({own.spacing:g} mm voxels, {own.steps} steps each, cut at a probability of "
-            f"{own.threshold:g}){settings.provenance}."
+            f"{own.threshold:g}){provenance}."
         )
 
     def segment(self, scan: Scan, device: str) -> Segmentation:
