@@ -8,8 +8,10 @@ import time
 import numpy as np
 import pandas as pd
 from scipy.special import expit
+from sklearn.metrics import roc_auc_score
 
 from radnet.cohort.outcome import Outcome
+from radnet.evaluation.bootstrap import patient_weights
 from radnet.evaluation.comparison import compare
 from radnet.evaluation.metrics import metric_table, resampled_metrics
 from radnet.evaluation.scored import Scored
@@ -30,3 +32,8 @@ for model, found in zip(models, resampled, strict=True):
 groups = pd.DataFrame(random.choice(["a", "b"], (1000, 3)), columns=["sex", "age", "site"])
 subgroup_table(models[0], groups, 0)
 print(f"{time.perf_counter() - start:.1f} s")
+
+start, weights = time.perf_counter(), patient_weights(ids, 0)
+for row in weights:
+    roc_auc_score(truth, risk, sample_weight=row)
+print(f"{time.perf_counter() - start:.1f} s for one model's AUC alone with scikit-learn")

@@ -6,12 +6,14 @@ python benchmarks/search.py DATA_FOLDER
 import sys
 import time
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
 from sklearn.feature_selection import SelectKBest
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, RobustScaler
@@ -33,10 +35,15 @@ def plain_pipeline(classifier):
     )
 
 
+def library_auc(truth, scores):
+    return roc_auc_score(truth, scores[:, 1])
+
+
 def main():
     from models import classifier
 
     console.quiet = True
+    classifier(["model=svm"]).fit(pd.DataFrame(np.eye(20)).add_prefix("f"), np.arange(20) % 2)
     for name in ("Li2020", "Dong2022"):
         path = Path(sys.argv[1], "tables", "radmlbench", f"{name}.csv.gz")
         table = pd.read_csv(path, index_col="case_id")
@@ -53,15 +60,20 @@ def main():
             theirs = GridSearchCV(pipeline, space, scoring="roc_auc", cv=folds)
             seconds = []
             for model, data in ((ours, table), (theirs, table.to_numpy())):
-                start = time.perf_counter()
+                start = time.process_time()
                 with threadpool_limits(1):
                     model.fit(data, outcome)
-                seconds.append(time.perf_counter() - start)
+                seconds.append(time.process_time() - start)
+            with mock.patch("radnet.cohort.metrics.macro_auc", library_auc), threadpool_limits(1):
+                start = time.process_time()
+                ours.fit(table, outcome)
+                with_library = time.process_time() - start
             scores = sorted(row["inner_auc"] for row in ours.leaderboard_)
             gap = np.abs(scores - np.sort(theirs.cv_results_["mean_test_score"])).max()
             print(
                 f"{name} {table.shape}, {kind}, {len(scores)} candidates:"
                 f" radnet {seconds[0]:.2f} s,"
+                f" with scikit-learn's AUC {with_library:.2f} s,"
                 f" pipeline {seconds[1]:.2f} s, {seconds[1] / seconds[0]:.1f}x;"
                 f" scores within {gap:.0e}"
             )

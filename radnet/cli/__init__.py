@@ -48,7 +48,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def imported(name: str) -> ModuleType:
-    """Importing makes a million objects that live to the end. Collecting among them is wasted."""
+    """Import a module with the garbage collector off: what importing makes is never garbage."""
     if name not in sys.modules:
         gc.disable()
         try:

@@ -32,7 +32,7 @@ _FUNCTIONS = {
 
 
 def run_command(command: str, arguments: Sequence[str]) -> int:
-    """hydra.main would compose everything twice, and gives no say over a sweep's folder."""
+    """Run a command. hydra.main would compose twice, and choose a sweep's folder itself."""
     parser = get_args_parser()
     parser.prog = f"radnet {command}"
     given = parser.parse_args(as_hydra_arguments(arguments))

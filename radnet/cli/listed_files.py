@@ -12,7 +12,7 @@ from radnet.settings.commands import CheckpointSettings, CohortSettings
 
 
 def listed_digests(settings: Any, digest: Callable[[Path], str]) -> list[str]:
-    """What cannot be read counts by its error, which the job itself then reports."""
+    """A digest of each image and mask of a job, or the error for one that cannot be read."""
     if isinstance(settings, CheckpointSettings) and settings.checkpoint:
         from radnet.model import Model
 

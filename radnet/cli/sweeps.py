@@ -33,7 +33,7 @@ from radnet.files import file_digest
 from radnet.settings.compose import parse_settings, resolve
 from radnet.settings.unused import refuse_unused
 
-# These say where and how a job runs, not what it finds.
+# These settings do not change a job's results.
 _NOT_IN_IDENTITY = ("hydra", "out", "overwrite", "workers", "cache", "device")
 
 
@@ -55,7 +55,7 @@ def run_sweep(command: str, config: DictConfig, loader: ConfigLoader) -> int:
     owner = os.getpid() if _launcher(config) == "submitit_local" else None
 
     def launch(numbers: list[int]) -> bool:
-        """False where a job's death took the launcher's pool with it."""
+        """Launch some jobs. Returns False if one was killed and broke the launcher's pool."""
         task = partial(_run_one, sweep, numbers, _thread_limits(config, len(numbers)), owner)
         launcher = Plugins.instance().instantiate_launcher(context, task, config)
         try:
@@ -137,7 +137,7 @@ def _run_one(
     owner: int | None,
     config: DictConfig,
 ) -> None:
-    """Runs wherever the launcher puts it, and reports through the sweep's folder."""
+    """Run one job in the launcher's process, and record its state in the sweep's folder."""
     if owner:
         end_with(owner)
     number = numbers[HydraConfig.get().job.num]
@@ -174,7 +174,7 @@ def _thread_limits(config: DictConfig, jobs: int) -> dict[str, str]:
 
 @contextmanager
 def _outliving_jobs(config: DictConfig) -> Iterator[None]:
-    """The submitit launcher would stop waiting for the other jobs at the first that is killed."""
+    """Keep the submitit launcher waiting for the other jobs after one is killed."""
     if not _launcher(config).startswith("submitit"):
         yield
         return
@@ -189,7 +189,7 @@ def _outliving_jobs(config: DictConfig) -> Iterator[None]:
 
 
 def _own_workers(config: DictConfig) -> AbstractContextManager[object]:
-    """The joblib launcher has no setting for how its workers start."""
+    """Start the joblib launcher's workers as radnet's own, for which it has no setting."""
     if _launcher(config) != "joblib":
         return nullcontext()
     from hydra_plugins.hydra_joblib_launcher import _core

@@ -47,7 +47,7 @@ def find_leaks(
 ) -> list[StudyWarning]:
     """Refuse a predictor that is the outcome, or is another one and has not been `named`.
 
-    Returns what a reader must know about those that stay.
+    Returns warnings about the suspicious predictors that stay.
     """
     warnings = []
     counts = cohort.predictors.nunique()

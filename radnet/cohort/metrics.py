@@ -13,8 +13,8 @@ from radnet.arrays import BoolArray, FloatArray, IntArray
 def macro_auc(classes: IntArray, probabilities: FloatArray) -> float:
     """The mean over the classes that are present, each against the rest.
 
-    scikit-learn's spends 20 times as long checking its input, which a search does for every
-    candidate and fold: see benchmarks/search.py.
+    A search calls it for every candidate and fold, and with scikit-learn's, which mostly checks
+    its input, takes a fifth longer: see benchmarks/search.py.
     """
     from scipy.stats import rankdata
 
@@ -32,6 +32,8 @@ def ranking_metrics(
 ) -> tuple[FloatArray, FloatArray]:
     """AUC, the chance that a positive case scores above a negative one with a tie counting half,
     and average precision, the mean over positive cases of the precision at their score.
+
+    scikit-learn's would take a call for each of 1,000 resamples: see benchmarks/intervals.py.
     """
     order = np.argsort(-score, kind="stable")
     ends = np.flatnonzero(np.append(np.diff(score[order]) != 0, True))

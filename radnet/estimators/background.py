@@ -1,4 +1,4 @@
-"""Summaries that stand for the training cohort when a prediction is explained."""
+"""The background data and quantiles that stand for the training cohort in explanations."""
 
 import numpy as np
 
@@ -9,7 +9,7 @@ _FEWEST_CASES_PER_ROW = 4
 
 
 def summarise(inputs: FloatArray, classes: IntArray) -> FloatArray:
-    """A few rows with each column's mean and spread, none of which is a patient.
+    """A few synthetic background rows that keep each column's mean and spread.
 
     A column's values are the means of its equal-sized quantile groups. They are dealt to the rows
     in the order of that column's means over like cases, which keeps the main correlations.

@@ -39,7 +39,7 @@ def prediction_table(predictions: Mapping[str, Prediction]) -> pd.DataFrame:
 
 @dataclass(frozen=True)
 class Plan:
-    """What to fit. With one target, a chain is just its classifier."""
+    """The settings of a chain of classifiers, with one link for each target."""
 
     name: str
     models: Mapping[str, ModelSettings]
@@ -130,7 +130,7 @@ def _upstream_columns(
 
 
 def decode(predictions: Mapping[str, Prediction], subtypes: Subtypes) -> Prediction:
-    """A subtype's probability is the product of its classes', shared out among the subtypes.
+    """Each subtype's probability: the product of its classes' probabilities, normalised.
 
     So a combination that does not exist, such as a codeleted wild type, is never predicted.
     """
@@ -150,7 +150,7 @@ def decode(predictions: Mapping[str, Prediction], subtypes: Subtypes) -> Predict
 
 
 def true_subtypes(truth: pd.DataFrame, subtypes: Subtypes) -> pd.Series:
-    """The one subtype that a case's known truth allow, or NaN."""
+    """The one subtype that a case's known outcomes allow, or NaN."""
     allowed = pd.DataFrame(
         {
             name: (truth[list(classes)].isna() | truth[list(classes)].eq(classes)).all(axis=1)

@@ -41,7 +41,7 @@ def check_steps(settings: ModelSettings) -> None:
 
 
 class Classifier(ClassifierMixin, BaseEstimator):
-    """A scikit-learn estimator. Its classes are positions in the outcome's."""
+    """A scikit-learn estimator of one outcome. `y` holds positions in the outcome's classes."""
 
     preprocessor_: Preprocessor
     cnn_: "CrossFittedCnn | None"
@@ -81,7 +81,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         return self.settings.outcome.scores(self.head_.blend(each))
 
     def inputs(self, samples: FeatureTable) -> FloatArray:
-        """What the head sees: the prepared table, then the CNN's columns."""
+        """The head's input matrix: the preprocessed table, then the CNN's columns."""
         table = self.preprocessor_.transform(samples)
         if not self.uses_cnn:
             return table
@@ -107,6 +107,11 @@ class Classifier(ClassifierMixin, BaseEstimator):
         """For each of the head's inputs, the feature that it comes from."""
         table = self.preprocessor_.encoder.sources
         return table + [CNN.name] * (self.background_.shape[1] - len(table))
+
+    def summary(self) -> str:
+        """What it predicts, from how many features, and with which classifiers."""
+        names = ", ".join(member.candidate.model.name for member in self.head_.members.values())
+        return f"{self.settings.outcome} from {len(set(self.sources))} features with {names}"
 
     def percentiles(self, samples: FeatureTable) -> pd.DataFrame:
         """Each numeric predictor's percentile among the training cases."""
@@ -188,7 +193,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         return cnn, scores, shared[f"{key} nested"]
 
     def _choose(self, training: TrainingSet) -> dict[str, Candidate]:
-        """Each member's best settings or, for model=best, the one best of them all."""
+        """Each member's best settings or, for model=best, only the best member's."""
         settings, chosen, board = self.settings, {}, []
         for name, model in settings.model.members.items():
             if settings.search.name == "none":

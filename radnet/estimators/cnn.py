@@ -27,7 +27,7 @@ _IN_USE = threading.RLock()
 
 @contextmanager
 def one_thread() -> Iterator[None]:
-    """The order of a sum, and so a trained network, depends on the number of threads."""
+    """Run torch on one thread, since a trained network depends on the order of its sums."""
     with _IN_USE:
         threads = torch.get_num_threads()
         torch.set_num_threads(1)
@@ -148,7 +148,7 @@ def new_cnn(model: ModelSettings) -> LesionCnn:
 
 
 def _log_odds(logits: FloatArray) -> FloatArray:
-    """Each class's score against the first class's."""
+    """The log-odds of each other class against the first."""
     return logits[:, 1:] - logits[:, :1]
 
 
@@ -159,7 +159,7 @@ def batches_per_epoch(cases: int) -> int:
 def batches(
     classes: IntArray, table: FloatArray | None, crops: FloatArray | None
 ) -> Callable[[], tuple[Tensor, ...]]:
-    """A function that draws the outcome, the columns and the augmented crops of random cases."""
+    """A function that samples a batch: the outcomes, the columns and the augmented crops."""
 
     def draw() -> tuple[Tensor, ...]:
         rows = torch.randperm(len(classes))[:_BATCH].numpy()

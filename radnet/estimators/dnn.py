@@ -37,8 +37,9 @@ class DnnSettings:
 
 
 class Dnn(Learner):
-    """Each network leaves out another fold of the training patients, and keeps the weights that
-    did best on them. Its inputs are the table's columns, then each network's embedding.
+    """An ensemble of networks, each stopped early on another fold of the training patients.
+
+    Its inputs are the table's columns, then each network's embedding of the crop.
     """
 
     name, is_network = "dnn", True

@@ -28,7 +28,7 @@ class Candidate:
     model: Step
 
     def unrepeated(self) -> "Candidate":
-        """For inner folds, which are repeated themselves: no selection step repeats its own."""
+        """With no repeats within a selection step, for inner folds that are repeated already."""
         steps = [s.with_params({"repeats": 1}) if "repeats" in s.params else s for s in self.select]
         return Candidate(tuple(steps), self.model)
 
@@ -52,7 +52,7 @@ class Member:
     sigmoid: Platt
 
     def view(self, inputs: FloatArray) -> FloatArray:
-        """What its learner sees of the head's inputs."""
+        """The learner's inputs: its columns of the head's inputs, times their factors."""
         taken = inputs if len(self.columns) == inputs.shape[1] else inputs[:, self.columns]
         return taken if (self.factors == 1).all() else taken * self.factors.astype(inputs.dtype)
 

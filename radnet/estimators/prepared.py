@@ -17,7 +17,7 @@ from radnet.features.table import PRESENT, FeatureTable
 
 
 class PreparedRows:
-    """`scores` are the CNN's out-of-fold columns. Crops are for a learner that trains one."""
+    """One fit's preprocessed rows. `scores` are the CNN's out-of-fold columns."""
 
     def __init__(
         self,
@@ -60,7 +60,7 @@ class PreparedRows:
         return replace(member, columns=columns, factors=np.append(factors, np.ones(len(added))))
 
     def selected(self, steps: tuple[Step, ...]) -> IntArray:
-        """Candidates whose first steps are the same share those steps' result."""
+        """The columns that some selection steps keep. Each prefix of steps is computed once."""
         if not steps:
             return np.flatnonzero(~self._protected)
         if (key := repr(steps)) not in self._selections:

@@ -20,7 +20,7 @@ class Rows:
     crops: FloatArray | None = None
 
     def take(self, rows: IntArray) -> "Rows":
-        """Without the crops."""
+        """Some of the rows, without their crops."""
         return Rows(
             self.inputs[rows], self.outcome, self.truth[rows], self.patients[rows], self.seed
         )

@@ -21,7 +21,7 @@ class Platt:
 
     @classmethod
     def fit(cls, logits: FloatArray, classes: IntArray) -> "Platt":
-        """With Platt's softened targets, so that separable classes give a finite slope."""
+        """Fit with Platt's smoothed targets, so that separable classes give a finite slope."""
         from scipy.optimize import minimize
 
         count = logits.shape[1]

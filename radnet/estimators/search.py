@@ -33,7 +33,7 @@ class SearchGrid:
 
     @property
     def start(self) -> Point:
-        """The steps' own settings, and the middle of a list that lacks its step's."""
+        """The point of the steps' own settings, or the middle of a list that lacks the value."""
         own = [(self.steps[i].space[n], self.steps[i].params.get(n)) for i, n in self.axes]
         return tuple(values.index(v) if v in values else len(values) // 2 for values, v in own)
 

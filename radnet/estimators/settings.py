@@ -38,7 +38,7 @@ class Step:
 
 
 def _gather_params(value: Any) -> Any:
-    """Users write `model.max_depth=3`, so a step's parameters stand beside its name."""
+    """Move a step's parameters under `params`. Users write them beside its name."""
     if not isinstance(value, dict) or "params" in value:
         return value
     own = {key: value.get(key) for key in ("name", "implementation")}
@@ -52,7 +52,7 @@ FlatStep = Annotated[Step, BeforeValidator(_gather_params)]
 
 @dataclass(frozen=True)
 class EnsembleSettings:
-    """One classifier, or several and how they become one."""
+    """One classifier, or several and how they are combined."""
 
     name: str
     method: Literal["voting", "stacking", "best"]
@@ -106,7 +106,7 @@ class Groups:
 
 @dataclass(frozen=True)
 class InputLayout:
-    """What the columns and the crop's channels are."""
+    """The names of the clinical columns, and of the channels and regions of the CNN's crop."""
 
     # Predictors that are neither harmonised nor selected: clinical ones and a chain's.
     clinical: tuple[str, ...] = ()
@@ -140,5 +140,5 @@ class ModelSettings:
 
     @property
     def joint(self) -> bool:
-        """Whether the classifier trains the CNN itself, or is handed its cross-fitted score."""
+        """Whether the classifier trains the CNN itself, or takes its cross-fitted score."""
         return self.cnn is not None and self.cnn.joint and self.model.name == "dnn"

@@ -21,7 +21,7 @@ InnerScores = Callable[[IntArray, IntArray], tuple[FloatArray, FloatArray]]
 
 
 class TrainingSet:
-    """Classifiers that differ only in model, search, calibration or threshold share one."""
+    """The rows of one fit, shared by models that differ only after the selection steps."""
 
     def __init__(
         self,

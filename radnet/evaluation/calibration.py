@@ -1,4 +1,4 @@
-"""Whether probabilities mean what they say, and what acting on them would gain."""
+"""Calibration and decision curves."""
 
 import warnings
 

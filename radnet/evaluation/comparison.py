@@ -26,7 +26,7 @@ def mcnemar(first_right: BoolArray, second_right: BoolArray, patients: np.ndarra
 def compare(
     first: Scored, second: Scored, first_aucs: FloatArray, second_aucs: FloatArray
 ) -> dict[str, Any]:
-    """The AUCs are those of the same resamples. The tests need one prediction for each case."""
+    """The paired AUC difference and, with one prediction for each case, its tests."""
     gain = first_aucs - second_aucs
     low, high = percentiles(gain)
     delong = errors = np.nan
@@ -50,7 +50,7 @@ def compare(
 
 
 def holm(p_values: pd.Series) -> pd.Series:
-    """Adjusted for the number of tests. A missing p is no test."""
+    """Holm-adjusted p-values. A missing one does not count as a test."""
     from statsmodels.stats.multitest import multipletests
 
     tested = p_values.dropna()

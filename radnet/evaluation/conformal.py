@@ -20,7 +20,7 @@ class Conformal:
 
     @classmethod
     def fit(cls, scored: Scored) -> "Conformal":
-        """A patient counts once, as a patient's cases and repeats are not independent."""
+        """Calibrate on one case of each patient, as a patient's cases are not independent."""
         own = scored.probabilities[np.arange(len(scored.truth)), scored.truth]
         rows = pd.DataFrame({"patient": scored.patients, "truth": scored.truth, "own": own})
         rows = rows.sample(frac=1, random_state=0).drop_duplicates(["patient", "truth"])

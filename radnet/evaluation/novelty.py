@@ -1,4 +1,4 @@
-"""Telling when a new case is unlike all that a model was trained on."""
+"""Detecting new cases and cohorts that are unlike a model's training cohort."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -50,7 +50,7 @@ class FeatureRanges:
         )
 
     def unusual(self, table: pd.DataFrame, encoder: Encoder) -> Iterator[tuple[str, str]]:
-        """Case id and reason, for one feature that is far out or for many that are somewhat so."""
+        """The id and reason of each case that is an outlier in one feature, or overall."""
         scaled, names = _scaled(table, encoder), np.array(list(encoder.numbers))
         low, high = np.reshape([self.ranges[name] for name in names], (-1, 2)).T
         outside = np.maximum(low - scaled, scaled - high) / (high - low)

@@ -1,4 +1,4 @@
-"""Predictions beside the truth: what every statistic takes."""
+"""Predictions with their true classes, which every statistic takes."""
 
 from dataclasses import dataclass, replace
 

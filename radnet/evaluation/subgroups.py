@@ -67,7 +67,7 @@ def _tests(inside: Scored, rest: Scored) -> dict[str, float]:
 
 
 def _fisher(inside: Scored, rest: Scored, of_class: int | None) -> float:
-    """Right and wrong calls in two groups. The test needs independence: one case per patient."""
+    """Fisher's test of right and wrong calls in two groups, on one case of each patient."""
     counts = []
     for group in (inside, rest):
         chosen = group if of_class is None else group.take(group.truth == of_class)

@@ -29,7 +29,11 @@ def performance_tables(
     references: Sequence[Scored] = (),
     refits: Collection[str] = (),
 ) -> dict[str, pd.DataFrame]:
-    """`models` start with the primary one. `refits` name the references that are that model too."""
+    """Metrics, comparisons and subgroups.
+
+    The primary model comes first in `models`. `refits` names those of the `references` that are
+    the primary model on a part of the data.
+    """
     resampled = {id(one): metrics.resampled_metrics(one, seed) for one in (*models, *references)}
     primary = [one for one in models if one.model == models[0].model]
 

@@ -1,4 +1,4 @@
-"""Telling when a column of new cases is in another unit than it was in training."""
+"""Detecting that a column of new cases is in another unit than it was in training."""
 
 from collections.abc import Iterator
 

@@ -51,7 +51,7 @@ class ValidatedModel:
         return table.reset_index().join(truth.rename(columns=columns), on="case_id")
 
     def scored(self, truth: pd.DataFrame, patients: pd.Series) -> Iterator[Scored]:
-        """Cases that a model was fitted on are never scored."""
+        """The predictions of each target and part. Cases that were fitted on are never scored."""
         ids, parts = self.rows.index, self.rows["split"].to_numpy()
         for target, found in self.predictions.items():
             known = found.outcome.encode(truth.loc[ids, target])
@@ -113,7 +113,7 @@ def _each_fold(
     device: str,
     workers: int,
 ) -> Iterator[Fitted]:
-    """In order. Folds go to worker processes if they are slow enough to gain by it."""
+    """Each fold's fits in order, from worker processes if they are slow enough to gain by it."""
     jobs = [
         (plans, samples, truth, one, device, number <= _KEPT_REFITS)
         for number, one in enumerate(folds)

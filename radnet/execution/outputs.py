@@ -38,7 +38,7 @@ def check_out(
 
 
 def require_writable(out: Path) -> None:
-    """Try it out and leave no trace, since permissions tell nothing of a read-only disk."""
+    """Refuse an `out` that a trial write fails in. Permissions miss a read-only disk."""
     whole = Path(os.path.normpath(out.absolute()))
     nearest = next((up for up in (whole, *whole.parents) if os.path.lexists(up)), whole)
     if not nearest.is_dir():

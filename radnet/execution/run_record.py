@@ -12,8 +12,8 @@ from radnet.files import file_digest, folder_digests
 
 NAME = "run.json"
 # File managers, editors and office programs leave these beside any file.
-_LITTER_PREFIXES = (".", "~$")
-_LITTER_NAMES = ("thumbs.db", "ehthumbs.db", "desktop.ini", "@eadir", "icon\r")
+_SYSTEM_PREFIXES = (".", "~$")
+_SYSTEM_NAMES = ("thumbs.db", "ehthumbs.db", "desktop.ini", "@eadir", "icon\r")
 _LIBRARIES = (
     *("radnet", "numpy", "scipy", "pandas", "numba", "scikit-learn", "skops", "statsmodels"),
     *("simpleitk", "nibabel", "pydicom", "python-gdcm", "deepbet", "scikit-image", "pywavelets"),
@@ -55,7 +55,7 @@ def is_unchanged(path: Path, digest: str) -> bool:
 
 
 def contents(folder: Path, names: Iterable[str], recorded: Mapping[str, str]) -> Iterator[str]:
-    """The files, links and empty folders at or below `names`, but for litter.
+    """The files, links and empty folders at or below `names`, except system files.
 
     Links are not followed. A folder of recorded files that has since been emptied does not count.
     """
@@ -70,7 +70,7 @@ def contents(folder: Path, names: Iterable[str], recorded: Mapping[str, str]) ->
             if not children and name not in emptied:
                 yield name
             for child in children:
-                if f"{name}/{child}" in recorded or not _is_litter(child):
+                if f"{name}/{child}" in recorded or not _is_system_file(child):
                     yield from below(f"{name}/{child}")
 
     for name in names:
@@ -78,7 +78,7 @@ def contents(folder: Path, names: Iterable[str], recorded: Mapping[str, str]) ->
 
 
 def _text(settings: Mapping[str, Any], libraries: Any, files: Mapping[str, str]) -> str:
-    """The record cannot list its own hash, so it ends with one of the rest of its content."""
+    """The text of run.json, which ends with a hash of the rest of its content."""
     record = {"settings": settings, "libraries": libraries, "files": files}
     digest = hashlib.sha256(json.dumps(record).encode()).hexdigest()
     return json.dumps(record | {"sha256": digest}, indent=1)
@@ -88,5 +88,5 @@ def _stays_inside(name: str) -> bool:
     return not Path(name).anchor and ".." not in Path(name).parts
 
 
-def _is_litter(name: str) -> bool:
-    return name.startswith(_LITTER_PREFIXES) or name.lower() in _LITTER_NAMES
+def _is_system_file(name: str) -> bool:
+    return name.startswith(_SYSTEM_PREFIXES) or name.lower() in _SYSTEM_NAMES

@@ -133,20 +133,22 @@ class Runner:
             return each_in_lone_worker(work, items)
         return ((case_id, work(item)) for case_id, item in items.items())
 
-    def aside(self) -> "Runner":
-        """For extra work whose failures are no failures of the run's cases."""
+    def auxiliary(self) -> "Runner":
+        """A runner for extra work, in which a failure does not fail the case in this run."""
         runner = Runner(self.folder, self.workers, self.device, self.remote)
         runner.silent, runner._isolated = True, self._isolated
         return runner
 
-    def review_failures(self, aside: "Runner", finding: str) -> list[str]:
+    def review_failures(self, auxiliary: "Runner", finding: str) -> list[str]:
         """Mark the cases that failed in some extra work. Returns a warning if there are any."""
-        for case_id, reason in aside.failed.items():
+        for case_id, reason in auxiliary.failed.items():
             self.warnings[case_id].append(f"{finding}: {reason}")
-        if not aside.failed:
+        if not auxiliary.failed:
             return []
-        case_id, reason = next(iter(aside.failed.items()))
-        return [f"In {len(aside.failed)} of the cases {finding}. The first is {case_id}: {reason}"]
+        case_id, reason = next(iter(auxiliary.failed.items()))
+        return [
+            f"In {len(auxiliary.failed)} of the cases {finding}. The first is {case_id}: {reason}"
+        ]
 
     def fail(self, case_id: str, reason: str) -> None:
         if case_id in self.failed:

@@ -12,7 +12,7 @@ from radnet.explain.attributions import Attributions
 
 
 def top_count(top: int, features: int) -> int:
-    """If every feature were on top, any two explanations would overlap in full."""
+    """The size of a top set: at most half the features, so that two can differ."""
     return max(1, min(top, features // 2))
 
 

@@ -118,7 +118,7 @@ def explain_links(
     advance: Callable[[], None],
     like: Explained | None = None,
 ) -> Explained:
-    """Every link, for the classes of `like` if given. `samples` are those from `Chain.predict`."""
+    """Explain each link, for the classes of `like` if given. `samples` have upstream columns."""
     return {
         target: explain(
             link, samples, settings, seed, like[target].cases["class"] if like else None, advance

@@ -59,7 +59,7 @@ def image_maps(
 
 
 def _gradcam(cnn: LesionCnn, case: Tensor, weights: Tensor) -> FloatArray:
-    """At the second block: the last one has too few voxels to point anywhere."""
+    """Grad-CAM at the second block, since the last has too few voxels to localise anything."""
     from scipy import ndimage
 
     method = LayerGradCam(lambda crops: cnn(crops) @ weights, cnn.convolutions[5])

@@ -13,41 +13,41 @@ from radnet.explain.walk import scores_along
 
 
 def shapley_values(
-    question: ExplainedScore, cases: FloatArray, rounds: int, seed: int
+    output: ExplainedScore, cases: FloatArray, rounds: int, seed: int
 ) -> Iterable[FloatArray]:
     """Each case's values: exact for a linear model and for trees, else an unbiased estimate."""
-    if question.member and isinstance(question.member.learner, LinearLearner):
-        return (cases - question.background.mean(axis=0)) * _slopes(question)
-    learner = question.member and question.member.learner
+    if output.member and isinstance(output.member.learner, LinearLearner):
+        return (cases - output.background.mean(axis=0)) * _slopes(output)
+    learner = output.member and output.member.learner
     # A calibrated forest's score is no sum of its trees' outputs.
-    if learner and learner.tree_shap and learner.votes == (question.scale == "probability"):
-        return _from_trees(question, cases)
-    return (_sampled(question, case, rounds, seed) for case in cases)
+    if learner and learner.tree_shap and learner.votes == (output.scale == "probability"):
+        return _from_trees(output, cases)
+    return (_sampled(output, case, rounds, seed) for case in cases)
 
 
-def _slopes(question: ExplainedScore) -> FloatArray:
-    assert question.member and isinstance(question.member.learner, LinearLearner)
-    weights = question.member.learner.model["weights"].T
+def _slopes(output: ExplainedScore) -> FloatArray:
+    assert output.member and isinstance(output.member.learner, LinearLearner)
+    weights = output.member.learner.model["weights"].T
     # A binary model has the second class's weights only.
-    slopes = question.learner_weights[-len(weights) :] @ weights * question.member.factors
-    return question.spread(slopes[None])[0]
+    slopes = output.learner_weights[-len(weights) :] @ weights * output.member.factors
+    return output.spread(slopes[None])[0]
 
 
-def _from_trees(question: ExplainedScore, cases: FloatArray) -> FloatArray:
+def _from_trees(output: ExplainedScore, cases: FloatArray) -> FloatArray:
     with warnings.catch_warnings(action="ignore"):
         import shap
 
-    member = question.member
+    member = output.member
     assert member and isinstance(member.learner, SklearnLearner)
-    background, rows = member.view(question.background), member.view(cases)
+    background, rows = member.view(output.background), member.view(cases)
     explainer = shap.TreeExplainer(
         member.learner.model, background, feature_perturbation="interventional"
     )
-    values, weights = explainer.shap_values(rows, check_additivity=False), question.learner_weights
-    return question.spread(values * weights[1] if values.ndim == 2 else values @ weights)
+    values, weights = explainer.shap_values(rows, check_additivity=False), output.learner_weights
+    return output.spread(values * weights[1] if values.ndim == 2 else values @ weights)
 
 
-def _sampled(question: ExplainedScore, case: FloatArray, rounds: int, seed: int) -> FloatArray:
+def _sampled(output: ExplainedScore, case: FloatArray, rounds: int, seed: int) -> FloatArray:
     """Permutation SHAP: change a background row into the case, one input at a time.
 
     Each random order is also used in reverse, which makes the estimate exact for interactions of
@@ -58,8 +58,8 @@ def _sampled(question: ExplainedScore, case: FloatArray, rounds: int, seed: int)
     """
     random, count = np.random.default_rng(seed), len(case)
     total = np.zeros(count)
-    for row in np.repeat(question.background, rounds, axis=0):
+    for row in np.repeat(output.background, rounds, axis=0):
         forward = random.permutation(count)
         for turn in (forward, count - 1 - forward):
-            total += np.diff(scores_along(question, row, case, turn))[turn]
-    return total / (2 * rounds * len(question.background))
+            total += np.diff(scores_along(output, row, case, turn))[turn]
+    return total / (2 * rounds * len(output.background))

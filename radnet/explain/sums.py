@@ -38,7 +38,7 @@ def summed(table: pd.DataFrame, groups: pd.Series) -> pd.DataFrame:
 
 
 def feature_summary(attributions: Attributions) -> pd.DataFrame:
-    """Over the cases. The spread says how patients differ, which is not the same as stability."""
+    """Each feature's mean and SD over the cases. The SD is no measure of stability."""
     tables = {
         method: pd.DataFrame({"mean_abs": t.abs().mean(), "mean": t.mean(), "sd": t.std()})
         for method, t in attributions.by_method.items()

@@ -15,7 +15,7 @@ _ROWS_AT_ONCE = 500
 
 
 def lime_values(
-    question: ExplainedScore, cases: FloatArray, samples: int, seed: int
+    output: ExplainedScore, cases: FloatArray, samples: int, seed: int
 ) -> Iterator[tuple[FloatArray, float]]:
     """For each case, the surrogate's slopes times its distance from the mean, and their R2.
 
@@ -23,20 +23,20 @@ def lime_values(
     scores its samples again for each case, though they are the same for all. Doing so once takes
     under a third of the time (benchmarks/explainers.py).
     """
-    scaler, width = StandardScaler().fit(question.background), cases.shape[1]
+    scaler, width = StandardScaler().fit(output.background), cases.shape[1]
     # A regression needs several samples for each of its slopes.
     count = max(samples, 3 * min(width, _MOST_INPUTS))
     random, drawn = np.random.RandomState(seed), np.empty((count, width), np.float32)
     scores = []
     for block in np.array_split(drawn, 1 + count // _ROWS_AT_ONCE):
         block[:] = random.standard_normal(block.shape)
-        scores.append(question.score(scaler.inverse_transform(block)))
+        scores.append(output.score(scaler.inverse_transform(block)))
     outputs = np.concatenate(scores)
     # Beyond the limit, the surrogate takes the inputs that correlate most with the score.
     covariances = np.abs((outputs - outputs.mean()).astype(np.float32) @ drawn)
     taken = np.sort(np.argsort(-covariances)[:_MOST_INPUTS])
     rows, lengths = drawn.take(taken, axis=1), np.einsum("ij,ij->i", drawn, drawn)
-    for case, score in zip(scaler.transform(cases), question.score(cases), strict=True):
+    for case, score in zip(scaler.transform(cases), output.score(cases), strict=True):
         distances = lengths - 2 * (drawn @ case.astype(np.float32)) + case @ case
         rows[0], outputs[0], distances[0] = case[taken], score, 0
         weights, slopes = np.exp(-distances / (2 * 0.75**2 * width)), np.zeros(width)

@@ -18,14 +18,14 @@ _CELLS_AT_ONCE = 2_000_000
 
 
 def scores_along(
-    question: ExplainedScore, start: FloatArray, end: FloatArray, turn: IntArray
+    output: ExplainedScore, start: FloatArray, end: FloatArray, turn: IntArray
 ) -> FloatArray:
     """The score before the first step and after each. Input i changes in step `turn[i]`."""
-    if question.scale != "log-odds":
-        return _row_by_row(question.score, start, end, np.argsort(turn))
-    head = question.classifier.head_
+    if output.scale != "log-odds":
+        return _row_by_row(output.score, start, end, np.argsort(turn))
+    head = output.classifier.head_
     each = [_logits_along(member, start, end, turn) for member in head.members.values()]
-    return head.blend(each) @ question.contrast
+    return head.blend(each) @ output.contrast
 
 
 def _logits_along(member: Member, start: FloatArray, end: FloatArray, turn: IntArray) -> FloatArray:

@@ -1,4 +1,4 @@
-"""The page that tells a model's recipient what it is and what it holds."""
+"""The model card."""
 
 from radnet.model import Model
 
@@ -12,10 +12,7 @@ def model_card(model: Model) -> str:
     for target, link in chain.links.items():
         learners = [member.learner for member in link.head_.members.values()]
         keep_rows |= {learner.step.name for learner in learners if learner.keeps_rows}
-        lines.append(
-            f"- It predicts {link.settings.outcome} from {len(set(link.sources))} features with "
-            f"{', '.join(learner.step.name for learner in learners)}."
-        )
+        lines.append(f"- It predicts {link.summary()}.")
         lines += [f"  {performance[target]}"] if target in performance else []
     if performance:
         lines += [

@@ -63,7 +63,8 @@ def evaluate(settings: EvaluateSettings, model: Model | None = None) -> Results:
         "shift": _shift(model, cases, parts),
     }
     tables["against_cross_validation"] = _against_cross_validation(model, tables["metrics"])
-    warnings = [*overlap, *model.warnings, *joined, *warnings_of("masks", cases.masks.warnings)]
+    earlier = [replace(one, message=f"From its training: {one}") for one in model.warnings]
+    warnings = [*overlap, *earlier, *joined, *warnings_of("masks", cases.masks.warnings)]
     warnings += [*failed, *_shift_warnings(tables["shift"])]
     masks = masks_sentence(None, cases.masks.segmenter, cases.masks.corrected)
     report = ReportData(
@@ -150,8 +151,8 @@ def _training_extremes(model: Model, cases: PredictedCases) -> pd.Index:
     values = cases.samples.table[ranges.index]
     equal = sum(np.isclose(values, ranges[end], rtol=1e-7, atol=0) for end in ("low", "high"))
     # Any case may have a round value, or one that others here have too.
-    telling = (values != values.round(3)) & (values.nunique() == values.count())
-    return values.index[(telling & (equal > 0)).sum(axis=1) >= 2]
+    distinctive = (values != values.round(3)) & (values.nunique() == values.count())
+    return values.index[(distinctive & (equal > 0)).sum(axis=1) >= 2]
 
 
 def _shift(model: Model, cases: PredictedCases, parts: pd.Series) -> pd.DataFrame:

@@ -1,4 +1,4 @@
-"""A bundle's format version, file hashes and library versions."""
+"""A saved model's format version, file hashes and library versions."""
 
 from pathlib import Path
 
@@ -31,7 +31,7 @@ def is_in(folder: Path) -> bool:
 
 
 def verify(folder: Path) -> tuple[int, list[str]]:
-    """Refuse a damaged or newer bundle. Returns its format, and the stages that have changed."""
+    """Refuse a damaged or newer model. Returns its format, and the stages that have changed."""
     if not is_in(folder):
         raise InputError(f"{folder} is not a radnet model. Give a run's model/ folder.")
     try:

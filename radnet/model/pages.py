@@ -84,7 +84,7 @@ def write_pages(folder: Path, runner: Runner, cases: PredictedCases) -> list[str
             views = _views(folder / "maps" / name, masked, protocol, clusters, own_maps)
         (folder / "reports" / f"{name}.html").write_text(page.render(views), encoding="utf-8")
 
-    writing = runner.aside()
+    writing = runner.auxiliary()
     writing.each("Writing patients' pages", write, jobs, parallel=bool(cases.masks.masks))
     return runner.review_failures(writing, "the page could not be written")
 

@@ -69,7 +69,7 @@ def prepare_scans(runner: Runner, cohort: Cohort, protocol: Protocol) -> dict[st
 def shared_images(
     signatures: Mapping[str, Mapping[str, Sequence[float]]], cohort: Cohort
 ) -> list[str]:
-    """One image under two patients would put that patient on both sides of a split."""
+    """A message for each image that two patients share, which would leak across a split."""
     images = [(case_id, name) for case_id, channels in signatures.items() for name in channels]
     found: dict[str, str] = {}
     for first, second in same_images([signatures[case_id][name] for case_id, name in images]):

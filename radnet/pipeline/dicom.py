@@ -14,7 +14,7 @@ from radnet.pipeline.stages import MaskedScan
 def write_segs(
     folder: Path, runner: Runner, masks: Mapping[str, MaskedScan], protocol: Protocol
 ) -> None:
-    """A case that cannot have one, such as one from NIfTI, keeps its other results."""
+    """Write a DICOM SEG for each case from DICOM. The others get a note."""
     (folder / "dicom").mkdir()
 
     def write(masked: MaskedScan, _: object) -> None:
@@ -26,9 +26,9 @@ def write_segs(
         source = case.images[own.reference]
         imaging.write_dicom_seg(masked.load()[1], source, own, path, automatic=masked.automatic)
 
-    aside = runner.aside()
-    aside.each("Writing DICOM SEG files", write, masks)
-    for case_id, reason in aside.failed.items():
+    auxiliary = runner.auxiliary()
+    auxiliary.each("Writing DICOM SEG files", write, masks)
+    for case_id, reason in auxiliary.failed.items():
         runner.notes[case_id].append(f"no DICOM SEG was written: {reason}")
-    if aside.failed:
-        console.print(f"{len(aside.failed)} cases have no DICOM SEG. Their notes say why.")
+    if auxiliary.failed:
+        console.print(f"{len(auxiliary.failed)} cases have no DICOM SEG. Their notes say why.")

@@ -105,7 +105,7 @@ def cohort_masks(
         return CohortMasks(_manual_masks(runner, scans, protocol))
     corrected, others = _corrected_masks(runner, scans, protocol)
     # Here the table's mask only trains and scores the segmenter, so a bad one fails no case.
-    reading = runner.aside()
+    reading = runner.auxiliary()
     given = given_masks(reading, {k: v for k, v in scans.items() if v.case.mask}, protocol)
     for case_id in given:
         runner.notes[case_id] += reading.notes[case_id]
@@ -129,14 +129,14 @@ def cohort_masks(
     masks = _in_order(scans, corrected | automatic)
     # The segmenter's own mask is scored even where the user has corrected it.
     automatic |= _automatic_masks(
-        runner.aside(), {k: scans[k] for k in given if k not in others}, segmented_by
+        runner.auxiliary(), {k: scans[k] for k in given if k not in others}, segmented_by
     )
     for name in protocol.channels:
         if lacking := sum(name not in mask.prepared.voxels for mask in masks.values()):
             warnings.append(f"{lacking} of {len(scans)} cases were segmented with no {name} image.")
     # A case in which nothing was found is scored as empty, so that it still lowers the mean.
     pairs = {k: (automatic[k].path if k in automatic else None, m.path) for k, m in given.items()}
-    scoring = runner.aside()
+    scoring = runner.auxiliary()
     scores = scoring.each(
         "Scoring masks", lambda pair, cache: _scores(*pair, protocol, cache), pairs
     )

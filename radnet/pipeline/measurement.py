@@ -105,7 +105,7 @@ class _OpenCase:
         return region_masks(*self._loaded, self.protocol)
 
     def measure(self, extractor: Extractor) -> Measured:
-        """With its maps on the user's grid."""
+        """An extractor's values, with its maps on the user's grid."""
         scan, channel = self.scan, extractor.channel
         if self.protocol.own_grid and not extractor.z_scored:
             return self._measure_own_voxels(extractor)
@@ -150,7 +150,7 @@ def _regions(mask: sitk.Image, protocol: Protocol) -> dict[str, sitk.Image]:
 
 
 def _thickened(labels: sitk.Image, scan: Scan) -> sitk.Image:
-    """One thin slice could fall between two of the user's, so make it as thick as theirs."""
+    """Give a one-slice map the user's slice thickness, so that it cannot fall between two."""
     if labels.GetSize()[2] == 1:
         thickness = np.abs(scan.user_grid.affine[2, :3]).max()
         labels.SetSpacing((*labels.GetSpacing()[:2], max(thickness, labels.GetSpacing()[2])))

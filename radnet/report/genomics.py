@@ -62,8 +62,6 @@ class GenomicsReport:
             Section("pathways", "Pathways", list(self._pathways())),
             Section("methods", "Methods", list(self._methods())),
         ]
-        (folder / "figures").mkdir()
-        drawn = (block for one in sections for block in one.blocks if isinstance(block, Plot))
         page = render(
             "genomics.html",
             score=self.comparison.patients.score.name,
@@ -71,7 +69,7 @@ class GenomicsReport:
             warnings=self.notes.warnings,
             cards=list(self.cards()),
             sections=sections,
-            pictures={plot.name: plots.save(plot, folder / "figures", False) for plot in drawn},
+            pictures=plots.save_figures(sections, folder, synthetic=False),
         )
         (folder / "report.html").write_text(page, encoding="utf-8")
 

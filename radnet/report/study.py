@@ -7,9 +7,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from radnet.errors import InputError, StudyWarning
-from radnet.execution.console import progress
 from radnet.report import plots
-from radnet.report.blocks import Block, Plot, Section
+from radnet.report.blocks import Block, Section
 from radnet.report.checklists import CHECKLISTS
 from radnet.report.data import ReportData
 from radnet.report.methods import modelling
@@ -24,8 +23,10 @@ def _imaging(report: ReportData) -> Iterator[Block]:
 
 
 def _methods(report: ReportData) -> Iterator[Block]:
-    links = report.chain.links if report.methods.validation else {}
-    for target, link in links.items():
+    for target, link in report.chain.links.items():
+        if report.methods.validation is None:
+            yield f"The model predicts {link.summary()}."
+            continue
         # A link is given the predictions of earlier links only.
         given = link.settings.layout.clinical
         columns = [
@@ -79,13 +80,8 @@ def _sections(report: ReportData) -> dict[str, Section]:
     }
 
 
-def _plots(sections: Mapping[str, Section]) -> dict[str, Plot]:
-    blocks = (block for section in sections.values() for block in section.blocks)
-    return {block.name: block for block in blocks if isinstance(block, Plot)}
-
-
 def figure(report: ReportData, name: str, target: str | None) -> Figure:
-    known = _plots(_sections(report))
+    known = plots.plots_of(_sections(report).values())
     targets = [target] if target else [*report.targets, *report.chain.links]
     names = [f"{name}_{one}{model}" for one in targets for model in ("", f"_{report.model}")]
     if (plot := next(filter(None, map(known.get, [*names, name])), None)) is None:
@@ -103,15 +99,8 @@ def notebook_summary(report: ReportData, warnings: Sequence[str], lines: Mapping
 
 def write_report(folder: Path, report: ReportData, warnings: Sequence[StudyWarning]) -> None:
     sections = _sections(report)
-    drawn = list(_plots(sections).values()) if report.figures else []
+    illustrated = sections.values() if report.figures else ()
     verb = "Predicting" if report.methods.validation else "Evaluating the prediction of"
-    pictures = {}
-    if drawn:
-        (folder / "figures").mkdir()
-        with progress("Drawing figures", len(drawn)) as advance:
-            for plot in drawn:
-                pictures[plot.name] = plots.save(plot, folder / "figures", report.synthetic)
-                advance()
     page = render(
         "study.html",
         title=f"{verb} {listed(report.chain.links)} with {report.model}",
@@ -120,7 +109,7 @@ def write_report(folder: Path, report: ReportData, warnings: Sequence[StudyWarni
         cards=list(summary.cards(report)),
         summary=list(summary.paragraphs(report)),
         sections=list(sections.values()),
-        pictures=pictures,
+        pictures=plots.save_figures(illustrated, folder, report.synthetic),
         pages=report.pages,
         checklists={
             name: [(topic, sections.get(key or "")) for topic, key in items]

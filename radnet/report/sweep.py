@@ -107,9 +107,6 @@ class SweepReport:
         ]
         sections.append(Section("jobs", "Jobs", list(self._jobs())))
         sections += [Section("methods", "Methods", [_METHODS])] * bool(self.comparisons)
-        drawn = [block for one in sections for block in one.blocks if isinstance(block, Plot)]
-        if drawn:
-            (folder / "figures").mkdir()
         counts = self.jobs["state"].value_counts()
         page = render(
             "sweep.html",
@@ -123,7 +120,7 @@ class SweepReport:
             ],
             positives=self.positives(),
             sections=sections,
-            pictures={p.name: plots.save(p, folder / "figures", self.synthetic) for p in drawn},
+            pictures=plots.save_figures(sections, folder, self.synthetic),
         )
         (folder / "report.html").write_text(page, encoding="utf-8")
 

@@ -160,7 +160,7 @@ def parse_settings(
 
 
 def _fix_given_values(config: DictConfig, typed: Mapping[str, str]) -> None:
-    """A search leaves alone a value that the user gave."""
+    """Take each value that the user gave out of the search space."""
     for key in typed:
         step, _, name = key.rpartition(".")
         space = OmegaConf.select(config, f"{step}.space") if step else None
@@ -172,7 +172,7 @@ def _fix_given_values(config: DictConfig, typed: Mapping[str, str]) -> None:
 
 
 def _segmenter(config: DictConfig, settings: dict[str, Any]) -> dict[str, Any]:
-    """`auto` is the preset's own segmenter. It has monai's settings, which no other may ignore."""
+    """Resolve segmenter=auto to the preset's segmenter, refusing settings that it lacks."""
     if settings["name"] != "auto":
         return settings
     name = config.data.segmenter

@@ -1,4 +1,4 @@
-"""How a settings class says what Hydra composes for it."""
+"""Field types and defaults of the settings classes, as Hydra composes them."""
 
 from dataclasses import MISSING, field, fields, is_dataclass
 from pathlib import Path

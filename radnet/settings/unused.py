@@ -48,7 +48,7 @@ _DEFAULT_OF = {
 
 
 def refuse_unused(command: str, jobs: Sequence[Mapping[str, Any]]) -> None:
-    """Of a sweep's jobs, one that obeys a setting is enough."""
+    """Refuse each given setting that none of the jobs obeys."""
     reasons: dict[str, str] = {}
     obeyed: set[str] = set()
     for values in jobs:

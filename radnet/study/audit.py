@@ -1,4 +1,4 @@
-"""Tables that show what each fit tried, and whom it saw."""
+"""The leaderboard of a search, and the audit of which patients each fit saw."""
 
 import pandas as pd
 
@@ -7,7 +7,7 @@ from radnet.study.fitting import Trained
 
 
 def leaderboard(trained: Trained) -> pd.DataFrame:
-    """What the final fit's search tried. The scores chose the winner, so they flatter it."""
+    """What the final fit's search tried. The winner's score is optimistic."""
     return pd.DataFrame(
         {"target": target, "model": model.name} | row
         for model in trained.validated

@@ -159,7 +159,7 @@ def _check_images(
 
 
 def _inspect(case: Case, protocol: Protocol, needs_mask: bool) -> imaging.Inspection:
-    """With the mask that would be measured. A bad reference fails no case that can do without."""
+    """Inspect a case. A bad mask fails it only if that mask would be measured."""
     measured = case.corrected_mask or (case.mask if needs_mask else None)
     found = imaging.inspect_case(replace(case, mask=measured or case.mask), protocol)
     if measured or not case.mask or not found.problems:

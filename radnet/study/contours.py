@@ -34,14 +34,14 @@ def other_contours(
     count = max(how.cases, FEWEST_CASES)
     few = dict(list(masks.items())[:count])
 
-    def given(scans: Mapping[str, PreparedScan], aside: Runner) -> dict[str, MaskedScan]:
-        return given_masks(aside, scans, protocol)
+    def given(scans: Mapping[str, PreparedScan], extra: Runner) -> dict[str, MaskedScan]:
+        return given_masks(extra, scans, protocol)
 
     def same(masks: dict[str, MaskedScan], _: Runner) -> dict[str, MaskedScan]:
         return masks
 
-    def perturbed(seed: int, aside: Runner) -> dict[str, MaskedScan]:
-        return aside.each(
+    def perturbed(seed: int, extra: Runner) -> dict[str, MaskedScan]:
+        return extra.each(
             "Perturbing masks",
             lambda mask, cache: stages.perturbed_mask(mask, protocol, how.shift_mm, seed, cache),
             few,
@@ -70,15 +70,15 @@ def other_contours(
     warnings = []
     with progress("Measuring other contours", sum(map(len, sources.values()))) as advance:
         for name, ways in sources.items():
-            found, aside = [], runner.aside()
+            found, extra = [], runner.auxiliary()
             for segment in ways:
-                measured = cohorts.measure_cases(aside, segment(aside), plan)
+                measured = cohorts.measure_cases(extra, segment(extra), plan)
                 found.append(cohorts.feature_table(design.cohort, design.clinical, plan, measured))
                 advance()
-            if aside.failed:
-                case_id, reason = next(iter(aside.failed.items()))
+            if extra.failed:
+                case_id, reason = next(iter(extra.failed.items()))
                 warnings.append(
-                    f"The ICC of contours ({name}) leaves out {len(aside.failed)} of its cases. "
+                    f"The ICC of contours ({name}) leaves out {len(extra.failed)} of its cases. "
                     f"The first is {case_id}: {reason}"
                 )
             common = reduce(pd.Index.intersection, (samples.table.index for samples in found))

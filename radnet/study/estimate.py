@@ -98,7 +98,7 @@ def _seconds(
     model: ModelSettings,
     members: Sequence[tuple[Step, int]],
 ) -> float:
-    """Of one fold's fit of one target."""
+    """The time to fit one target in one fold."""
     classes, model = model.outcome.encode(outcome), replace(model, cnn=None)
     grids = [SearchGrid(model.select, step) for step, _ in members]
     candidates = [grid.candidate(grid.start).unrepeated() for grid in grids]
@@ -118,7 +118,7 @@ def _seconds(
 
 
 def _timed(work: Callable[[], object]) -> float:
-    """The second call, since the first pays for imports."""
+    """The CPU time of a second call, since the first includes imports."""
     work()
     start = time.thread_time()
     work()

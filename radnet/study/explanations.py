@@ -1,4 +1,4 @@
-"""Explaining a study's models, and finding out which explanations hold."""
+"""Explaining a study's models, and measuring the stability of those explanations."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -84,7 +84,7 @@ def _explain_model(
     settings: ExplainSettings,
     seed: int,
 ) -> tuple[Explained, dict[str, list[Explained]]]:
-    """Some cases, held-out ones first, and then a few of them after each change."""
+    """Explain some cases, and then a few of them again after each kind of change."""
     ids = trained.explanation_order(seed)[: settings.cases]
     few = trained.samples.subset(ids[: settings.stability_cases])
     jobs = {

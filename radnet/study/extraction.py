@@ -99,7 +99,7 @@ def extraction(settings: ExtractSettings) -> Extraction:
 
 
 def _as_the_model_does(model: Model, settings: ExtractSettings) -> Extraction:
-    """Another segmenter may stand in for the model's. Any other setting must agree with it."""
+    """A saved model's extraction. Only its segmenter may be replaced by the settings."""
     inputs, typed = model.choosing(settings.data.choose).inputs, settings.typed
     protocol, features = inputs.protocol, inputs.features
     if protocol is None or features is None:
@@ -139,7 +139,7 @@ def _as_the_model_does(model: Model, settings: ExtractSettings) -> Extraction:
 def _read_cohort(
     runner: Runner, settings: ExtractSettings, protocol: Protocol, learns: bool
 ) -> tuple[Cohort, list[StudyWarning]]:
-    """Who is one patient matters only where a segmenter is trained."""
+    """The cohort. Its patients are inferred only where a segmenter is trained."""
     if settings.checkpoint and settings.source is not None:
         settings = replace(settings, data=replace(settings.data, demo=None))
     if (sheet := cohort_sheet(settings, runner.cache)) is None:

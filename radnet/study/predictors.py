@@ -1,4 +1,4 @@
-"""Telling the user which columns a model is given, and which it is not."""
+"""Reporting which columns a model is given, and which it is not."""
 
 from collections import defaultdict
 from collections.abc import Iterator

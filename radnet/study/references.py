@@ -65,7 +65,7 @@ def references(
 
 
 def parts(kinds: Sequence[str], features: Sequence[Feature]) -> dict[str, Groups]:
-    """Those that these columns have, by the name under which the report shows them."""
+    """The parts of the data that these features have, by their names in the report."""
     branches = {feature.branch for feature in features}
     channels = list(dict.fromkeys(f.channel for f in features if "channel" in f.groups))
     sizes = {
@@ -85,7 +85,7 @@ def parts(kinds: Sequence[str], features: Sequence[Feature]) -> dict[str, Groups
 
 
 def with_members(plan: Plan, chosen: Mapping[str, Collection[str]]) -> Plan:
-    """Parts take the classifier that model=best chose, so that they differ in their data alone."""
+    """The plan with only the members that were chosen, so that parts differ only in data."""
     models = {}
     for target, model in plan.models.items():
         members = {name: model.model.members[name] for name in chosen[target]}
@@ -94,14 +94,14 @@ def with_members(plan: Plan, chosen: Mapping[str, Collection[str]]) -> Plan:
 
 
 def refits(primary: Plan, chosen: Mapping[str, Groups]) -> list[Plan]:
-    """With model=best, all features are one more part: its own folds each chose for themselves."""
+    """The primary model on each part. model=best chose in each fold, so is refitted on all too."""
     if chosen and any(model.model.method == "best" for model in primary.models.values()):
         chosen = {ALL_FEATURES: Groups(), **chosen}
     return [_on_part(primary, name, groups) for name, groups in chosen.items()]
 
 
 def _on_part(primary: Plan, name: str, part: Groups) -> Plan:
-    """What the primary model leaves out stays out."""
+    """The primary model on one part of the data, still without the groups that it leaves out."""
 
     def narrowed(own: Groups) -> Groups:
         return replace(own, only=part.only or own.only, without=(*own.without, *part.without))

@@ -130,7 +130,7 @@ def _report(
 
 
 def _with_performance(model: Model, report: ReportData, held_out: bool) -> Model:
-    """With what a reader of its predictions must know about how well it did."""
+    """The model with its validation results, and the warnings that follow from them."""
     warnings = [*model.warnings, *_site_warnings(report, model)]
     if not report.targets:
         message = "This model was not validated, so nothing shows how well it predicts."
@@ -185,7 +185,7 @@ def _warnings(runner: Runner, trained: Trained, report: ReportData) -> Iterator[
 
 
 def _site_warnings(report: ReportData, model: Model) -> Iterator[StudyWarning]:
-    """For the targets that the model does not warn of already."""
+    """Warn of confounding by site, for the targets that have no such warning yet."""
     known = {one.target for one in model.warnings if one.kind == "site"}
     for row in report.rows(
         "reference_models", model=SITE_ALONE, split=CROSS_VALIDATED

@@ -86,7 +86,7 @@ def test_what_workers_cannot_see_stops_the_run_and_is_named(client, tmp_path):
         raise CaseError("cannot open it") from FileNotFoundError(2, "No such file", str(image))
 
     with open_runner(str(tmp_path / "cache"), client.scheduler.address, "cpu") as runner:
-        assert runner.aside().each("Reading", unmounted, items) == {}
+        assert runner.auxiliary().each("Reading", unmounted, items) == {}
         image.touch()
         with pytest.raises(InputError, match=r"workers cannot open .*t1\.nii"):
             runner.each("Reading", unmounted, items)

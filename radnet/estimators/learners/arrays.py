@@ -56,7 +56,7 @@ class Perceptron(LinearLearner):
 
 
 class SvmLearner(_ArrayLearner):
-    """Each class against the rest. Scoring by matrix products is also far faster than libsvm's."""
+    """One-vs-rest SVMs, scored by matrix products, which is far faster than libsvm."""
 
     name, estimator = "svm", "sklearn.svm:SVC"
     needs_sigmoid, keeps_rows = True, True

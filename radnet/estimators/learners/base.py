@@ -152,7 +152,7 @@ class SklearnLearner(Learner):
         return self._class()(**seeded | self.params)
 
     def _fitted(self, estimator: Any, inputs: FloatArray, classes: IntArray, **weights: Any) -> Any:
-        """What is kept of a fit."""
+        """Fit the estimator, and return the part of it that prediction needs."""
         return estimator.fit(inputs, classes, **weights)
 
     def _scores(self, inputs: FloatArray) -> FloatArray:
@@ -180,7 +180,7 @@ class SklearnLearner(Learner):
 
 @cache
 def _warn_unconverged(name: str) -> None:
-    """Once, since every fold would say the same."""
+    """Warn once for each classifier, and not in every fold."""
     message = f"model={name} reached max_iter before it converged. Raise its max_iter."
     warnings.warn(message, ConvergenceWarning, stacklevel=1)
 

@@ -82,7 +82,7 @@ class Lightgbm(SklearnLearner):
 
 
 class Catboost(SklearnLearner):
-    """shap cannot read it, and its own values against a background differ from enumeration."""
+    """Its SHAP values are sampled: shap cannot read it, and CatBoost's own are inexact."""
 
     name, estimator, extra = "catboost", "catboost:CatBoostClassifier", "boosters"
 

@@ -54,7 +54,7 @@ class UserEstimator(SklearnLearner):
     """An estimator object that was given from Python, and is cloned for each fit."""
 
     name, estimator = "estimator", "sklearn.base:BaseEstimator"
-    # Nothing tells whether it does.
+    # Assumed, since an estimator does not declare it.
     keeps_rows = True
 
     def __init__(self, step: Step, settings: ModelSettings, device: str) -> None:

@@ -1,4 +1,4 @@
-"""Evening out the classes among the rows that a classifier is fitted on, and only there."""
+"""Balancing the classes, only among the rows that a classifier is fitted on."""
 
 import numpy as np
 
@@ -18,7 +18,7 @@ def class_weights(classes: IntArray) -> FloatArray:
 def resample(
     balance: Balance, inputs: FloatArray, classes: IntArray, seed: int
 ) -> tuple[FloatArray, IntArray]:
-    """The sampler is dropped afterwards, because a fitted one holds patients' rows."""
+    """Over- or undersample the rows. The sampler is not kept, as it holds patients' rows."""
     if balance.name in ("none", "weights"):
         return inputs, classes
     from imblearn import over_sampling, under_sampling

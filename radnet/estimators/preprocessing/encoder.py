@@ -66,7 +66,7 @@ class Encoder:
         )
 
     def transform(self, table: pd.DataFrame) -> FloatArray:
-        """A missing or unseen category gets the training shares, so that it favours none."""
+        """The matrix. A missing or unseen category is coded as the categories' training shares."""
         median, spread = np.reshape(list(self.numbers.values()), (-1, 2)).T
         scaled = np.nan_to_num((_finite(table[list(self.numbers)]) - median) / spread)
         blocks = [_LINEAR_RANGE * np.arcsinh(scaled / _LINEAR_RANGE)]

@@ -10,7 +10,7 @@ from radnet.features.table import CNN, Feature
 
 
 def kept_columns(features: Sequence[Feature], groups: Groups) -> list[str]:
-    """A chain's upstream predictions are no group of features, and stay."""
+    """The columns that `groups` keeps. A chain's upstream predictions always stay."""
     if groups.filter and any(feature.filter == groups.filter for feature in features):
         features = [feature for feature in features if feature.filter in (None, groups.filter)]
     return [f.name for f in features if f.branch == "chain" or _is_kept(f, groups)]
@@ -31,7 +31,7 @@ def kept_crop_channels(groups: Groups, layout: InputLayout) -> tuple[list[int], 
 def check_groups(
     features: Sequence[Feature], groups: Groups, layout: InputLayout, cnn: bool
 ) -> None:
-    """A group that holds nothing is a typing error, and its ablation would change nothing."""
+    """Refuse a group that has no feature, since its ablation would change nothing."""
     features = [*features, *(_crop_parts(layout)[0] if cnn else [])]
     for group in (*groups.only, *groups.without):
         if not any(_is_in(feature, group) for feature in features):

@@ -32,7 +32,7 @@ def new_selector(step: Step) -> Selector:
 
 
 def select(step: Step, rows: Rows) -> IntArray:
-    """A step that would keep nothing keeps the one column with the best score."""
+    """The columns that a step keeps or, if it keeps none, the one with the best score."""
     kept = new_selector(step).select(rows)
     return np.sort(kept if len(kept) else _by_relevance(rows)[:1])
 
@@ -129,7 +129,7 @@ class LassoSelector(Selector):
 
 @dataclass
 class RecursiveElimination(Selector):
-    """Down to the number of columns with the best cross-validated AUC.
+    """Eliminate columns down to the number with the best cross-validated AUC.
 
     Each round drops a share of what is left, so that small sets are tried as well as large ones.
     """

@@ -10,8 +10,9 @@ import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from radnet.execution.console import progress
 from radnet.files import file_stem
-from radnet.report.blocks import Plot
+from radnet.report.blocks import Plot, Section
 from radnet.report.pages import COLOURS, data_url
 from radnet.report.text import readable, shortened
 
@@ -49,7 +50,24 @@ def drawn(plot: Plot, synthetic: bool) -> Iterator[Figure]:
         yield figure
 
 
-def save(plot: Plot, folder: Path, synthetic: bool) -> str:
+def plots_of(sections: Iterable[Section]) -> dict[str, Plot]:
+    blocks = (block for section in sections for block in section.blocks)
+    return {block.name: block for block in blocks if isinstance(block, Plot)}
+
+
+def save_figures(sections: Iterable[Section], folder: Path, synthetic: bool) -> dict[str, str]:
+    """Write the sections' plots into figures/, and return each one's SVG for the page."""
+    pictures = {}
+    if plots := plots_of(sections):
+        (folder / "figures").mkdir()
+        with progress("Drawing figures", len(plots)) as advance:
+            for name, plot in plots.items():
+                pictures[name] = _save(plot, folder / "figures", synthetic)
+                advance()
+    return pictures
+
+
+def _save(plot: Plot, folder: Path, synthetic: bool) -> str:
     """Write an SVG and a 300 dpi PNG, and return the SVG for a page."""
     stem = file_stem(plot.name)
     with drawn(plot, synthetic) as figure:
