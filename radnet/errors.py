@@ -48,6 +48,7 @@ WarningKind = Literal[
     "patients",  # cases were taken to be one patient's
     "left_out",  # a target, column, case or comparison could not be used
     "failed",  # some cases failed
+    "review",  # evaluated cases are marked for review
     "masks",
     "performance",  # the model is not validated, or no better than chance
     "overlap",  # evaluated cases were trained on, or that cannot be told

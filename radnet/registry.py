@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache
+from types import CodeType, FunctionType
 from typing import Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
@@ -35,6 +36,19 @@ def _subclasses(base: type[T]) -> Iterator[type[T]]:
     for one in base.__subclasses__():
         yield one
         yield from _subclasses(one)
+
+
+def outside_code(kind: type) -> list[str]:
+    """The methods of a user's class as text, so that editing one in a notebook renews the cache."""
+
+    def text(code: CodeType) -> str:
+        constants = [
+            text(one) if isinstance(one, CodeType) else repr(one) for one in code.co_consts
+        ]
+        return repr((code.co_code, code.co_names, constants))
+
+    own = () if kind.__module__.startswith("radnet.") else vars(kind).values()
+    return [text(one.__code__) for one in own if isinstance(one, FunctionType)]
 
 
 def parse(kind: type[T], values: Mapping[str, Any], prefix: str = "") -> T:

@@ -10,6 +10,8 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 
+from radnet.execution.cache import make_key
+from radnet.features.extractors import Extractor
 from tests.support import located, read
 
 PAGE = Path(__file__).parents[1] / "docs" / "architecture.md"
@@ -75,3 +77,12 @@ def test_parts_from_outside_are_trained_saved_and_loaded(radnet, shared_data, tm
     )
     held = trained.query("split == 'test'")["prob_malignancy_malignant"]
     np.testing.assert_allclose(predicted.loc[held.index, held.name], held)
+
+
+def test_an_edited_extractor_does_not_get_the_old_ones_cache():
+    def identity(value):
+        names = {"Extractor": Extractor}
+        exec(f"class A(Extractor):\n name = 'a'\n def measure_region(*_): return {value}", names)
+        return make_key(names["A"]("ct", ("lesion",)).identity)
+
+    assert identity(1) == identity(1) != identity(2)

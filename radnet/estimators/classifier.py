@@ -111,6 +111,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
     def summary(self) -> str:
         """What it predicts, from how many features, and with which classifiers."""
         names = ", ".join(member.candidate.model.name for member in self.head_.members.values())
+        if len(self.settings.model.members) == 1:
+            (names,) = self.settings.model.members
         return f"{self.settings.outcome} from {len(set(self.sources))} features with {names}"
 
     def percentiles(self, samples: FeatureTable) -> pd.DataFrame:

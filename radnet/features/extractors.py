@@ -10,13 +10,13 @@ from typing import Any, ClassVar, Literal
 
 import SimpleITK as sitk
 
-from radnet.cohort.protocol import Protocol
+from radnet.cohort.protocol import MODALITIES, Protocol
 from radnet.errors import CaseError, InputError
 from radnet.features import crop, ith, pretrained, radiomics
 from radnet.features.pretrained import PretrainedSettings, embed
 from radnet.features.radiomics.names import feature_parts
 from radnet.features.table import ITH_SCORE, PRESENT, Feature
-from radnet.registry import find_class, parse
+from radnet.registry import find_class, outside_code, parse
 
 Regions = Mapping[str, sitk.Image]
 _SIZE = re.compile(r"\w*(Volume|Area|Surface|Perimeter|Length|Diameter\w*)")
@@ -47,6 +47,12 @@ class FeatureSettings:
                 raise InputError(
                     f"features.radiomics and features.ith need an entry for {modality}."
                 )
+        if unknown := {*self.radiomics, *(self.ith or ())} - set(MODALITIES):
+            raise InputError(
+                f"features.radiomics and features.ith have an entry for each of "
+                f"{', '.join(MODALITIES)}, and none for {min(unknown)}. features.params takes a "
+                "PyRadiomics parameter file."
+            )
         if self.regions == ():
             raise InputError("features.regions is empty. Name a region, or give null for all.")
         for name in (*(self.regions or ()), *(self.flags or ())):
@@ -123,7 +129,7 @@ class Extractor:
     @property
     def identity(self) -> tuple[Any, ...]:
         """All that decides the values."""
-        return self.name, self.version, self
+        return self.name, self.version, outside_code(type(self)), self
 
     @property
     def z_scored(self) -> bool:

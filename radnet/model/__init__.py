@@ -115,7 +115,8 @@ class Model:
     def load(cls, folder: str | Path, trusted: Sequence[type | str] = ()) -> "Model":
         from radnet.model.storage import read_model
 
-        return read_model(Path(folder).expanduser(), trusted)
+        several = [trusted] if isinstance(trusted, str | type) else trusted
+        return read_model(Path(folder).expanduser(), several)
 
     def choosing(self, choose: Mapping[str, str]) -> "Model":
         """With other choices of series or structure, which differ from hospital to hospital."""

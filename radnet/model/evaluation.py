@@ -30,6 +30,7 @@ from radnet.text import first_names
 
 # The split of the cases that the model was trained on.
 TRAINED_ON = "training"
+_USUAL_REVIEW_SHARE = 0.1
 
 
 def evaluate(settings: EvaluateSettings, model: Model | None = None) -> Results:
@@ -65,7 +66,7 @@ def evaluate(settings: EvaluateSettings, model: Model | None = None) -> Results:
     tables["against_cross_validation"] = _against_cross_validation(model, tables["metrics"])
     earlier = [replace(one, message=f"From its training: {one}") for one in model.warnings]
     warnings = [*overlap, *earlier, *joined, *warnings_of("masks", cases.masks.warnings)]
-    warnings += [*failed, *_shift_warnings(tables["shift"])]
+    warnings += [*failed, *_review_warnings(tables["cases"]), *_shift_warnings(tables["shift"])]
     masks = masks_sentence(None, cases.masks.segmenter, cases.masks.corrected)
     report = ReportData(
         chain=model.chain,
@@ -77,6 +78,7 @@ def evaluate(settings: EvaluateSettings, model: Model | None = None) -> Results:
         pages=list(samples.ids),
         methods=Methods(protocol, inputs.features, masks, inputs.pretrained),
         figures=settings.figures,
+        explained={model.chain.name: cases.explained} if cases.explained else {},
     )
     results = as_results(cases, settings, runner, cohort, tables)
     return replace(results, warnings=warnings, report=report, main_file="report.html")
@@ -134,8 +136,11 @@ def _parts(
             "training set, by their scans, their values or the split column. They are scored "
             f"apart as {TRAINED_ON!r}, and those figures are no validation."
         )
-    if not fingerprints.digests and not trained.all():
-        message = "This model does not record its training cases, so see that none is among these."
+    if not fingerprints.can_tell(samples.table) and not trained.all():
+        reason = "This model does not record its training cases"
+        if fingerprints.digests:
+            reason = "Some columns that identify training cases are empty or rounded here"
+        message = f"{reason}, so make sure that none is among these."
         if len(extreme := _training_extremes(model, cases).intersection(parts.index[~trained])):
             message += (
                 f" Some probably are: {len(extreme)} cases, such as {extreme[0]}, have exactly the "
@@ -167,6 +172,17 @@ def _shift(model: Model, cases: PredictedCases, parts: pd.Series) -> pd.DataFram
         return table
     upstream = [name for name, feature in new.features.items() if feature.branch == "chain"]
     return table[~table["feature"].isin(upstream)].drop_duplicates("feature", ignore_index=True)
+
+
+def _review_warnings(cases: pd.DataFrame) -> Iterator[StudyWarning]:
+    """A few unusual cases are expected in any cohort."""
+    reasons = cases.loc[cases["status"] == "review", "message"]
+    if len(reasons) > _USUAL_REVIEW_SHARE * len(cases):
+        yield StudyWarning(
+            "review",
+            f"{len(reasons)} of {len(cases)} cases are marked for review, and are in the figures. "
+            f"The commonest reason: {reasons.mode()[0]}.",
+        )
 
 
 def _shift_warnings(shift: pd.DataFrame) -> Iterator[StudyWarning]:

@@ -18,7 +18,7 @@ from radnet.explain.attributions import Explained, attribution_table, explain_li
 from radnet.features.extractors import extractors
 from radnet.model import Model, ModelInputs
 from radnet.model.pages import PredictedCases
-from radnet.model.results import Results
+from radnet.model.results import Results, failed_cases
 from radnet.model.review import review_cases, review_rows
 from radnet.pipeline import cohorts
 from radnet.pipeline.masks import CohortMasks, cohort_masks, prediction_masks
@@ -49,7 +49,11 @@ def predict(settings: PredictSettings, model: Model | None = None) -> Results:
     table = prediction_table(cases.predictions).assign(**sets).reindex(cohort.ids).join(statuses)
     tables = {"predictions": table.reset_index(), "cases": statuses.reset_index()}
     results = as_results(cases, settings, runner, cohort, tables)
-    return replace(results, warnings=list(model.warnings), main_file="predictions.csv")
+    return replace(
+        results,
+        warnings=[*model.warnings, *failed_cases(runner, len(cohort.ids))],
+        main_file="predictions.csv",
+    )
 
 
 def open_model(settings: PredictSettings, model: Model | None) -> Model:

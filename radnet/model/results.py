@@ -156,11 +156,8 @@ class Results:
         """For a caller in Python: saved if `out` was given, and with its warnings issued."""
         if self.settings.out:
             self.save()
-        # Those of a loaded model were issued as it was loaded.
-        known = self.model.warnings if self.model and "model" not in self.files else ()
         for warning in self.warnings:
-            if warning not in known:
-                warnings.warn(warning.message, stacklevel=3)
+            warnings.warn(warning.message, stacklevel=3)
         return self
 
     def all_warnings(self) -> list[str]:
@@ -238,7 +235,7 @@ def failed_cases(runner: Runner, total: int) -> list[StudyWarning]:
         return []
     case_id, reason = next(iter(runner.failed.items()))
     message = (
-        f"{len(runner.failed)} of {total} cases failed and are not in the results. cases.csv gives "
+        f"{len(runner.failed)} of {total} cases failed and have no result. cases.csv gives "
         f"the reasons. The first is {case_id}: {reason}"
     )
     return [StudyWarning("failed", message)]

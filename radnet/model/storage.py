@@ -74,7 +74,7 @@ def read_model(folder: Path, trusted: Sequence[type | str]) -> Model:
         summary = adapter(TrainingSummary).validate_python(stored)
         listed = migration.migrated_warnings(read_json(folder / "warnings.json"), version)
         warnings = [StudyWarning(**one) for one in listed]
-    except (OSError, ValueError, TypeError, KeyError, RuntimeError) as error:
+    except (OSError, ValueError, TypeError, KeyError, AttributeError, RuntimeError) as error:
         raise InputError(f"The model in {folder} cannot be opened: {error}") from error
     for index, link in enumerate(chain.links.values()):
         probe.verify(folder / f"probe{index}.npz", link)

@@ -181,7 +181,7 @@ def fingerprint(name: str, source: Source) -> str:
     except OSError as error:
         raise CaseError(
             f"{name}: cannot open {error.filename or source.path} ({error.strerror}). Paths in a "
-            "table are relative to the table's folder."
+            "table are relative to its folder, and those in a DataFrame to the working directory."
         ) from error
     # DICOM files say where their slices lie, so their order does not matter.
     return make_key(sorted(digests) if source.path.is_dir() else digests, source.choice)

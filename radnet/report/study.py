@@ -38,7 +38,7 @@ def _methods(report: ReportData) -> Iterator[Block]:
             "out-of-fold probabilities" if report.chain.upstream == "predicted" else "true classes"
         )
         yield f"The targets formed a chain: each was given the {given_what} of those before it."
-    explainers = report.tables["importance"]["method"] if report.explained else ()
+    explainers = report.tables["attributions"]["method"].unique() if report.explained else ()
     yield " ".join(report.methods.evaluation(bool(report.pages), _tests(report), explainers))
 
 
@@ -82,7 +82,10 @@ def _sections(report: ReportData) -> dict[str, Section]:
 
 def figure(report: ReportData, name: str, target: str | None) -> Figure:
     known = plots.plots_of(_sections(report).values())
-    targets = [target] if target else [*report.targets, *report.chain.links]
+    targets = list(dict.fromkeys([*report.targets, *report.chain.links]))
+    if target is not None and target not in targets:
+        raise InputError(f"There is no target {target!r}. These results have {listed(targets)}.")
+    targets = [target] if target else targets
     names = [f"{name}_{one}{model}" for one in targets for model in ("", f"_{report.model}")]
     if (plot := next(filter(None, map(known.get, [*names, name])), None)) is None:
         raise InputError(f"There is no plot {name!r}. These results have {', '.join(known)}.")

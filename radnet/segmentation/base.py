@@ -13,7 +13,7 @@ from radnet.cohort.protocol import Protocol
 from radnet.execution.cache import make_key
 from radnet.files import read_json, write_json
 from radnet.imaging import Scan
-from radnet.registry import find_class
+from radnet.registry import find_class, outside_code
 
 _KIND = "kind.json"
 
@@ -59,7 +59,7 @@ class Segmenter:
     def key(self) -> str:
         """A digest of all that decides its masks, under which they are cached."""
         study = self.protocol.channels, self.protocol.labels, self.protocol.regions
-        return make_key(self.name, self.version, self.params, study)
+        return make_key(self.name, self.version, self.params, study, *outside_code(type(self)))
 
     @classmethod
     def stage(cls) -> str:

@@ -89,22 +89,28 @@ def _primary_config(command: str, folders: Sequence[Path]) -> dict[str, Any]:
         options, values = default_options(TrainSettings), values | default_values(TrainSettings)
         # A preset may override the other groups, and an experiment the preset too.
         last = [{"data": options.pop("data")}, {"experiment": None}, {"ablation": None}]
-        models = [one for one in _files(folders, "model") if "defaults" not in one]
-        values["models"] = {one["name"]: one for one in models if "name" in one}
-        values["selectors"] = {k: v for one in _files(folders, "select") for k, v in one.items()}
+        models = _files(folders, "model").items()
+        values["models"] = {k: one for k, one in models if "name" in one and "defaults" not in one}
+        selectors = _files(folders, "select").items()
+        values["selectors"] = {name: one[name] for name, one in selectors if name in one}
     quiet = [{f"override hydra/{kind}_logging": "none"} for kind in ("job", "hydra")]
     defaults = ["_self_", *({group: name} for group, name in options.items()), *last, *quiet]
     # A saved model finds a user's class only once that has been imported.
-    classes = [name for one in _files(folders[1:], "**") for name in _take_classes(one)]
+    classes = _take_classes(_files(folders[1:], "**"))
     return {"defaults": defaults, **values, "_classes_": classes, "hydra": _HYDRA}
 
 
-def _files(folders: Sequence[Path], group: str) -> Iterator[Any]:
-    for path in (path for folder in folders for path in sorted(folder.glob(f"{group}/*.yaml"))):
-        try:
-            yield yaml.load(path.read_bytes(), get_yaml_loader()) or {}
-        except yaml.YAMLError as error:
-            raise InputError(f"{path} cannot be read: {error}") from error
+def _files(folders: Sequence[Path], pattern: str) -> dict[str, Any]:
+    """The options of some groups, by name. As in Hydra, the first folder that has one wins."""
+    found = {}
+    for folder in reversed(folders):
+        for path in sorted(folder.glob(f"{pattern}/*.yaml")):
+            name = str(path) if pattern == "**" else path.stem
+            try:
+                found[name] = yaml.load(path.read_bytes(), get_yaml_loader()) or {}
+            except yaml.YAMLError as error:
+                raise InputError(f"{path} cannot be read: {error}") from error
+    return found
 
 
 def _take_classes(values: Any) -> list[str]:

@@ -2,7 +2,6 @@
 
 import copy
 import json
-import os
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from pathlib import Path
@@ -27,7 +26,12 @@ _OPEN = (
 
 def from_keywords(command: str, keywords: Mapping[str, Any], **given: Any) -> Any:
     """`given` are the settings that the function's own arguments stand for."""
-    keywords = dict(keywords)
+    keywords = {k: v for k, v in keywords.items() if k != "experiment" or v is not None}
+    for cohort in (given.get("input"), given.get("data__table")):
+        if not isinstance(cohort, str | Path | pd.DataFrame | None):
+            raise InputError(
+                f"The cohort is a {type(cohort).__name__}. Give a path or a DataFrame."
+            )
     config_dir = keywords.pop("config_dir", None)
     groups = default_options(settings_class(command))
     leaves = [leaf for key, value in keywords.items() for leaf in _leaves(_key(key), value, groups)]
@@ -40,6 +44,7 @@ def from_keywords(command: str, keywords: Mapping[str, Any], **given: Any) -> An
     settings |= dict.fromkeys(objects, "<DataFrame>")
     if hasattr(estimator := settings.get("model"), "fit"):
         objects["model.implementation"], settings["model"] = estimator, _register(estimator)
+        settings = {_estimator_key(key): value for key, value in settings.items()}
     words = tuple(_override(key, value, groups) for key, value in settings.items())
     # Files of the user's own may change between calls.
     own_files = config_dir or str(settings.get("data")).endswith((".yaml", ".yml"))
@@ -61,20 +66,29 @@ def _key(keyword: str) -> str:
 def _leaves(key: str, value: Any, groups: Mapping[str, str]) -> Iterator[tuple[str, Any]]:
     """A mapping stands for the settings below its key. In a group, `name` chooses the option."""
     if not isinstance(value, Mapping) or not value:
-        yield key, value
+        group = key.removesuffix(".name")
+        yield (group if group in groups else key), value
         return
+    if key == "select" and "name" not in value:
+        yield key, list(value)
     for name, inner in value.items():
-        if name == "name" and key in groups:
-            yield key, inner
-        else:
+        if key != "select" or inner != {}:
             yield from _leaves(f"{key}.{name}", inner, groups)
 
 
+def _estimator_key(key: str) -> str:
+    """An estimator's own nested parameters keep their underscores: `model.svc__C`."""
+    prefix = next((one for one in ("model.space.", "model.") if key.startswith(one)), "")
+    return prefix + key.removeprefix(prefix).replace(".", "__") if prefix else key
+
+
 def _override(key: str, value: Any, groups: Mapping[str, str]) -> str:
-    if key in groups and value is None:
+    if key in groups and (value is None or value is False):
         value = "none"
+    if key in ("out", "cache") and not isinstance(value, str | Path | None):
+        raise InputError(f"{key} is {value!r}. Give a folder, or None for no {key}.")
     if key == "data":
-        value = preset_option(os.fspath(value))
+        value = preset_option(str(value))
     return f"{'++' * key.startswith(_OPEN)}{key}={_text(key, value)}"
 
 

@@ -8,7 +8,8 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from radnet.errors import InputError
-from radnet.settings.compose import not_taken
+from radnet.settings.compose import not_taken, settings_class
+from radnet.settings.fields import default_options
 
 # Keys, and why they have no effect. A key stands for all below it too, unless it ends in "=".
 Rule = tuple[Iterable[str], str]
@@ -97,6 +98,8 @@ def _is_under(key: str, pattern: str) -> bool:
 
 
 def _rules(command: str, values: Mapping[str, Any]) -> Iterator[Rule]:
+    for group in default_options(settings_class(command)):
+        yield (f"{group}.name=",), f"it only renames the option, which {group}= chooses"
     if not values["out"]:
         yield ("overwrite",), "there is no out"
         if command in ("predict", "segment", "extract"):
@@ -199,6 +202,8 @@ def _learning_rules(values: Mapping[str, Any]) -> Iterator[Rule]:
         yield ("*.space",), "there is no search"
     if all(link.get("model") for link in links):
         yield ("model.*",), "each target's link names its model, which models.<name> sets"
+    if targets and all(f"links.{target}.model" in values["typed"] for target in targets):
+        yield ("model=",), "each target's link names its model"
     if all(link.get("select") for link in links):
         yield ("select",), "each target's link names its selection, which selectors.<name> sets"
     if not values["select"] and not any(link.get("select") for link in links):

@@ -42,9 +42,13 @@ def train(cohort: CohortLike | None = None, **settings: Any) -> Results:
     """
     from radnet.study import training
 
-    chosen = settings.get("data")
+    if cohort is None:
+        cohort = settings.pop("data__table", None)
+    chosen = settings.get("data", settings.get("data__name"))
     named = chosen.get("name") if isinstance(chosen, dict) else chosen
-    preset = "table" if cohort is not None and not named and "experiment" not in settings else None
+    preset = (
+        "table" if cohort is not None and not named and not settings.get("experiment") else None
+    )
     typed = from_keywords("train", settings, data=preset, data__table=cohort)
     return training.train(typed).returned()
 

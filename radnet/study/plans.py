@@ -77,6 +77,13 @@ def model_settings(
         wanted = [name for name in link.select if name != "none"]
         steps = {name: _named(settings.selectors, name, "selection step") for name in wanted}
     model = _named(settings.models, link.model, "classifier") if link.model else settings.model
+    spaces = [
+        model.get("space"),
+        settings.baselines,
+        *(step.get("space") for step in steps.values()),
+    ]
+    if "implementation" in model and settings.search.name != "none" and not any(spaces):
+        raise InputError(f"search={settings.search.name} needs model.space, the values to try.")
     return ModelSettings(
         model=_model(model, settings),
         cnn=settings.cnn,

@@ -21,7 +21,7 @@ from radnet.arrays import FloatArray
 from radnet.cohort.case import Source
 from radnet.cohort.outcome import Outcome
 from radnet.cohort.reading import bookkeeping
-from radnet.cohort.reading.headers import column_key, names_patients
+from radnet.cohort.reading.headers import column_key, fold, names_patients
 from radnet.cohort.table import RESERVED
 from radnet.errors import CaseError, InputError
 from radnet.estimators.classifier import Classifier
@@ -127,7 +127,8 @@ class RadnetClassifier(ClassifierMixin, BaseEstimator):
 
     def predict_proba(self, X: Any) -> FloatArray:
         check_is_fitted(self)
-        return self.classifier_.predict_proba(self._samples(X, reset=False))
+        self._warn_of_unseen(samples := self._samples(X, reset=False))
+        return self.classifier_.predict_proba(samples)
 
     def predict(self, X: Any) -> np.ndarray:
         probabilities = self.predict_proba(X)
@@ -141,7 +142,7 @@ class RadnetClassifier(ClassifierMixin, BaseEstimator):
                     f"settings has {key}. It takes those below {', '.join(_SETTINGS)}."
                 )
             given[key] = value
-        clinical = list(self.clinical)
+        clinical = _names(self.clinical)
         settings = from_keywords(
             "train", given, data="table", data__clinical=clinical, seed=self.random_state
         )
@@ -157,7 +158,8 @@ class RadnetClassifier(ClassifierMixin, BaseEstimator):
     def _samples(self, X: Any, reset: bool) -> FeatureTable:
         if isinstance(X, pd.DataFrame):
             validate_data(self, X, reset=reset, skip_check_array=True)
-            frame = X.rename(columns=str).reset_index(drop=True)
+            levels = [n for n in X.index.names if n and n not in X and names_patients(str(n))]
+            frame = X.reset_index(levels).rename(columns=str).reset_index(drop=True)
         else:
             values = validate_data(self, X, reset=reset, dtype=float, ensure_all_finite="allow-nan")
             names = getattr(self, "feature_names_in_", range(values.shape[1]))
@@ -169,20 +171,37 @@ class RadnetClassifier(ClassifierMixin, BaseEstimator):
             for name, numeric in self.predictors_.items()
         }
         table, rows = pd.DataFrame(columns, frame.index), frame.index.to_series()
-        patients = next((frame[name] for name in frame if names_patients(name)), rows)
         sites = next((frame[name] for name in frame if column_key(name) == "site"), rows * np.nan)
-        patients = _as_text(patients).fillna(rows.map("row {}".format))
-        return FeatureTable(table, parse_features(table, self.clinical), patients, _as_text(sites))
+        patients = _patients(frame).fillna(rows.map("row {}".format))
+        features = parse_features(table, _names(self.clinical))
+        return FeatureTable(table, features, patients, _as_text(sites))
+
+    def _warn_of_unseen(self, samples: FeatureTable) -> None:
+        steps = self.classifier_.preprocessor_
+        categories = samples.table[list(steps.encoder.categories)].drop_duplicates()
+        unseen = {name for _, row in categories.iterrows() for name in steps.encoder.unseen(row)}
+        messages = [f"{name} has a category that no training row had." for name in sorted(unseen)]
+        if steps.combat and (
+            count := sum(fold(str(one)) not in steps.combat.sites for one in samples.sites)
+        ):
+            messages.append(
+                f"{count} rows are not harmonised: their site is new, or was too small."
+            )
+        for message in messages:
+            warnings.warn(message, stacklevel=3)
 
     def _predictors(self, frame: pd.DataFrame) -> dict[str, bool]:
         """The columns to learn from, and whether each is numeric."""
-        if absent := [name for name in self.clinical if name not in frame]:
-            raise ValueError(f"clinical names {absent[0]!r}, which is no column of X.")
         names = [n for n in frame if column_key(n) not in RESERVED and not names_patients(n)]
+        clinical = _names(self.clinical)
+        if absent := [name for name in clinical if name not in names]:
+            raise ValueError(
+                f"clinical names {absent[0]!r}, which is no predictor among X's columns."
+            )
         left_out = [
             name
             for name in names
-            if name not in self.clinical
+            if name not in clinical
             and (bookkeeping.by_name(name) or bookkeeping.by_name(name, whole=True))
         ]
         if left_out:
@@ -190,15 +209,30 @@ class RadnetClassifier(ClassifierMixin, BaseEstimator):
                 f"Ids and bookkeeping are no predictors: {first_names(left_out, 6)}.", stacklevel=4
             )
         numeric = {n: pd.api.types.is_numeric_dtype(frame[n]) for n in names if n not in left_out}
-        if text := [name for name in numeric if not numeric[name] and name not in self.clinical]:
+        if text := [name for name in numeric if not numeric[name] and name not in clinical]:
             raise ValueError(
                 f"X has text in {first_names(text, 6)}. Drop those, or name them in clinical."
             )
         return numeric
 
 
+def _names(given: str | Sequence[str]) -> list[str]:
+    return [given] if isinstance(given, str) else list(given)
+
+
 def _as_text(column: pd.Series) -> pd.Series:
-    return column.astype(object).map(str, na_action="ignore").astype(object)
+    """1 and 1.0 are one category, since a missing value turns a column of integers into floats."""
+    texts = column.astype(object).map(str, na_action="ignore").astype(object)
+    return texts.replace(r"^(-?\d+)\.0$", r"\1", regex=True).astype(object)
+
+
+def _patients(frame: pd.DataFrame) -> pd.Series:
+    """The column `patient_id` or else, of those named for a patient, the one with the fewest."""
+    names = [name for name in frame if column_key(name) == "patient_id"]
+    names = names or [name for name in frame if names_patients(name)]
+    if not names:
+        return pd.Series(None, frame.index, dtype=object)
+    return _as_text(frame[frame[names].nunique().idxmin()])
 
 
 class FeatureExtractor(TransformerMixin, BaseEstimator):
@@ -247,7 +281,7 @@ class FeatureExtractor(TransformerMixin, BaseEstimator):
         """A row that cannot be measured raises CaseError, since a transformer may drop none."""
         check_is_fitted(self)
         if absent := [
-            n for n in ("image", "mask", *self.keep) if n not in getattr(X, "columns", ())
+            n for n in ("image", "mask", *_names(self.keep)) if n not in getattr(X, "columns", ())
         ]:
             raise ValueError(f"X must be a DataFrame with the column {absent[0]!r}.")
         jobs = {
@@ -255,7 +289,7 @@ class FeatureExtractor(TransformerMixin, BaseEstimator):
                 Path(str(image)).expanduser(),
                 Path(str(mask)).expanduser(),
                 self.params_,
-                self.label,
+                int(self.label),
             )
             for row, (image, mask) in enumerate(zip(X["image"], X["mask"], strict=True))
         }
@@ -266,13 +300,15 @@ class FeatureExtractor(TransformerMixin, BaseEstimator):
         if notes := [f"row {X.index[int(k)]}: {note}" for k in found for note in found[k][1]]:
             warnings.warn(first_names(notes, 3), stacklevel=2)
         rows = [values for values, _ in found.values()]
-        table = pd.DataFrame(rows, X.index, self.get_feature_names_out()[len(self.keep) :], float)
-        return pd.concat([X[list(self.keep)], table], axis=1)
+        table = pd.DataFrame(
+            rows, X.index, self.get_feature_names_out()[len(_names(self.keep)) :], float
+        )
+        return pd.concat([X[_names(self.keep)], table], axis=1)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         check_is_fitted(self)
         names = radiomics.feature_names(radiomics.load_params(self.params_))
-        return np.array([*self.keep, *names], dtype=object)
+        return np.array([*_names(self.keep), *names], dtype=object)
 
 
 def _measure(

@@ -57,6 +57,7 @@ def train(settings: TrainSettings) -> Results:
         tables=tables,
         warnings=[
             *design.warnings,
+            *(one for one in model.warnings if one.kind == "performance"),
             *_warnings(runner, trained, report),
             *warnings_of("left_out", lost),
         ],

@@ -134,3 +134,32 @@ def test_a_model_of_format_1_is_evaluated(kind, tmp_path):
     results = model.evaluate(table.assign(**truth), out=tmp_path, figures=False, workers=1)
     assert results.metrics.query("metric == 'accuracy'")["value"].eq(1).all()
     assert "does not record its training cases" in str(results.warnings[0])
+
+
+@pytest.mark.parametrize("name", ["ucsf_glioma", "tcga_glioma"])
+def test_real_rows_are_known_after_rounding_or_with_an_empty_column(shared_data, name):
+    table = pd.read_csv(shared_data / "tables" / f"{name}.csv")
+    table = table[["case_id", "grade", *table.select_dtypes("number")]]
+    run = radnet.train(table, target="grade", model="lda", **LEAN)
+    emptied = table.assign(**{run.model.training.fingerprints.columns[0]: np.nan})
+    for changed in (table.round(4), table.round(2), emptied):
+        parts = run.model.evaluate(changed).cases["split"]
+        assert (parts[run.cases["split"] == "test"] == "test").all()
+        assert (parts[run.cases["split"] == "train"] == "training").mean() > 0.98
+
+
+def test_it_says_when_it_cannot_tell_and_when_many_cases_are_doubtful(trained):
+    assert "overlap" in kinds(trained.model.evaluate(cohort(60, 6).assign(f3=np.nan)))
+    (warning,) = [
+        w
+        for w in trained.model.evaluate(cohort(60, 6).assign(f3=np.nan)).warnings
+        if w.kind == "review"
+    ]
+    assert "60 of 60" in warning.message and "f3" in warning.message
+
+
+def test_an_evaluation_can_explain_its_cases(trained, tmp_path):
+    results = trained.model.evaluate(cohort(30, 7), explain="default", out=tmp_path)
+    assert (
+        results.plot("beeswarm").axes and read(tmp_path, "attributions")["case_id"].nunique() == 30
+    )

@@ -9,10 +9,16 @@ import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.decomposition import PCA
+from sklearn.ensemble import HistGradientBoostingClassifier, VotingClassifier
+from sklearn.feature_selection import SelectKBest
 from sklearn.linear_model import LogisticRegression
+from sklearn.naive_bayes import GaussianNB
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.svm import LinearSVC
+from sklearn.svm import SVC, LinearSVC
 
 import radnet
 from radnet.settings.keywords import from_keywords
@@ -95,6 +101,9 @@ def test_warnings_have_a_kind_and_are_issued(table):
         ({"data__table": "other.csv"}, "given twice"),
         ({"subgroups": {"a"}}, "subgroups is a set"),
         ({"model": LogisticRegression}, "an instance"),
+        ({"out": False}, "out is False"),
+        ({"model": LogisticRegression(), "search": "grid"}, "needs model.space"),
+        ({"model": "svm", "links__outcome__model": "lda"}, "link names its model"),
         ({"model": PCA()}, "neither predict_proba"),
     ],
 )
@@ -160,7 +169,8 @@ class Centroids(ClassifierMixin, BaseEstimator):
 
 
 def test_a_class_of_the_users_is_loaded_only_if_they_trust_it(table, tmp_path):
-    results = radnet.train(table, target="outcome", model=Centroids(), out=tmp_path, **LEAN)
+    with pytest.warns(UserWarning, match=r"trusted=.*Centroids"):
+        results = radnet.train(table, target="outcome", model=Centroids(), out=tmp_path, **LEAN)
     with pytest.raises(radnet.InputError, match=r"Centroids.*trusted="):
         radnet.load_model(tmp_path)
     loaded = radnet.load_model(tmp_path, trusted=[Centroids])
@@ -211,3 +221,81 @@ def test_a_temporary_cache_lasts_as_long_as_the_results(shared_data, tmp_path, m
     del results
     gc.collect()
     assert not list(tmp_path.glob("radnet-*"))
+
+
+def test_each_way_of_writing_a_setting_means_the_same(table, tmp_path):
+    forms = [
+        {"model": "svm", "select": "anova", "select__anova__k": 3, "explain": "none"},
+        {"model__name": "svm", "select": {"anova": {"k": 3}}, "explain": False, "experiment": None},
+        {"model": {"name": "svm"}, "select": ["anova"], "select.anova.k": 3, "explain": None},
+    ]
+    found = [from_keywords("train", form, data="table") for form in forms]
+    assert all(
+        (one.model, one.select, one.explain) == (found[0].model, found[0].select, found[0].explain)
+        for one in found
+    )
+    assert (
+        command(
+            "train",
+            "data=table",
+            f"data.table={table}",
+            "target=outcome",
+            "model.name=svm",
+            out=tmp_path,
+        )
+        == 2
+    )
+    with pytest.raises(radnet.InputError, match="none for CT"):
+        radnet.extract(table, data="lung_nodule", features__radiomics__CT__setting__binWidth=5)
+    with pytest.raises(radnet.InputError, match="cohort is a ndarray"):
+        radnet.train(np.eye(3), target="outcome")
+
+
+def test_a_users_config_file_changes_no_classifier_that_it_does_not_name(tmp_path):
+    (tmp_path / "model").mkdir()
+    for name in ("mine", "logistic"):
+        (tmp_path / "model" / f"{name}.yaml").write_text("name: logistic\nC: 0.00001")
+    models = from_keywords("train", {"config_dir": tmp_path}).models
+    assert models["logistic"] == from_keywords("train", {}).models["logistic"]
+    assert models["mine"]["C"] == 0.00001
+
+
+def test_a_model_that_is_no_better_than_chance_warns_in_python():
+    table, outcome = planted(80, 8, effect=0)
+    cohort = table.assign(case_id=range(80), y=outcome)
+    with pytest.warns(UserWarning, match="not clearly better than chance"):
+        model = radnet.train(cohort, target="y", model="lda", **LEAN).model
+    with pytest.warns(UserWarning, match="not clearly better than chance"):
+        model.predict(cohort)
+
+
+@pytest.mark.parametrize(
+    "own",
+    [
+        HistGradientBoostingClassifier(max_iter=5),
+        MLPClassifier(4, max_iter=2000),
+        KNeighborsClassifier(),
+        CalibratedClassifierCV(SVC()),
+        VotingClassifier([("a", GaussianNB())], voting="soft"),
+        make_pipeline(SelectKBest(k=2), GaussianNB()),
+    ],
+    ids=lambda own: type(own).__name__,
+)
+def test_scikit_learns_usual_classifiers_open_again(table, own, tmp_path):
+    model = radnet.train(
+        table, target="outcome", model=own, validation="none", explain="none"
+    ).model
+    model.save(tmp_path / "model")
+    pd.testing.assert_frame_equal(
+        radnet.load_model(tmp_path / "model").predict(table), model.predict(table)
+    )
+
+
+def test_an_estimators_own_scores_are_kept_whatever_their_form():
+    table, outcome = planted(90, 5, classes=3, effect=8)
+    sure = radnet.RadnetClassifier(GaussianNB()).fit(table, outcome).predict_proba(table)
+    assert len(np.unique(sure[:, 0])) > 60 and sure.min() < 1e-6
+    pairs = radnet.RadnetClassifier(
+        make_pipeline(SVC(decision_function_shape="ovo")), settings={"model__svc__C": 2}
+    )
+    assert pairs.fit(table, outcome).score(table, outcome) == 1

@@ -96,3 +96,23 @@ def test_a_pipeline_goes_from_real_files_to_probabilities(shared_data, tmp_path)
     pd.testing.assert_series_equal(found.iloc[1, 1:].astype(float), pd.Series(expected, name=6))
     with pytest.raises(radnet.CaseError, match=r"row 6 .*absent"):
         extractor.transform(table[5:7].assign(mask=[table["mask"][5], "absent.nii.gz"]))
+
+
+def test_a_site_or_category_is_the_same_as_an_integer_or_a_float():
+    table, outcome = planted(90, 6)
+    table = table.assign(site=np.arange(90) // 30, f0=table["f0"] + np.arange(90) // 30)
+    model = radnet.RadnetClassifier("logistic", harmonize="combat").fit(table, outcome)
+    expected = model.predict_proba(table)
+    np.testing.assert_array_equal(model.predict_proba(table.astype(float)), expected)
+    with pytest.warns(UserWarning, match="90 rows are not harmonised"):
+        assert np.abs(model.predict_proba(table.assign(site=7)) - expected).max() > 0.01
+
+
+def test_inner_folds_keep_a_patient_together_wherever_the_id_stands():
+    table, outcome = planted(50, 10, effect=0)
+    rows = np.repeat(np.arange(50), 4)
+    table = table.iloc[rows].assign(patient_id=rows)
+    named = table.assign(patient_name=range(200)).iloc[:, ::-1]
+    for X in (table, table.set_index("patient_id"), named):
+        model = radnet.RadnetClassifier("knn", search="grid").fit(X, outcome[rows])
+        assert model.classifier_.leaderboard_[0]["inner_auc"] < 0.8

@@ -131,6 +131,8 @@ def sheet_from_frame(
     header = [clean_cell(str(column)) for column in frame]
     columns = _named_columns(name, header)
     frame = frame.iloc[:, list(columns)].set_axis(list(columns.values()), axis=1)
+    sparse = [column for column, kind in frame.dtypes.items() if isinstance(kind, pd.SparseDtype)]
+    frame = frame.assign(**{column: frame[column].sparse.to_dense() for column in sparse})
     if not frame.empty:
         frame = frame.loc[_case_positions(frame, id_header)]
     _check_row_count(name, len(frame.index))

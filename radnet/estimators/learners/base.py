@@ -27,9 +27,20 @@ TRUSTED_TYPES = [
     "sklearn._loss.loss.HalfMultinomialLoss",
     "_loss.CyHalfBinomialLoss",
     "_loss.CyHalfMultinomialLoss",
+    # For users' own estimators.
+    "sklearn.calibration._CalibratedClassifier",
+    "sklearn.calibration._SigmoidCalibration",
+    "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
+    "sklearn.feature_selection._mutual_info.mutual_info_classif",
+    "sklearn.feature_selection._univariate_selection.f_classif",
+    "sklearn.metrics._dist_metrics.EuclideanDistance64",
+    "sklearn.neighbors._kd_tree.KDTree",
+    "sklearn.neural_network._stochastic_optimizers.AdamOptimizer",
+    "sklearn.utils._bunch.Bunch",
+    # skops stores these in XGBoost's and LightGBM's own formats.
+    *("xgboost.core.Booster", "xgboost.sklearn.XGBClassifier"),
+    *("lightgbm.basic.Booster", "lightgbm.sklearn.LGBMClassifier", "collections.OrderedDict"),
 ]
-# A forest can be unanimous, and certainty has no log-odds.
-_SMALLEST_VOTE = 1e-3
 
 
 class Learner:
@@ -43,7 +54,7 @@ class Learner:
     # It runs in torch, and weighs its own columns.
     is_network: ClassVar[bool] = False
     # Its probabilities are shares of votes, and so are explained as they are.
-    votes: ClassVar[bool] = False
+    votes: bool = False
 
     def __init__(self, step: Step, settings: ModelSettings, device: str) -> None:
         self.step, self.settings, self.device = step, settings, device
@@ -89,6 +100,8 @@ class SklearnLearner(Learner):
     # The method whose result is the logits, where they need not be taken from probabilities.
     scores: str | None = None
     takes_weights: bool = True
+    # Certainty has no log-odds, so a probability is at least this.
+    floor: ClassVar[float] = 1e-300
 
     def __init__(self, step: Step, settings: ModelSettings, device: str) -> None:
         super().__init__(step, settings, device)
@@ -158,7 +171,7 @@ class SklearnLearner(Learner):
     def _scores(self, inputs: FloatArray) -> FloatArray:
         if self.scores:
             return getattr(self.model, self.scores)(inputs)
-        return np.log(self.model.predict_proba(inputs).clip(min=_SMALLEST_VOTE))
+        return np.log(self.model.predict_proba(inputs).clip(min=self.floor))
 
     def _write(self, folder: Path) -> None:
         import skops.io

@@ -1,6 +1,6 @@
 """scikit-learn's classifiers that are stored as they are, and a user's own."""
 
-from collections.abc import Sequence
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -8,14 +8,11 @@ from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
 from radnet.arrays import FloatArray
-from radnet.estimators.learners.base import SklearnLearner
+from radnet.estimators.learners.base import TRUSTED_TYPES, SklearnLearner
 from radnet.estimators.settings import ModelSettings, Step
 
-# skops stores these in XGBoost's and LightGBM's own formats.
-_BOOSTER_TYPES = (
-    *("xgboost.core.Booster", "xgboost.sklearn.XGBClassifier"),
-    *("lightgbm.basic.Booster", "lightgbm.sklearn.LGBMClassifier", "collections.OrderedDict"),
-)
+# A unanimous vote among a few hundred is far from certainty.
+_SMALLEST_VOTE = 1e-3
 
 
 class NaiveBayes(SklearnLearner):
@@ -25,7 +22,7 @@ class NaiveBayes(SklearnLearner):
 
 class NearestNeighbours(SklearnLearner):
     name, estimator = "knn", "sklearn.neighbors:KNeighborsClassifier"
-    takes_weights, keeps_rows, votes = False, True, True
+    takes_weights, keeps_rows, votes, floor = False, True, True, _SMALLEST_VOTE
 
     def _build(self, seed: int, rows: int) -> Any:
         model = super()._build(seed, rows)
@@ -34,7 +31,7 @@ class NearestNeighbours(SklearnLearner):
 
 class Tree(SklearnLearner):
     name, estimator = "tree", "sklearn.tree:DecisionTreeClassifier"
-    votes, tree_shap = True, True
+    votes, tree_shap, floor = True, True, _SMALLEST_VOTE
 
 
 class Forest(Tree):
@@ -64,6 +61,11 @@ class UserEstimator(SklearnLearner):
             self.needs_sigmoid = not hasattr(given, "predict_proba")
             self.takes_weights = has_fit_parameter(given, "sample_weight")
 
+    @property
+    def votes(self) -> bool:  # type: ignore[override]
+        """Its probabilities may be exactly 0 or 1, so they are explained as they are."""
+        return hasattr(self.model, "predict_proba")
+
     def _parameters(self) -> set[str]:
         return set(self.step.implementation.get_params())
 
@@ -74,12 +76,23 @@ class UserEstimator(SklearnLearner):
             for name, value in model.get_params().items()
             if name.endswith("random_state") and value is None
         }
-        return model.set_params(**seeds | self.params)
+        model.set_params(**seeds | self.params)
+        # An SVM's scores must be one for each class, and not for each pair of classes.
+        shapes = [name for name in model.get_params() if name.endswith("decision_function_shape")]
+        return model.set_params(**dict.fromkeys(shapes, "ovr"))
 
     def _scores(self, inputs: FloatArray) -> FloatArray:
-        if hasattr(self.model, "predict_proba"):
+        if self.votes:
             return super()._scores(inputs)
         return self.model.decision_function(inputs)
 
-    def _read(self, folder: Path, trusted: Sequence[type | str]) -> Any:
-        return super()._read(folder, [*_BOOSTER_TYPES, *trusted])
+    def _write(self, folder: Path) -> None:
+        import skops.io
+
+        super()._write(folder)
+        found = skops.io.get_untrusted_types(file=folder / "model.skops")
+        if unknown := sorted(set(found) - set(TRUSTED_TYPES)):
+            remedy = f"opens only with radnet.load_model(folder, trusted={unknown})"
+            if any("<lambda>" in name for name in unknown):
+                remedy = "cannot be opened again, because it holds a lambda. Use a named function"
+            warnings.warn(f"The saved model {remedy}.", stacklevel=1)

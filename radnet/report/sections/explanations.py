@@ -47,8 +47,9 @@ def explanations(report: ReportData) -> Iterator[Block]:
 def _closer_look(report: ReportData, target: str, found: Attributions) -> Iterator[Block]:
     table, case_id = report.samples.table, found.cases.index[0]
     groups = report.rows("importance_groups", target=target, model=report.model)
-    groups = groups[groups["method"].isin(["shap", "lime"]) & (groups["kind"] != "cluster")]
-    groups = groups[groups.duplicated(["method", "kind"], keep=False)]
+    if len(groups):
+        groups = groups[groups["method"].isin(["shap", "lime"]) & (groups["kind"] != "cluster")]
+        groups = groups[groups.duplicated(["method", "kind"], keep=False)]
     if len(groups):
         yield Plot(
             f"groups_{target}", partial(plots.shares, groups), "Contributions summed within groups."
@@ -67,7 +68,7 @@ def _closer_look(report: ReportData, target: str, found: Attributions) -> Iterat
 
 
 def stability(report: ReportData) -> Iterator[Block]:
-    if not report.explained:
+    if not len(report.rows("stability")):
         return
     yield (
         "Some cases were explained again after changes that should not matter. A feature holds up "
