@@ -32,8 +32,9 @@ from radnet.cohort.case import Source
 from radnet.features.extractors import Heterogeneity, Radiomics, extractors
 from radnet.imaging import prepare_scan, read_labels
 from radnet.pipeline.measurement import region_masks
-from radnet.segmentation.unet.segmenter import CHECKPOINTS, UNetSegmenter
+from radnet.segmentation.unet.segmenter import UNetSegmenter
 from radnet.settings.compose import compose, parse_settings
+from radnet.shipped import shipped_model
 
 STUDY = "TCGA-02-0003"
 
@@ -181,7 +182,7 @@ def main():
     print("| Step | Wall, s | CPU, s | Times radnet's wall | Times radnet's CPU |")
     print("|---|---|---|---|---|")
 
-    segmenter = UNetSegmenter.load(CHECKPOINTS / "glioma", protocol)
+    segmenter = UNetSegmenter.load(shipped_model("glioma") / "segmenter", protocol)
     segmenter.segment(scan, options.device)
     ours = timed(lambda: segmenter.segment(scan, options.device), repeats=3)
     show("radnet's segmenter", ours)

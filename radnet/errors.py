@@ -21,6 +21,14 @@ class CaseError(RadnetError):
     unopened: str | None = None
 
 
+class NoLesionError(CaseError):
+    """A whole scan was searched, and has nothing to measure. That is a result, and no failure."""
+
+
+class NothingAtPointError(CaseError):
+    """The segmenter sees no lesion at the case's point."""
+
+
 class DiskError(OSError):
     """A file could not be written. That is no case's fault, so the whole run stops."""
 
@@ -48,6 +56,8 @@ WarningKind = Literal[
     "patients",  # cases were taken to be one patient's
     "left_out",  # a target, column, case or comparison could not be used
     "failed",  # some cases failed
+    "no_lesion",  # a search found nothing in some cases
+    "note",  # what the model's author wants its users to know
     "review",  # evaluated cases are marked for review
     "masks",
     "performance",  # the model is not validated, or no better than chance

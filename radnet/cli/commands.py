@@ -83,7 +83,7 @@ def run_job(command: str, settings: RunSettings) -> int:
         console.print(f"! {warning}", style="yellow")
     lines = results.summary | {"Results": str(out / results.main_file)}
     console.print(aligned(lines))
-    return UNUSABLE_INPUT if results.errors else int(bool(results.runner.failed))
+    return UNUSABLE_INPUT if results.errors else int(bool(results.runner.errors))
 
 
 def _help(command: str, config: DictConfig, loader: ConfigLoader) -> str:

@@ -1,5 +1,6 @@
 """One examination of one patient."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -43,3 +44,23 @@ class Case:
     point: Point | None = None
     # An automatic mask as the user has corrected it, which is measured in its place.
     corrected_mask: Source | None = None
+
+
+@dataclass(frozen=True)
+class Lesion:
+    """One of those that a segmenter found in a whole scan."""
+
+    # As the point of a case. Given as that, it leads to the same lesion.
+    point: Point
+    volume_ml: float
+    # From 0 to 1. It ranks lesions, and is not the probability that this is one.
+    confidence: float
+
+    @property
+    def diameter_mm(self) -> float:
+        return diameter_mm(self.volume_ml)
+
+
+def diameter_mm(volume_ml: float) -> float:
+    """The diameter of a sphere of this volume."""
+    return 10 * math.cbrt(6 * volume_ml / math.pi)

@@ -53,6 +53,17 @@ class Cohort:
             self.predictors.loc[ids],
         )
 
+    def repeated(self, origins: pd.Series) -> "Cohort":
+        """A case for each new id in the index of `origins`, as a copy of the case that it names."""
+        ids, old = pd.Index(origins.index, name="case_id", dtype=object), list(origins)
+        return Cohort(
+            {new: self.cases[one] for new, one in zip(ids, old, strict=True)},
+            self.patients[old].set_axis(ids),
+            self.sites[old].set_axis(ids),
+            None if self.splits is None else self.splits[old].set_axis(ids),
+            self.predictors.loc[old].set_axis(ids),
+        )
+
     def files(self) -> Iterator[Path]:
         """The files and folders that the cases name."""
         for case in self.cases.values():

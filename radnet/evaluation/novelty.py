@@ -1,6 +1,6 @@
 """Detecting new cases and cohorts that are unlike a model's training cohort."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +8,7 @@ import pandas as pd
 from scipy import stats
 
 from radnet.arrays import FloatArray
+from radnet.cohort.case import diameter_mm
 from radnet.estimators.classifier import Classifier
 from radnet.estimators.preprocessing.encoder import Encoder
 from radnet.features.table import FeatureTable
@@ -19,6 +20,8 @@ Voxels = Mapping[str, Iterable[float]]
 # How far past the training cases a new one may always lie: as a share of a feature's range, as a
 # multiple of the largest distance, and as a ratio of voxel sizes.
 _PAST_RANGE, _PAST_DISTANCE, _PAST_VOXEL = 0.75, 1.2, 1.5
+# As a ratio of diameters, about what two outlines of one lesion differ by.
+_PAST_SIZE = 1.1
 # Few cases and many features leave a wide space unfilled. So a new case may also lie this many
 # times as far out as nine in ten training cases lie from the others.
 _PAST_OTHERS = 2.0
@@ -109,6 +112,27 @@ class VoxelRanges:
                         f"{channel} has {what} of {edge:.3g} mm, and the training scans had "
                         f"{low:.3g} to {high:.3g} mm"
                     )
+
+
+@dataclass(frozen=True)
+class LesionSizes:
+    """The range of the training lesions' diameters in mm, each that of a sphere of its volume."""
+
+    low: float
+    high: float
+
+    @classmethod
+    def fit(cls, volumes_ml: Collection[float]) -> "LesionSizes | None":
+        return (
+            cls(diameter_mm(min(volumes_ml)), diameter_mm(max(volumes_ml))) if volumes_ml else None
+        )
+
+    def unusual(self, volume_ml: float) -> Iterator[str]:
+        if not self.low / _PAST_SIZE <= (size := diameter_mm(volume_ml)) <= self.high * _PAST_SIZE:
+            yield (
+                f"the lesion is {size:.1f} mm across, and those in training were {self.low:.1f} "
+                f"to {self.high:.1f} mm"
+            )
 
 
 def _scaled(table: pd.DataFrame, encoder: Encoder) -> FloatArray:

@@ -18,7 +18,7 @@ import pandas as pd
 import platformdirs
 import SimpleITK as sitk
 
-from radnet.errors import CaseError, InputError
+from radnet.errors import CaseError, InputError, NoLesionError
 from radnet.execution.cache import Cache
 from radnet.execution.cluster import open_cluster
 from radnet.execution.console import console, progress
@@ -73,7 +73,9 @@ class Runner:
         # Whether the workers are a cluster's.
         self.remote = remote
         self.silent = False
+        # Why a case has no result. Among these, one with no lesion is not counted as a failure.
         self.failed: dict[str, str] = {}
+        self.no_lesion: set[str] = set()
         self.notes: defaultdict[str, list[str]] = defaultdict(list)
         self.warnings: defaultdict[str, list[str]] = defaultdict(list)
         # Stage to how many of its cases were wholly in the cache, and how many it had.
@@ -107,6 +109,9 @@ class Runner:
             for case_id, found in self._outcomes(attempt, items, workers):
                 if isinstance(found, Died):
                     self.fail(case_id, _DIED)
+                elif isinstance(found, NoLesionError):
+                    self.no_lesion.add(case_id)
+                    self.failed[case_id] = str(found)
                 elif isinstance(found, CaseError):
                     if self.remote:
                         _require_shared(found)
@@ -157,6 +162,11 @@ class Runner:
         if len(self.failed) <= _SHOWN_FAILURES and not self.silent:
             console.print(f"case {case_id}: {reason}", style="red")
 
+    @property
+    def errors(self) -> dict[str, str]:
+        """The reason of each case with the status `failed`."""
+        return {k: reason for k, reason in self.failed.items() if k not in self.no_lesion}
+
     def statuses(self, ids: Iterable[str]) -> pd.DataFrame:
         """`status`, `message` (why it is not ok) and `notes` (what was done), by case id."""
         rows = {}
@@ -165,7 +175,9 @@ class Runner:
                 "; ".join(dict.fromkeys(text.rstrip(".") for text in texts[case_id]))
                 for texts in (self.warnings, self.notes)
             )
-            status = "failed" if case_id in self.failed else "review" if warnings else "ok"
+            status = "review" if warnings else "ok"
+            if case_id in self.failed:
+                status = "review" if case_id in self.no_lesion else "failed"
             rows[case_id] = status, self.failed.get(case_id, warnings), notes
         columns = ["status", "message", "notes"]
         return pd.DataFrame(rows.values(), list(rows), columns).rename_axis("case_id")

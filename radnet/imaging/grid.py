@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -124,6 +125,13 @@ class Grid:
         start = np.array([[part.start for part in box[::-1]]])
         size = tuple(int(part.stop - part.start) for part in box[::-1])
         return replace(self, size=size, origin=tuple(apply(self.affine, start)[0].tolist()))
+
+    def with_shape(self, shape: Sequence[int]) -> "Grid":
+        """The same extent, divided into another number of voxels."""
+        ratios = np.divide(self.size, shape[::-1])
+        scaling = np.diag([*ratios, 1])
+        scaling[:3, 3] = (ratios - 1) / 2
+        return Grid.from_affine(shape[::-1], self.affine @ scaling)
 
     def clipped(self, box: tuple[slice, ...]) -> tuple[slice, ...]:
         """The part of a box that is on this grid, which may be empty."""

@@ -25,13 +25,16 @@ from radnet.imaging.volume import Volume
 # Both are part of the cache key. Raise the first when the voxels of a scan change, which saved
 # models then warn of. Raise the second when only checks, notes or the files that are read change.
 VERSION = 6
-READING_VERSION = 1
+READING_VERSION = 2
 
 MIN_BRAIN_COVERAGE = 0.95
 
 
 def prepare_scan(
-    images: Mapping[str, Source], protocol: Protocol, point: Point | None = None
+    images: Mapping[str, Source],
+    protocol: Protocol,
+    point: Point | None = None,
+    box_mm: float = BOX_MM,
 ) -> Scan:
     """Read a case's channels, and interpolate each once onto the working grid.
 
@@ -55,7 +58,7 @@ def prepare_scan(
         whole = volumes[protocol.reference].grid.upright(protocol.spacing)
         plan = GridPlan(whole, {name: np.eye(4) for name in volumes})
     to_reference = plan.transforms[protocol.reference]
-    grid = _box(point, to_reference, plan) if point else plan.grid
+    grid = _box(point, to_reference, plan, box_mm) if point else plan.grid
     if protocol.brain:
         arrays = _brain_channels(volumes, protocol, protocol.brain, plan)
         arrays = {name: _cut(array, plan.grid, grid) for name, array in arrays.items()}
@@ -76,12 +79,14 @@ def prepare_scan(
     )
 
 
-def _box(point: Point, to_reference: FloatArray, plan: GridPlan) -> Grid:
+def _box(point: Point, to_reference: FloatArray, plan: GridPlan, edge_mm: float) -> Grid:
     whole = plan.grid
     if not whole.moved(to_reference).contains(np.array([point]))[0] and plan.brain is not None:
         raise CaseError("the point is outside the brain. Move it into the lesion, or leave it out.")
-    plan.notes.append(f"kept a box of {BOX_MM:g} mm around the point")
-    return whole.cropped(whole.clipped(box_around(voxel_of(point, whole, to_reference), whole)))
+    plan.notes.append(f"kept a box of {edge_mm:g} mm around the point")
+    return whole.cropped(
+        whole.clipped(box_around(voxel_of(point, whole, to_reference), whole, edge_mm))
+    )
 
 
 def _cut(array: FloatArray, whole: Grid, box: Grid) -> FloatArray:

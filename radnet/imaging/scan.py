@@ -1,7 +1,7 @@
 """A case's channels on the working grid, and the transforms back to the user's images."""
 
 import json
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,6 +14,7 @@ from radnet.cohort.case import Point
 from radnet.imaging.checks import Check
 from radnet.imaging.grid import Grid, apply, bounding_box, resample_part
 from radnet.imaging.intensity import ZScore
+from radnet.imaging.point import BOX_MM, box_holding, position_of, voxel_of
 from radnet.imaging.volume import OWN_LABELS, DicomIds
 
 
@@ -69,6 +70,23 @@ class Scan:
     def user_grid(self) -> Grid:
         """The reference image's grid, with any shear taken out, as mask files cannot hold it."""
         return self.placements[self.reference].grid.unsheared()
+
+    def position(self, voxel: Point) -> Point:
+        """A (z, y, x) place on the working grid, as a table gives a point."""
+        return position_of(voxel, self.grid, self.placements[self.reference].transform)
+
+    def at(self, point: Point) -> Self:
+        """The same voxels, with a point as a table gives it."""
+        to_reference = self.placements[self.reference].transform
+        return replace(self, point=voxel_of(point, self.grid, to_reference))
+
+    def box_needed(self, mask: sitk.Image, margin_mm: float = 0) -> float:
+        """The edge of the box around the point that holds a mask on the user's grid."""
+        if self.point is None:
+            return BOX_MM
+        positions = self.user_grid.positions(sitk.GetArrayViewFromImage(mask))
+        grid = self.grid.moved(self.placements[self.reference].transform)
+        return box_holding(positions, self.point, grid, margin_mm)
 
     def array(self) -> FloatArray:
         """Indexed (channel, z, y, x)."""

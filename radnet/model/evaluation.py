@@ -46,7 +46,7 @@ def evaluate(settings: EvaluateSettings, model: Model | None = None) -> Results:
     cohort = everyone.subset(truth.index)
     subgroups, described = read_subgroups(sheet, settings.subgroups)
     with open_runner(settings.cache, settings.workers, settings.device) as runner:
-        cases = predict_cases(runner, model, cohort, settings, score_masks=True)
+        _, cases = predict_cases(runner, model, cohort, settings, score_masks=True)
     samples, failed = cases.samples, failed_cases(runner, len(cohort.ids))
     if not len(samples):
         raise InputError(failed[0].message.replace("cases.csv gives the reasons. ", ""))

@@ -20,7 +20,9 @@ from radnet.model import Model, ModelInputs
 from radnet.model.pages import PredictedCases
 from radnet.model.results import Results, failed_cases
 from radnet.model.review import review_cases, review_rows
+from radnet.model.segmenters import refuse_unsearched
 from radnet.pipeline import cohorts
+from radnet.pipeline.lesions import one_row_per_lesion
 from radnet.pipeline.masks import CohortMasks, cohort_masks, prediction_masks
 from radnet.pipeline.measurement import MeasurementPlan
 from radnet.settings.commands import PredictSettings, unless_off
@@ -40,7 +42,7 @@ def predict(settings: PredictSettings, model: Model | None = None) -> Results:
     # Explanations go only into files.
     settings = settings if settings.out else replace(settings, explain=Off("none"))
     with open_runner(settings.cache, settings.workers, settings.device) as runner:
-        cases = predict_cases(runner, model, cohort, settings)
+        cohort, cases = predict_cases(runner, model, cohort, settings)
     sets = {
         f"set_{target}": conformal.sets(cases.predictions[target], settings.coverage)
         for target, conformal in model.training.conformal.items()
@@ -61,10 +63,9 @@ def open_model(settings: PredictSettings, model: Model | None) -> Model:
     if settings.checkpoint is None or settings.input is None:
         raise InputError("Name the model and the cases: checkpoint=runs/a/model input=new.csv.")
     outputs.check_out(settings.out, settings.overwrite)
-    model, typed = (
-        (model or Model.load(settings.checkpoint)).choosing(settings.data.choose),
-        settings.typed,
-    )
+    model = (model or Model.load(settings.checkpoint)).choosing(settings.data.choose)
+    typed = settings.typed
+    refuse_unsearched(typed, model.segmenter)
     if model.inputs.protocol is None:
         refuse_typed(typed, ["dicom_seg", "use_masks"], "this model reads a table, and no images")
     if not model.training.conformal:
@@ -100,8 +101,11 @@ def predict_cases(
     cohort: Cohort,
     settings: PredictSettings,
     score_masks: bool = False,
-) -> PredictedCases:
-    """The cases that did not fail. With `score_masks`, unused masks score the automatic ones."""
+) -> tuple[Cohort, PredictedCases]:
+    """The cohort, in which `lesions=all` gives each lesion a row, and the cases that did not fail.
+
+    With `score_masks`, unused masks score the automatic ones.
+    """
     outputs.refuse_replacing(settings.out, [*settings.inputs(), *cohort.files()])
     chain, plan = model.chain, _measurement_plan(model)
     needed = _needed_channels(model, plan) if plan else []
@@ -119,6 +123,8 @@ def predict_cases(
         else:
             own = cohort if settings.use_masks or score_masks else cohort.without_masks()
             masks = prediction_masks(runner, own, plan.protocol, model.segmenter)
+        if settings.lesions == "all":
+            cohort, masks = one_row_per_lesion(runner, cohort, masks)
         measured = cohorts.measure_cases(runner, masks.masks, plan)
     review_rows(runner, model, cohort)
     clinical = next(iter(chain.links.values())).settings.layout.clinical
@@ -131,7 +137,7 @@ def predict_cases(
     if explain and len(samples):
         with progress("Explaining", len(samples) * len(chain.links)) as advance:
             explained = explain_links(chain, samples, explain, seed, advance)
-    return PredictedCases(
+    return cohort, PredictedCases(
         model,
         samples,
         predictions,

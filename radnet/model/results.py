@@ -20,7 +20,7 @@ from radnet.pipeline.masks import SEGMENTING, CohortMasks
 from radnet.pipeline.measurement import Measurements
 from radnet.report.text import SYNTHETIC, readable, with_interval
 from radnet.settings.commands import RunSettings
-from radnet.text import aligned
+from radnet.text import aligned, first_names
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -30,7 +30,15 @@ if TYPE_CHECKING:
     from radnet.report.data import ReportData
 
 # The others go into tables/.
-_MAIN_TABLES = ("cases", "features", "predictions", "metrics", "attributions", "stability")
+_MAIN_TABLES = (
+    "cases",
+    "features",
+    "predictions",
+    "metrics",
+    "attributions",
+    "stability",
+    "lesions",
+)
 _MAIN_TABLES_OF_CHECK = ("check", "cohort")
 
 
@@ -44,7 +52,7 @@ class Results:
 
     Attributes
     ----------
-    metrics, predictions, features, attributions, stability, cases : DataFrame
+    metrics, predictions, features, attributions, stability, cases, lesions : DataFrame
         As the CSV files of those names. One that the run did not make is empty.
     tables : dict of DataFrame
         Those, and every table of `tables/`.
@@ -81,6 +89,11 @@ class Results:
 
     metrics, predictions, features = map(_table, ("metrics", "predictions", "features"))
     attributions, stability, cases = map(_table, ("attributions", "stability", "cases"))
+    lesions = _table("lesions")
+
+    def __post_init__(self) -> None:
+        if self.masks.searched or self.runner.no_lesion:
+            self.tables["lesions"] = self.masks.lesions
 
     def plot(self, name: str, target: str | None = None) -> "Figure":
         """One of the report's figures.
@@ -221,7 +234,7 @@ class Results:
 
     def _write_tables(self, folder: Path) -> None:
         for name, table in self.tables.items():
-            if len(table) or name in ("metrics", "check"):
+            if len(table) or name in ("metrics", "check", "lesions"):
                 main = name in (*_MAIN_TABLES, *_MAIN_TABLES_OF_CHECK)
                 path = (folder if main else folder / "tables") / f"{name}.csv"
                 path.parent.mkdir(exist_ok=True)
@@ -231,14 +244,19 @@ class Results:
 
 
 def failed_cases(runner: Runner, total: int) -> list[StudyWarning]:
-    if not runner.failed:
-        return []
-    case_id, reason = next(iter(runner.failed.items()))
-    message = (
-        f"{len(runner.failed)} of {total} cases failed and have no result. cases.csv gives "
-        f"the reasons. The first is {case_id}: {reason}"
-    )
-    return [StudyWarning("failed", message)]
+    """Warnings of the cases that have no result."""
+    found = []
+    if errors := runner.errors:
+        case_id, reason = next(iter(errors.items()))
+        message = (
+            f"{len(errors)} of {total} cases failed and have no result. cases.csv gives "
+            f"the reasons. The first is {case_id}: {reason}"
+        )
+        found.append(StudyWarning("failed", message))
+    if empty := sorted(runner.no_lesion):
+        message = f"No lesion was found in {len(empty)} of {total} cases, so nothing was measured: "
+        found.append(StudyWarning("no_lesion", f"{message}{first_names(empty, 5)}."))
+    return found
 
 
 def case_table(

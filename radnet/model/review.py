@@ -57,6 +57,7 @@ def review_cases(
         assert protocol is not None
         voxels = masked.prepared.voxels
         runner.warnings[case_id] += known.voxels.unusual(voxels)
+        runner.warnings[case_id] += known.sizes.unusual(masked.volume_ml) if known.sizes else ()
         if lacking := [name for name in protocol.channels if name not in voxels]:
             runner.warnings[case_id].append(
                 f"it has no {' or '.join(lacking)}, which training cases had"

@@ -7,7 +7,6 @@ from pathlib import Path
 import SimpleITK as sitk
 
 from radnet.cohort.case import Source
-from radnet.cohort.protocol import Protocol
 from radnet.errors import InputError, StudyWarning
 from radnet.estimators.chain import Chain
 from radnet.estimators.classifier import Classifier
@@ -19,6 +18,7 @@ from radnet.model.training_summary import TrainingSummary
 from radnet.registry import adapter
 from radnet.segmentation import Segmenter
 from radnet.segmentation.base import is_stored, load_segmenter, save_segmenter
+from radnet.shipped import model_folder
 
 _ATLAS = "atlas.mha"
 _ENCODER = "encoder"
@@ -51,7 +51,7 @@ def write_model(model: Model, folder: Path) -> None:
 
 
 def read_model(folder: Path, trusted: Sequence[type | str]) -> Model:
-    folder = _model_folder(folder)
+    folder = model_folder(folder)
     version, changed = manifest.verify(folder)
     if not (folder / _INPUTS).exists():
         raise InputError(
@@ -120,20 +120,16 @@ def save_segmenter_alone(segmenter: Segmenter, folder: Path) -> None:
 
 
 def is_model(folder: Path) -> bool:
-    return manifest.is_in(_model_folder(folder))
+    return manifest.is_in(model_folder(folder))
 
 
-def open_segmenter(folder: Path, protocol: Protocol) -> Segmenter:
-    """The segmenter of a `model/` folder, for use in another study."""
-    folder = _model_folder(folder)
+def segmenter_folder(folder: Path) -> Path:
+    """Where a `model/` folder has its segmenter, for use in another study."""
+    folder = model_folder(folder)
     manifest.verify(folder)
     if not is_stored(folder / _SEGMENTER):
         raise InputError(f"The model in {folder} has no segmenter.")
-    return load_segmenter(folder / _SEGMENTER, protocol)
-
-
-def _model_folder(folder: Path) -> Path:
-    return (folder / "model" if (folder / "model").is_dir() else folder).absolute()
+    return folder / _SEGMENTER
 
 
 def _atlas(inputs: ModelInputs) -> Path | None:

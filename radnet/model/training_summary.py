@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from radnet.evaluation.conformal import Conformal
-from radnet.evaluation.novelty import FeatureRanges, VoxelRanges
+from radnet.evaluation.novelty import FeatureRanges, LesionSizes, VoxelRanges
 from radnet.execution.cache import make_key
 from radnet.pipeline.stages import MaskedScan
 
@@ -83,3 +83,4 @@ class TrainingSummary:
     # The target, metric, value, low and high of each cross-validated row of metrics.csv.
     metrics: tuple[tuple[str, str, float, float, float], ...] = ()
     fingerprints: Fingerprints = field(default_factory=Fingerprints)
+    sizes: LesionSizes | None = None

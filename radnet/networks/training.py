@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import pytorch_lightning as lightning
 import torch
@@ -101,7 +101,7 @@ def run_task(
             accelerator=device.type,
             devices=devices if first is None else list(range(first, first + devices)),
             strategy="ddp_spawn" if devices > 1 else "auto",
-            precision="16-mixed" if mixed_precision and device.type == "cuda" else "32-true",
+            precision=_half_precision(device) if mixed_precision else "32-true",
             max_steps=steps,
             gradient_clip_val=5.0,
             barebones=True,
@@ -118,6 +118,13 @@ def run_task(
     task.network.cpu().eval()
     if not all(torch.isfinite(weights).all() for weights in task.network.parameters()):
         raise InputError(f"{title} diverged. Lower its learning_rate.")
+
+
+def _half_precision(device: torch.device) -> Literal["16-mixed", "bf16-mixed", "32-true"]:
+    """A CPU with bfloat16 instructions trains twice as fast with them. Others emulate it slowly."""
+    if device.type == "cuda":
+        return "16-mixed"
+    return "bf16-mixed" if torch.cpu._is_avx512_bf16_supported() else "32-true"
 
 
 class _ShowProgress(lightning.Callback):

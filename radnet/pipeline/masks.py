@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 import SimpleITK as sitk
 
+from radnet.cohort.case import Lesion
 from radnet.cohort.protocol import Protocol
 from radnet.cohort.split import patient_folds
-from radnet.cohort.table import Cohort
+from radnet.cohort.table import POINT, Cohort
 from radnet.errors import InputError
 from radnet.execution.cache import Cache, make_key
 from radnet.execution.runner import Runner
@@ -58,6 +59,22 @@ class CohortMasks:
         return pd.DataFrame({k: v for k, v in columns.items() if v}).join(self.scores, how="outer")
 
     @property
+    def searched(self) -> dict[str, tuple[Lesion, ...]]:
+        """The lesions of each whole scan, under the id that the cohort gave it."""
+        return {m.prepared.case.case_id: m.lesions for m in self.masks.values() if m.lesions}
+
+    @property
+    def lesions(self) -> pd.DataFrame:
+        """lesions.csv."""
+        rows = [
+            (case_id, rank, *one.point, one.volume_ml, one.diameter_mm, one.confidence)
+            for case_id, lesions in self.searched.items()
+            for rank, one in enumerate(lesions, start=1)
+        ]
+        measures = "volume_ml", "diameter_mm", "confidence"
+        return pd.DataFrame(rows, columns=["case_id", "lesion", *POINT, *measures])
+
+    @property
     def corrected(self) -> int:
         return sum(mask.source == "corrected" for mask in self.masks.values())
 
@@ -85,8 +102,9 @@ def prediction_masks(
         if mask.source == "given":
             runner.notes[case_id].append("the table's mask was used, not an automatic one")
     others = {k: scan for k, scan in scans.items() if k not in masked}
-    masks |= _automatic_masks(runner, others, _held_out_segmenters(runner, others, segmenter))
-    return CohortMasks(_in_order(scans, masks), segmenter)
+    segmented_by = _held_out_segmenters(runner, others, segmenter)
+    masks |= _automatic_masks(runner, others, segmented_by)
+    return CohortMasks(_in_order(scans, masks), segmenter, segmented_by=segmented_by)
 
 
 def cohort_masks(
@@ -112,19 +130,16 @@ def cohort_masks(
     warnings = runner.review_failures(
         reading, "the reference mask is unusable, so it was neither learned from nor scored against"
     )
+    held_out: dict[str, Segmenter] = {}
     if isinstance(source, Trainable):
         try:
-            source, held_out = _cross_fit(runner, given, training_patients, protocol, source)
+            source, held_out = _cross_fit(runner, scans, given, training_patients, protocol, source)
         except InputError as error:
             raise InputError(" ".join([str(error), *warnings])) from error
-        segmented_by = {case_id: held_out.get(case_id, source) for case_id in scans}
-    else:
-        segmented_by = _held_out_segmenters(runner, scans, source)
-        if seen := sum(one is not source for one in segmented_by.values()):
-            warnings.append(
-                f"{seen} of {len(scans)} cases are among those that the segmenter was trained "
-                "on. Each was segmented by the network that held that patient out."
-            )
+    rest = {k: scan for k, scan in scans.items() if k not in held_out}
+    segmented_by = _held_out_segmenters(runner, rest, source)
+    warnings += _overlap_warnings(rest, segmented_by, source, len(scans))
+    segmented_by |= {k: one for k, one in held_out.items() if k in scans}
     automatic = _automatic_masks(runner, others, segmented_by)
     masks = _in_order(scans, corrected | automatic)
     # The segmenter's own mask is scored even where the user has corrected it.
@@ -173,9 +188,17 @@ def _automatic_masks(
     runner: Runner, scans: Scans, segmented_by: Mapping[str, Segmenter]
 ) -> dict[str, MaskedScan]:
     device, jobs = runner.device, {k: (scan, segmented_by[k]) for k, scan in scans.items()}
-    return runner.each(
+    masks = runner.each(
         SEGMENTING, lambda job, cache: automatic_mask(*job, device, cache), jobs, parallel=False
     )
+    for case_id, mask in masks.items():
+        if mask.lesions:
+            runner.notes[case_id].append(lesion_note(1, len(mask.lesions)))
+    return masks
+
+
+def lesion_note(rank: int, count: int) -> str:
+    return f"this is lesion {rank} of {count} that a search of the lungs found (lesions.csv)"
 
 
 def _held_out_segmenters(
@@ -193,8 +216,21 @@ def _held_out_segmenters(
     return segmented_by
 
 
+def _overlap_warnings(
+    scans: Scans, segmented_by: Mapping[str, Segmenter], segmenter: Segmenter, total: int
+) -> list[str]:
+    seen = [k for k, scan in scans.items() if any(map(segmenter.has_seen, scan.identifiers))]
+    if not seen:
+        return []
+    finding = f"{len(seen)} of {total} cases are among those that the segmenter was trained on."
+    if by_all := sum(segmented_by[k] is segmenter for k in seen):
+        return [f"{finding} No network held {by_all} of them out, so their masks are too good."]
+    return [f"{finding} Each was segmented by the network that held that patient out."]
+
+
 def _cross_fit(
     runner: Runner,
+    scans: Scans,
     given: Mapping[str, MaskedScan],
     patients: pd.Series,
     protocol: Protocol,
@@ -208,15 +244,25 @@ def _cross_fit(
             f"patients have a usable one where it needs {settings.folds}. Add a mask column, or "
             "take a trained segmenter with segmenter.path=<run>/model."
         )
+    kind = find_class(Ensemble, settings.kind, "trainable segmenter")
     folds = patient_folds(with_mask, np.zeros(len(with_mask)), settings.folds, settings.seed)
+    fold_of = dict(zip(with_mask, map(int, folds), strict=True))
+    identifiers: dict[str, list[str]] = {patient: [] for patient in fold_of}
+    for case_id, patient in patients.items():
+        if patient in identifiers and case_id in scans:
+            identifiers[patient] += scans[str(case_id)].identifiers
+    fold_of |= kind.required_folds(identifiers, settings)
+    if len(set(fold_of.values())) < 2:
+        raise InputError(
+            "The weights of segmenter.start held all of these patients out together, so no other "
+            "patient is left to train their network on. Add a mask of another patient."
+        )
     examples = {
-        given[k].key: given[k].example(int(fold))
-        for k, fold in zip(with_mask.index, folds, strict=True)
+        given[str(k)].key: given[str(k)].example(fold_of[one]) for k, one in with_mask.items()
     }
-    ensemble = find_class(Ensemble, settings.kind, "trainable segmenter").fit(
+    ensemble = kind.fit(
         dict(sorted(examples.items())), protocol, settings, runner.cache, runner.device
     )
-    fold_of = dict(zip(with_mask, folds, strict=True))
     return ensemble, {
         str(k): ensemble.by_fold[fold_of[one]] for k, one in patients.items() if one in fold_of
     }

@@ -1,32 +1,40 @@
 """The path of one case, from files to a scan and a mask. Training and prediction both take it."""
 
+import functools
 import math
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
+import numpy as np
 import SimpleITK as sitk
 
 from radnet import imaging
-from radnet.cohort.case import Case, Source
+from radnet.cohort.case import Case, Lesion, Source
 from radnet.cohort.protocol import Protocol
-from radnet.errors import CaseError
+from radnet.errors import CaseError, NoLesionError, NothingAtPointError
 from radnet.execution.cache import Cache, make_key
 from radnet.execution.runner import StageResult
 from radnet.files import file_digest, read_json, write_json
 from radnet.imaging import Scan
+from radnet.imaging.grid import Grid
+from radnet.imaging.point import BOX_MM, LARGEST_BOX_MM
 from radnet.imaging.volume import OWN_LABELS
-from radnet.segmentation import Example, Segmenter, perturb
+from radnet.segmentation import Example, Segmentation, Segmenter, perturb
 from radnet.segmentation.ensemble import public_fingerprints
 
 _MASK = "mask.nii.gz"
 _AS_DRAWN = "as_drawn.mha"
 _NOTES = "remarks.json"
+# An automatic mask that comes nearer than this to the side of its box may go on beyond it.
+_BOX_MARGIN_MM = 12
+MaskOrigin = Literal["automatic", "given", "corrected"]
 
 
 @dataclass(frozen=True)
 class PreparedScan(StageResult):
     case: Case
+    protocol: Protocol
     folder: Path
     # A digest of each channel's file, the reference first.
     fingerprints: dict[str, str]
@@ -61,8 +69,11 @@ class MaskedScan(StageResult):
     # The mask, on the user's grid. Features are always measured from this file, so that giving
     # it back to radnet gives the same features.
     path: Path
-    source: Literal["automatic", "given", "corrected"]
+    source: MaskOrigin
+    volume_ml: float
     uncertainty: float | None = None
+    # Where a whole scan was searched: what was found, the index lesion first.
+    lesions: tuple[Lesion, ...] = ()
     # A mask that came on another grid, for features that are measured on each image's own.
     as_drawn: Path | None = None
 
@@ -85,7 +96,7 @@ class MaskedScan(StageResult):
         return Example(fingerprint, self.load, fold, tuple(aliases))
 
 
-def prepare(case: Case, protocol: Protocol, cache: Cache) -> PreparedScan:
+def prepare(case: Case, protocol: Protocol, cache: Cache, box_mm: float = BOX_MM) -> PreparedScan:
     if case.problem:
         raise CaseError(case.problem)
     protocol = protocol.keeping(case.images)
@@ -93,7 +104,7 @@ def prepare(case: Case, protocol: Protocol, cache: Cache) -> PreparedScan:
     fingerprints = {name: fingerprint(name, case.images[name]) for name in names}
 
     def write(folder: Path) -> None:
-        scan = imaging.prepare_scan(case.images, protocol, case.point)
+        scan = imaging.prepare_scan(case.images, protocol, case.point, box_mm)
         scan.save(folder)
         warnings = [check.message for check in scan.checks if not check.passed]
         voxels = {name: place.grid.spacing for name, place in scan.placements.items()}
@@ -101,11 +112,10 @@ def prepare(case: Case, protocol: Protocol, cache: Cache) -> PreparedScan:
         found = {"notes": scan.notes, "warnings": warnings}
         write_json(folder / _NOTES, found | {"voxels": voxels, "signatures": signatures})
 
-    key = make_key(
-        imaging.VERSION, imaging.READING_VERSION, fingerprints, _for_scans(protocol), case.point
-    )
+    versions = imaging.VERSION, imaging.READING_VERSION
+    key = make_key(versions, fingerprints, _for_scans(protocol), case.point, box_mm)
     folder = cache.folder("prepared_scans", key, write)
-    return PreparedScan(case, folder, fingerprints, **read_json(folder / _NOTES))
+    return PreparedScan(case, protocol, folder, fingerprints, **read_json(folder / _NOTES))
 
 
 def given_mask(
@@ -122,34 +132,70 @@ def given_mask(
     def write(folder: Path) -> None:
         scan, own = prepared.scan(), protocol.keeping(prepared.voxels)
         mask, notes = imaging.read_labels(source, scan, own)
-        _write_mask(mask, folder)
+        _write_mask(mask, folder, notes=notes, box_mm=scan.box_needed(mask))
         if protocol.own_grid and (drawn := imaging.labels_as_drawn(source, scan, own)):
             sitk.WriteImage(drawn, folder / _AS_DRAWN, useCompression=True)
-        write_json(folder / _NOTES, {"notes": notes})
 
     reading = protocol.labels, protocol.choose.get("mask"), protocol.own_grid
     digest = fingerprint("corrected_mask" if corrected else "mask", source)
     folder = cache.folder("given_masks", make_key(prepared.key, digest, reading), write)
-    return MaskedScan(
-        prepared,
-        folder / _MASK,
-        "corrected" if corrected else "given",
-        as_drawn=folder / _AS_DRAWN if (folder / _AS_DRAWN).exists() else None,
-        **read_json(folder / _NOTES),
-    )
+    return _masked(prepared, folder, "corrected" if corrected else "given", cache)
 
 
 def automatic_mask(
-    prepared: PreparedScan, segmenter: Segmenter, device: str, cache: Cache
+    prepared: PreparedScan, segmenter: Segmenter, device: str, cache: Cache, lesion: int = 0
 ) -> MaskedScan:
-    def write(folder: Path) -> None:
-        drawing = segmenter.segment(prepared.scan(), device)
-        _write_mask(drawing.mask, folder)
-        uncertainty = None if math.isnan(drawing.uncertainty) else drawing.uncertainty
-        write_json(folder / _NOTES, {"uncertainty": uncertainty, "warnings": drawing.warnings})
+    """Where a whole scan is searched, `lesion` is the rank of the one to segment, from 0."""
+    key, opened = make_key(prepared.key, segmenter.key), functools.cache(prepared.scan)
 
-    folder = cache.folder("automatic_masks", make_key(prepared.key, segmenter.key), write)
-    return MaskedScan(prepared, folder / _MASK, "automatic", **read_json(folder / _NOTES))
+    def search() -> list[dict[str, Any]] | None:
+        found = segmenter.find_lesions(opened(), device)
+        return found if found is None else [asdict(one) for one in found]
+
+    listed = None if prepared.case.point else cache.value("lesions", key, search)
+    if listed == []:
+        raise NoLesionError("no lesion was found. If you see one, give a point in it.")
+    lesions = tuple(Lesion(**one | {"point": tuple(one["point"])}) for one in listed or ())
+
+    def write(folder: Path) -> None:
+        if prepared.case.point:
+            found, box_mm = _in_growing_box(prepared, segmenter, device, cache)
+        else:
+            scan = opened().at(lesions[lesion].point) if lesions else opened()
+            found, box_mm = segmenter.segment(scan, device), BOX_MM
+        uncertainty = None if math.isnan(found.uncertainty) else found.uncertainty
+        facts = {"uncertainty": uncertainty, "warnings": found.warnings, "box_mm": box_mm}
+        _write_mask(found.mask, folder, **facts)
+
+    folder = cache.folder("automatic_masks", make_key(key, lesion), write)
+    return replace(_masked(prepared, folder, "automatic", cache), lesions=lesions)
+
+
+def _in_growing_box(
+    prepared: PreparedScan, segmenter: Segmenter, device: str, cache: Cache
+) -> tuple[Segmentation, float]:
+    """The lesion at the case's point, and the edge of the box that it took to hold it."""
+    scan, box_mm = prepared.scan(), BOX_MM
+    while True:
+        try:
+            found = segmenter.segment(scan, device)
+            if box_mm >= min(scan.box_needed(found.mask, _BOX_MARGIN_MM), LARGEST_BOX_MM):
+                return found, box_mm
+        except NothingAtPointError:
+            # A tumour that fills the first box may be seen only with its surroundings.
+            if box_mm > BOX_MM:
+                raise
+        box_mm *= 2
+        scan = prepare(prepared.case, prepared.protocol, cache, box_mm).scan()
+
+
+def _masked(prepared: PreparedScan, folder: Path, source: MaskOrigin, cache: Cache) -> MaskedScan:
+    facts = read_json(folder / _NOTES)
+    if (box_mm := facts.pop("box_mm")) > BOX_MM:
+        prepared = prepare(prepared.case, prepared.protocol, cache, box_mm)
+        facts["notes"] = [*facts.get("notes", ()), f"the box grew to {box_mm:g} mm for the lesion"]
+    as_drawn = folder / _AS_DRAWN if (folder / _AS_DRAWN).exists() else None
+    return MaskedScan(prepared, folder / _MASK, source, as_drawn=as_drawn, **facts)
 
 
 def perturbed_mask(
@@ -166,12 +212,13 @@ def perturbed_mask(
     return replace(masked, path=cache.folder("perturbed_masks", key, write) / _MASK, as_drawn=None)
 
 
-def _write_mask(mask: sitk.Image, folder: Path) -> None:
-    if not sitk.GetArrayViewFromImage(mask).any():
+def _write_mask(mask: sitk.Image, folder: Path, **facts: Any) -> None:
+    if not (voxels := np.count_nonzero(sitk.GetArrayViewFromImage(mask))):
         raise CaseError("no tumour found. Look at the scan, and give a mask if it has one.")
     # By this stamp a mask with only one tissue is later known not to be a binary one.
     mask.SetMetaData("ITK_FileNotes", OWN_LABELS)
     sitk.WriteImage(mask, folder / _MASK)
+    write_json(folder / _NOTES, facts | {"volume_ml": voxels * Grid.of(mask).voxel_ml})
 
 
 def fingerprint(name: str, source: Source) -> str:

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Self
 
 import SimpleITK as sitk
 
+from radnet.cohort.case import Lesion
 from radnet.cohort.protocol import Protocol
 from radnet.execution.cache import make_key
 from radnet.files import read_json, write_json
@@ -49,6 +50,18 @@ class Segmenter:
     def segment(self, scan: Scan, device: str) -> Segmentation:
         """The scan's mask. Raise a CaseError if this scan cannot be segmented."""
         raise NotImplementedError
+
+    def find_lesions(self, scan: Scan, device: str) -> list[Lesion] | None:
+        """The lesions in a scan that has no point, the index lesion first.
+
+        Each is then segmented by its point. None says that the scan is not one to search.
+        """
+        return None
+
+    @property
+    def searches(self) -> bool:
+        """Whether `find_lesions` can give any."""
+        return type(self).find_lesions is not Segmenter.find_lesions
 
     @classmethod
     def from_settings(cls, settings: Any, protocol: Protocol) -> Self:

@@ -60,6 +60,13 @@ class Ensemble(Segmenter):
         """Train each fold's network, or take it from the cache. Examples are by cache key."""
         raise NotImplementedError
 
+    @classmethod
+    def required_folds(
+        cls, identifiers: Mapping[str, Collection[str]], settings: Any
+    ) -> dict[str, int]:
+        """By patient, the fold that must hold them out, as the others' first weights saw them."""
+        return {}
+
     @cached_property
     def by_fold(self) -> list[Self]:
         """Each fold's network as a segmenter of its own."""

@@ -1,5 +1,7 @@
 """The aerated lungs of a chest CT, found by density and position, with no weights."""
 
+from dataclasses import dataclass, replace
+
 import numpy as np
 import SimpleITK as sitk
 from scipy import ndimage
@@ -26,6 +28,36 @@ _SMALLEST_PART_ML, _SMALLEST_LUNGS_ML, _USUAL_LUNGS_ML = 30, 400, 1500
 # Lungs with this much of their surface on the edge of the scan go on beyond it.
 _CUT_MM2 = 1000
 _IN_SLICE = np.pad(ndimage.generate_binary_structure(2, 1)[None], ((1, 1), (0, 0), (0, 0)))
+
+
+@dataclass(frozen=True)
+class Lungs:
+    """A mask of the lungs, on a coarse grid."""
+
+    mask: BoolArray
+    grid: Grid
+
+    def widened(self) -> "Lungs":
+        """With the blurred rim along the pleura."""
+        return replace(self, mask=ndimage.binary_dilation(self.mask))
+
+    def box(self, grid: Grid, margin_mm: float) -> tuple[slice, ...]:
+        """The part of another grid that is within a margin of the lungs' bounding box."""
+        own = bounding_box(self.mask, round(margin_mm / _VOXEL_MM))
+        return grid.box_covering(self.grid.cropped(own))
+
+    def share_on(self, grid: Grid) -> FloatArray:
+        """The share of each voxel of another grid that is in the lungs."""
+        return resample(self.mask.astype(np.float32), self.grid, grid)
+
+
+def find_lungs(ct: sitk.Image) -> Lungs | None:
+    """The aerated lungs, or None if the CT shows too little of them to be a chest."""
+    if Grid.of(ct).voxel_ml * ct.GetNumberOfPixels() < _SMALLEST_LUNGS_ML:
+        return None
+    hu, grid = _coarse(ct)
+    lungs = _lungs(hu, ~_padding(hu))
+    return Lungs(lungs, grid) if lungs.sum() * _VOXEL_ML >= _SMALLEST_LUNGS_ML else None
 
 
 class LungsSegmenter(Segmenter):

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import ndimage
 
 from radnet.arrays import BoolArray, FloatArray, IntArray
-from radnet.errors import CaseError
+from radnet.errors import NothingAtPointError
 from radnet.imaging import Scan
 from radnet.imaging.grid import Grid, bounding_box, resample
 from radnet.segmentation.base import Segmentation
@@ -19,16 +19,13 @@ _NOISE_FLOOR = 0.1
 
 
 def chosen_lesions(found: BoolArray, grid: Grid, scan: Scan, smallest_share: float) -> BoolArray:
-    """The connected part at the scan's point or, with no point, the large parts."""
+    """The connected part at the scan's point or, with no point, the large parts, if any."""
     if scan.point is None:
         return _large_parts(found, smallest_share)
     point = scan.grid.affine[:3] @ (*scan.point[::-1], 1)
     distances = np.linalg.norm(grid.positions(found) - point, axis=1)
     if distances.min(initial=np.inf) > _POINT_TOLERANCE_MM:
-        raise CaseError(
-            f"no tumour found within {_POINT_TOLERANCE_MM} mm of the point. Check that the point "
-            "is in mm, in DICOM patient coordinates (LPS), or give a mask."
-        )
+        return np.zeros_like(found)
     parts = ndimage.label(found, np.ones((3, 3, 3)))[0]
     return parts == parts[found][distances.argmin()]
 
@@ -43,7 +40,12 @@ def to_segmentation(
     warnings: Sequence[str] = (),
 ) -> Segmentation:
     """The mask of the chosen lesions, from each nested region's probability on `grid`."""
-    mask = scan.user_grid.image(_user_labels(nested, lesions, grid, scan, values))
+    if scan.point is not None and not lesions.any():
+        raise NothingAtPointError(
+            f"no tumour found within {_POINT_TOLERANCE_MM} mm of the point. Check that the point "
+            "is in mm, in DICOM patient coordinates (LPS), or give a mask."
+        )
+    mask = scan.user_grid.image(user_labels(nested, lesions, grid, scan, values))
     # With a point, other lesions do not count towards the uncertainty.
     counted = nested if scan.point is None else nested * _surroundings(lesions)
     uncertainty = _uncertainty(counted, (nested > 0.5) & lesions)
@@ -83,7 +85,7 @@ def _surroundings(lesions: BoolArray) -> BoolArray:
     return near
 
 
-def _user_labels(
+def user_labels(
     nested: FloatArray, lesions: BoolArray, grid: Grid, scan: Scan, values: tuple[int, ...]
 ) -> IntArray:
     """The label map of the chosen lesions. Probabilities are interpolated, then cut at 0.5."""

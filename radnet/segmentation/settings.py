@@ -6,15 +6,17 @@ ends that segmenter's sentence in a methods section.
 
 import inspect
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass, fields
 from typing import Annotated, Any, ClassVar, Literal
 
 from annotated_types import Ge, Gt, Interval, Len, Predicate
 from pydantic import BeforeValidator, Discriminator, Field, Tag
 
+from radnet.cohort.protocol import Protocol
 from radnet.errors import InputError
 from radnet.registry import named_classes
 from radnet.segmentation.base import Segmenter
+from radnet.shipped import SHIPPED
 
 _PRETRAINED = ", trained beforehand"
 _CROSS_FITTED = (
@@ -62,6 +64,33 @@ class UNetTraining:
     devices: Annotated[int, Ge(1)]
     folds: Annotated[int, Ge(2)]
     seed: Annotated[int, Ge(0)]
+    _: KW_ONLY
+    symmetry: bool = False
+    refine: bool = False
+    soft_tissue: bool = False
+    chest: bool = False
+
+    def check(self, protocol: Protocol) -> None:
+        """Refuse an option that is not for the study's images."""
+        modalities = list(protocol.channels.values())
+        if self.chest and (modalities != ["ct"] or len(protocol.labels) > 1):
+            raise InputError("segmenter.chest is for one CT channel and one tissue. Leave it out.")
+        if self.chest and (self.symmetry or self.refine):
+            raise InputError("segmenter.chest cannot go with segmenter.symmetry or refine.")
+        if self.soft_tissue and "ct" not in modalities:
+            raise InputError("segmenter.soft_tissue is a window for CT, and no channel is CT.")
+        if self.symmetry and not (protocol.brain and protocol.brain.strip_skull):
+            raise InputError("segmenter.symmetry is for skull-stripped brains, as in data=glioma.")
+        if self.refine and self.spacing < 2 * protocol.spacing:
+            raise InputError(
+                "segmenter.refine works at half of segmenter.spacing, which is finer than "
+                f"data.spacing. Give segmenter.spacing={2 * protocol.spacing:g} or more."
+            )
+
+    @property
+    def scales(self) -> tuple[float, ...]:
+        """The sizes of voxel that the networks know, as multiples of `spacing`."""
+        return (1, 2, 3, 5) if self.chest else (1,)
 
     def __post_init__(self) -> None:
         multiple = 2 ** (len(self.filters) - 1)
@@ -81,6 +110,8 @@ class UNetSettings(UNetTraining):
     smallest_share: Share
     smallest_inner: Annotated[float, Ge(0)]
     review_above: Share
+    _: KW_ONLY
+    start: str | None = None
 
     @property
     def kind(self) -> str:
@@ -88,11 +119,17 @@ class UNetSettings(UNetTraining):
 
     @property
     def provenance(self) -> str:
-        return _PRETRAINED if self.path else _CROSS_FITTED
+        start = f", starting from the weights of {self.start_name}" if self.start else ""
+        return _PRETRAINED if self.path else f"{start}{_CROSS_FITTED}"
+
+    @property
+    def start_name(self) -> str | None:
+        """`start` for a saved model or a report, which hold no path."""
+        return self.start if self.start in (None, *SHIPPED) else "another run"
 
     @property
     def training(self) -> UNetTraining:
-        return UNetTraining(**{name: getattr(self, name) for name in UNetTraining.__annotations__})
+        return UNetTraining(**{one.name: getattr(self, one.name) for one in fields(UNetTraining)})
 
 
 @dataclass(frozen=True)

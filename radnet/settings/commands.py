@@ -183,6 +183,8 @@ class TrainSettings(ReportSettings, CohortSettings):
     incremental: Annotated[Incremental | Off, _BY_NAME] = option("default")
     reproducibility: Annotated[Reproducibility | Off, _BY_NAME] = option("default")
     explain: Annotated[ExplainSettings | Off, _BY_NAME] = option("default")
+    # What the model's users must know. It is in the model card, and on each patient's page.
+    note: str | None = None
     # True first prints how long the classifiers will take.
     estimate: bool = composed("${by_budget:false,false,true}")
 
@@ -204,12 +206,14 @@ class CheckSettings(TrainSettings):
 class CheckpointSettings(RunSettings):
     """What the commands take that can apply a saved model."""
 
-    # A run's model/ folder.
+    # A run's model/ folder, or the name of a shipped model.
     checkpoint: UserPath | None = None
     # A table, one patient's folder, or a folder of those.
     input: CohortSource | None = None
     # True also writes each mask of a DICOM case as a DICOM SEG, with its identifiers.
     dicom_seg: bool = False
+    # For a whole CT with no point: a row for its index lesion, or one for each lesion.
+    lesions: Literal["index", "all"] = "index"
 
 
 @dataclass(frozen=True, kw_only=True)

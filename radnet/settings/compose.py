@@ -183,7 +183,7 @@ def _segmenter(config: DictConfig, settings: dict[str, Any]) -> dict[str, Any]:
         return settings
     name = config.data.segmenter
     # Beside a checkpoint, an untrained monai stands for that model's own segmenter.
-    if name == "monai" or settings["path"] or config.get("checkpoint"):
+    if name == "monai" or settings["path"] or settings["start"] or config.get("checkpoint"):
         return settings | {"name": "monai"}
     given: Any = OmegaConf.to_container(config.segmenter)
     defaults: Any = OmegaConf.to_container(OmegaConf.load(CONF / "segmenter" / "monai.yaml"))

@@ -22,6 +22,7 @@ _IDLE = {
     "cache": ("auto",),
     "seed": ("0",),
     "budget": ("default",),
+    "lesions": ("index",),
 }
 _LEARNING_DATA = ("clinical", "features", "target", "positive", "reference_predictors")
 _IMAGING = (
@@ -32,7 +33,7 @@ _IMAGING = (
 _SEGMENTER_TRAINING = (
     *("spacing", "filters", "patch", "batch_size", "steps", "learning_rate", "channel_dropout"),
     *("transplants", "devices", "folds", "seed", "configuration", "epochs", "steps_per_epoch"),
-    "gpu_memory_gb",
+    *("gpu_memory_gb", "symmetry", "refine", "soft_tissue", "chest", "start"),
 )
 # What a preset's entry is the default of.
 _DEFAULT_OF = {
@@ -111,6 +112,8 @@ def _rules(command: str, values: Mapping[str, Any]) -> Iterator[Rule]:
     elif command in ("predict", "evaluate"):
         keys = ("cases", "baselines", "stability_cases", "refits")
         yield (f"explain.{key}" for key in keys), f"{command} explains every case, once"
+        if command == "evaluate":
+            yield ("lesions",), "an outcome is a case's, so give each lesion a row and a point"
         if command == "predict" and not values["out"]:
             yield ("explain", "seed"), "explanations are written to files, and there is no out"
     else:

@@ -18,9 +18,10 @@ from radnet.features.extractors import FeatureSettings, extractors
 from radnet.features.pretrained import PretrainedSettings
 from radnet.model import Model
 from radnet.model.results import Results, failed_cases
-from radnet.model.segmenters import adjusted, segmenter_source
+from radnet.model.segmenters import adjusted, refuse_unsearched, segmenter_source
 from radnet.model.storage import save_segmenter_alone
 from radnet.pipeline import cohorts
+from radnet.pipeline.lesions import one_row_per_lesion
 from radnet.pipeline.masks import MaskSource, cohort_masks
 from radnet.pipeline.measurement import MeasurementPlan
 from radnet.segmentation.settings import ManualMasks, Trainable
@@ -50,6 +51,7 @@ def extract(settings: ExtractSettings, with_features: bool = True) -> Results:
     how = extraction(settings)
     protocol, learns = how.protocol, isinstance(how.source, Trainable)
     outputs.check_out(settings.out, settings.overwrite, writes_model=learns)
+    refuse_unsearched(settings.typed, how.source)
     if settings.dicom_seg:
         imaging.require_seg_writer()
     with open_runner(settings.cache, settings.workers, settings.device) as runner:
@@ -59,6 +61,8 @@ def extract(settings: ExtractSettings, with_features: bool = True) -> Results:
         if learns:
             cohorts.refuse_shared_images(scans, cohort)
         masks = cohort_masks(runner, scans, _training(cohort), protocol, how.source)
+        if settings.lesions == "all":
+            cohort, masks = one_row_per_lesion(runner, cohort, masks)
         measured = {}
         if with_features:
             plan = MeasurementPlan(protocol, extractors(how.features, protocol, how.encoder))

@@ -10,7 +10,7 @@ from radnet.errors import InputError, warnings_of
 from radnet.estimators.chain import Plan
 from radnet.estimators.preprocessing.groups import check_groups
 from radnet.evaluation.conformal import Conformal
-from radnet.evaluation.novelty import FeatureRanges, VoxelRanges
+from radnet.evaluation.novelty import FeatureRanges, LesionSizes, VoxelRanges
 from radnet.evaluation.scored import Scored
 from radnet.evaluation.validation import CROSS_VALIDATED, ValidatedModel, validate
 from radnet.execution.console import console, progress
@@ -112,7 +112,8 @@ def fit_study(runner: Runner, design: Design, settings: TrainSettings) -> Traine
     training = _training_summary(
         models[0], design, samples.subset(split.training), masks.masks, list(inputs.predictors)
     )
-    model = Model(inputs, masks.segmenter, chain, design.model_warnings, training, runner.folder)
+    told = (*warnings_of("note", filter(None, [settings.note])), *design.model_warnings)
+    model = Model(inputs, masks.segmenter, chain, told, training, runner.folder)
     refitted = [other.plan.name for other in others if other.is_primary]
     return Trained(
         design,
@@ -148,6 +149,7 @@ def _training_summary(
         },
         VoxelRanges.fit(masks[k].prepared.voxels for k in table.index if k in masks),
         fingerprints=Fingerprints.fit(table[predictors], masks),
+        sizes=LesionSizes.fit([masks[k].volume_ml for k in table.index if k in masks]),
     )
 
 

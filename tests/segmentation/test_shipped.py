@@ -10,8 +10,9 @@ import SimpleITK as sitk
 from benchmarks.shipped_weights import off_centre
 from radnet.errors import InputError
 from radnet.segmentation.ensemble import public_fingerprints
-from radnet.segmentation.unet.segmenter import CHECKPOINTS, UNetSegmenter
+from radnet.segmentation.unet.segmenter import UNetSegmenter
 from radnet.settings.compose import compose, parse_settings
+from radnet.shipped import CHECKPOINTS, shipped_model
 from tests.support import located, radnet, read
 
 
@@ -58,7 +59,7 @@ def test_a_glioma_is_segmented_from_any_of_its_sequences(shared_data, tmp_path, 
 def test_each_training_patient_has_just_one_network_that_never_saw_it(shared_data):
     for name in ("glioma", "lung_nodule"):
         protocol = parse_settings("train", compose("train", [f"data={name}"])).data.protocol()
-        whole = UNetSegmenter.load(CHECKPOINTS / name, protocol)
+        whole = UNetSegmenter.load(shipped_model(name) / "segmenter", protocol)
         for case_id in pd.read_csv(shared_data / name / "cohort.csv")["case_id"]:
             (digest,) = public_fingerprints([case_id.lower().replace("-", "_")])
             fold = whole.holding_out([digest])

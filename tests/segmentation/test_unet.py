@@ -18,12 +18,16 @@ from radnet.networks.unet import NestedUNet
 from radnet.segmentation import Example
 from radnet.segmentation.postprocessing import chosen_lesions
 from radnet.segmentation.settings import UNetTraining
-from radnet.segmentation.unet import fitting
-from radnet.segmentation.unet.examples import write_example
-from radnet.segmentation.unet.patches import PatchSampler, ScannerAugmentation
+from radnet.segmentation.unet.prediction import MIRRORED
+from radnet.segmentation.unet.training import fitting
+from radnet.segmentation.unet.training.augmentation import ScannerAugmentation
+from radnet.segmentation.unet.training.examples import write_example
+from radnet.segmentation.unet.training.patches import Patches, PatchSampler
+from radnet.segmentation.unet.training.warps import Warper
 from radnet.segmentation.unet.volumes import coarsen
 
 CT = Protocol({"ct": "ct"}, "ct", 1.0, {"ball": (1,)}, {"ball": ("ball",)})
+CPU = torch.device("cpu")
 TINY = UNetTraining(
     spacing=1,
     filters=(8, 8, 8),
@@ -76,22 +80,24 @@ def test_coarser_voxels_are_means_by_overlap(ball):
 
 
 def test_patches_keep_mask_and_image_together_and_hide_where_the_crop_was_centred(ball, tmp_path):
-    write_example(tmp_path / "a", *ball, ["ct"], (1,), 1.0)
+    example = write_example(tmp_path / "a", *ball, CT, TINY)
     torch.manual_seed(0)
-    images, regions = PatchSampler([tmp_path / "a"], 1, 16, 0.5).sample(100, torch.device("cpu"))
+    images, regions = PatchSampler([example], 1, TINY, Warper(16, CPU)).sample(100).patches
     assert (images - (-850 + 900 * regions)).abs().max() < 100
     assert (regions[:, 0, 8, 8, 8] > 0.5).float().mean() < 0.4
 
 
 def test_other_scanners_leave_blank_voxels_blank_and_always_keep_a_channel():
     torch.manual_seed(0)
-    images = torch.randn(200, 4, 8, 8, 8)
+    images = torch.randn(400, 4, 8, 8, 8)
     images[..., 0] = 0
-    scanners = ScannerAugmentation(["mr"] * 4, torch.ones(4, 1, 1, 1), channel_dropout=1)
-    changed = scanners(images, torch.zeros(200, 1, 8, 8, 8))
+    scanners = ScannerAugmentation(["mr"] * 4, 1, torch.ones(4, 1, 1, 1), channel_dropout=1)
+    changed = scanners(Patches(images, torch.zeros(400, 1, 8, 8, 8)), seed=0)
     kept = ~changed.isnan().any(dim=(2, 3, 4))
     assert len(kept.unique(dim=0)) == 15 and kept.any(1).all()
-    assert not changed[kept][..., 0].any()
+    assert 0.5 < (kept == torch.tensor([False, True, False, False])).all(1).float().mean() < 0.7
+    with_scalp = changed[kept][..., 0].any(dim=(1, 2))
+    assert 0 < with_scalp.float().mean() < 0.2
 
 
 def test_a_stopped_training_resumes_to_the_weights_of_an_unbroken_one(ball, tmp_path, monkeypatch):
@@ -134,15 +140,15 @@ def room_for(monkeypatch):
 
 def test_running_out_of_memory_halves_the_batch(ball, tmp_path, room_for):
     network, volume = NestedUNet(1, 1, (8, 8, 8)).eval(), torch.randn(1, 9, 10, 11)
-    expected = network.probabilities(volume)
+    expected = network.outputs(volume, MIRRORED)
     sizes = room_for(2)
     fit(tmp_path / "a", ball, replace(TINY, batch_size=8))
     assert sizes == [8, 4] + [2] * 12
     room_for(1)
-    torch.testing.assert_close(network.probabilities(volume), expected)
+    torch.testing.assert_close(network.outputs(volume, MIRRORED), expected)
     room_for(0)
     with pytest.raises(InputError, match="even for a batch of one"):
-        network.probabilities(volume)
+        network.outputs(volume, MIRRORED)
 
 
 def test_two_processes_train_one_network_together(ball, tmp_path):
@@ -155,11 +161,11 @@ def test_two_processes_train_one_network_together(ball, tmp_path):
 def test_a_volume_in_several_windows_gets_the_probabilities_of_one_window(monkeypatch):
     torch.manual_seed(0)
     network, volume = NestedUNet(1, 2, (8, 8, 8)).eval(), 5 * torch.randn(1, 9, 10, 90)
-    whole = network.probabilities(volume)
+    whole = network.outputs(volume, MIRRORED)
     monkeypatch.setattr("radnet.networks.unet._LARGEST_WINDOW", 48)
-    pieced = network.probabilities(volume)
+    pieced = network.outputs(volume, MIRRORED)
     assert not torch.equal(pieced, whole)
-    assert np.corrcoef(pieced[0].flatten(), whole[0].flatten())[0, 1] > 0.97
+    assert np.corrcoef(pieced[0, 0].flatten(), whole[0, 0].flatten())[0, 1] > 0.97
 
 
 @pytest.mark.parametrize(("smallest_share", "kept"), [(0.1, 6), (0.5, 5)])

@@ -1,1 +1,1 @@
-"""radnet's own U-Net: its training, and its masks."""
+"""radnet's own U-Net segmenter."""

@@ -1,16 +1,16 @@
 """radnet's own U-Net segmenter: the mean of one network for each fold."""
 
+import math
 import shutil
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import asdict, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from pydantic import TypeAdapter
 
-from radnet.arrays import FloatArray
+from radnet.cohort.case import Lesion
 from radnet.cohort.protocol import Protocol
 from radnet.errors import CaseError, InputError
 from radnet.execution.cache import Cache, make_key
@@ -18,26 +18,22 @@ from radnet.files import file_digest, read_json, write_json
 from radnet.imaging import Scan
 from radnet.segmentation.base import Segmentation
 from radnet.segmentation.ensemble import LARGEST_RATIO, Ensemble, Example, FoldWeights
-from radnet.segmentation.postprocessing import chosen_lesions, to_segmentation
+from radnet.segmentation.lungs import find_lungs
+from radnet.segmentation.postprocessing import to_segmentation
 from radnet.segmentation.settings import ShippedSettings, UNetSettings
+from radnet.segmentation.unet.stored import (
+    CONFIG,
+    FACTS,
+    WEIGHTS,
+    StoredUNet,
+    UNetConfig,
+    fold_weights,
+)
+from radnet.shipped import model_folder, shipped_model
 
 if TYPE_CHECKING:
     from radnet.networks.unet import NestedUNet
-
-_PACKAGE = Path(__file__).parents[2]
-# The shipped weights. A wheel has checkpoints/ inside the package, and a checkout beside it.
-CHECKPOINTS = (_PACKAGE if (_PACKAGE / "checkpoints").is_dir() else _PACKAGE.parent) / "checkpoints"
-_CONFIG, _WEIGHTS, _FACTS = "unet.json", "weights.safetensors", "member.json"
-_AROUND_POINT_MM = 32
-
-
-@dataclass(frozen=True)
-class UNetConfig:
-    """The networks' inputs and outputs, and the settings that they were trained with."""
-
-    channels: dict[str, str]
-    tissues: tuple[str, ...]
-    settings: UNetSettings
+    from radnet.segmentation.unet.prediction import Predictor
 
 
 class UNetSegmenter(Ensemble):
@@ -51,14 +47,14 @@ class UNetSegmenter(Ensemble):
     ) -> None:
         super().__init__(config, members, protocol)
         self._check_protocol()
-        facts = [read_json(member.path.with_name(_FACTS)) for member in members]
+        facts = [read_json(member.path.with_name(FACTS)) for member in members]
         self._largest_volume = max(fact["largest_volume"] for fact in facts)
         weights = [file_digest(member.path) for member in members]
         self.key = make_key(self.version, weights, config, protocol.written_labels)
 
     @classmethod
     def from_settings(cls, settings: ShippedSettings, protocol: Protocol) -> Self:
-        return cls.load(CHECKPOINTS / settings.name, protocol)
+        return cls.load(shipped_model(settings.name) / "segmenter", protocol)
 
     @classmethod
     def fit(
@@ -69,34 +65,54 @@ class UNetSegmenter(Ensemble):
         cache: Cache,
         device: str,
     ) -> Self:
+        start = _start(settings)
+
         def write(cases: list[Example], fold: int, key: str, folder: Path) -> None:
-            from radnet.segmentation.unet.fitting import fit_member
+            from radnet.segmentation.unet.training.fitting import fit_member
 
             with cache.scratch("segmenters", key) as scratch:
-                fit_member(folder, scratch, cases, protocol, settings.training, fold, device)
+                fit_member(folder, scratch, cases, protocol, settings.training, fold, device, start)
 
         members = []
         for fold in range(settings.folds):
             cases = {key: example for key, example in examples.items() if example.fold != fold}
             aliases = {key: example.aliases for key, example in cases.items()}
-            key = make_key(cls.version, aliases, protocol.written_labels, settings.training, fold)
+            begun = start and (start.config, file_digest(start.member(fold).path))
+            study = protocol.written_labels, list(protocol.labels)
+            key = make_key(cls.version, aliases, study, settings.training, fold, begun)
             train = partial(write, list(cases.values()), fold, key)
-            members.append(_fold_weights(cache.folder("segmenters", key, train)))
-        config = UNetConfig(dict(protocol.channels), tuple(protocol.labels), settings)
-        return cls(config, members, protocol)
+            members.append(fold_weights(cache.folder("segmenters", key, train)))
+        saved = replace(settings, start=settings.start_name)
+        return cls(
+            UNetConfig(dict(protocol.channels), tuple(protocol.labels), saved), members, protocol
+        )
+
+    @classmethod
+    def required_folds(
+        cls, identifiers: Mapping[str, Collection[str]], settings: UNetSettings
+    ) -> dict[str, int]:
+        if (start := _start(settings)) is None:
+            return {}
+        unseen = {k: start.unseen_by(one, settings.folds) for k, one in identifiers.items()}
+        if seen := [patient for patient, folds in unseen.items() if not folds]:
+            raise InputError(
+                f"Each network that segmenter.start={settings.start} gives was trained on patient "
+                f"{seen[0]}, whose mask could not be out of fold. Leave that patient out, or give "
+                f"segmenter.folds={len(start.members)}."
+            )
+        return {k: folds[0] for k, folds in unseen.items() if len(folds) < settings.folds}
 
     @classmethod
     def load(cls, folder: Path, protocol: Protocol) -> Self:
-        config = TypeAdapter(UNetConfig).validate_python(read_json(folder / _CONFIG))
-        members = [_fold_weights(folder / f"fold{fold}") for fold in range(config.settings.folds)]
-        return cls(config, members, protocol)
+        stored = StoredUNet.read(folder)
+        return cls(stored.config, stored.members, protocol)
 
     def save(self, folder: Path) -> None:
         for fold, member in enumerate(self.members):
             (folder / f"fold{fold}").mkdir()
-            for name in (_WEIGHTS, _FACTS):
+            for name in (WEIGHTS, FACTS):
                 shutil.copyfile(member.path.with_name(name), folder / f"fold{fold}" / name)
-        write_json(folder / _CONFIG, asdict(self.config))
+        write_json(folder / CONFIG, asdict(self.config))
 
     @classmethod
     def stage(cls) -> str:
@@ -115,49 +131,58 @@ class UNetSegmenter(Ensemble):
         )
 
     def segment(self, scan: Scan, device: str) -> Segmentation:
-        from radnet.segmentation.unet.volumes import box_around, imaged_box
+        from radnet.segmentation.unet.outlines import outline
 
         settings, values = self.config.settings, self.protocol.written_labels
+        if scan.point is None:
+            self._refuse_too_large(scan)
+        found = outline(self._predictor(scan, device))
+        nested = found.nested[: len(values)]
+        inner_ml = np.count_nonzero((nested[-1] > 0.5) & found.lesions) * found.grid.voxel_ml
+        if len(values) > 1 and 1000 * inner_ml < settings.smallest_inner:
+            nested[-1] = 0
+        return to_segmentation(
+            nested, found.lesions, found.grid, scan, values, settings.review_above, found.warnings
+        )
+
+    @property
+    def searches(self) -> bool:
+        return self.config.settings.chest
+
+    def find_lesions(self, scan: Scan, device: str) -> list[Lesion] | None:
+        if not self.searches or not (lungs := find_lungs(scan.channels[scan.reference])):
+            return None
+        from radnet.segmentation.unet.search import find_lesions
+
+        return find_lesions(self._predictor(scan, device), lungs)
+
+    def _predictor(self, scan: Scan, device: str) -> "Predictor":
+        from radnet.networks.runtime import find_device
+        from radnet.segmentation.unet.prediction import Predictor
+
         lacking = [name for name in self.config.channels if name not in scan.channels]
         if problem := self._channel_problem(lacking):
             raise CaseError(f"the segmenter {problem}. Add that image, or give a mask.")
-        boxes = [imaged_box(scan)]
-        if scan.point is not None:
-            boxes.insert(0, box_around(scan, scan.point, _AROUND_POINT_MM))
-        for box in boxes:
-            grid = scan.grid.cropped(box)
-            nested = self._probabilities(scan, box, device)[: len(values)]
-            lesions = chosen_lesions(nested[0] > 0.5, grid, scan, settings.smallest_share)
-            # The wider box is needed only if the lesion reaches the edge of the narrow one.
-            if lesions.sum() == lesions[1:-1, 1:-1, 1:-1].sum():
-                break
-        inner_mm3 = np.count_nonzero((nested[-1] > 0.5) & lesions) * grid.spacing[0] ** 3
-        if len(values) > 1 and inner_mm3 < settings.smallest_inner:
-            nested[-1] = 0
-        return to_segmentation(nested, lesions, grid, scan, values, settings.review_above)
+        networks = [network.to(find_device(device)) for network in self._networks]
+        return Predictor(networks, list(self.config.channels), self.config.settings, scan)
 
-    def _probabilities(self, scan: Scan, box: tuple[slice, ...], device: str) -> FloatArray:
-        """Each nested region's probability in a box of the working grid."""
-        import torch
+    def _refuse_too_large(self, scan: Scan) -> None:
+        from radnet.segmentation.unet.volumes import imaged_box
 
-        from radnet.networks.runtime import find_device
-        from radnet.segmentation.unet.volumes import channel_volume
-
-        volume = channel_volume(scan, list(self.config.channels), box, self.config.settings.spacing)
-        ratio = volume[0].numel() / self._largest_volume
-        if ratio > LARGEST_RATIO and scan.point is None:
+        imaged, settings = scan.grid.cropped(imaged_box(scan)), self.config.settings
+        voxels = math.prod(imaged.shape) * (imaged.spacing[0] / settings.spacing) ** 3
+        if (ratio := voxels / self._largest_volume) <= LARGEST_RATIO:
+            return
+        remedy = "Give a point in the lesion (point_x, point_y, point_z), a crop or a mask"
+        if settings.chest:
             raise CaseError(
-                f"the scan covers {ratio:.0f} times the volume of the largest one that the "
-                "segmenter was trained on, so it cannot search it. Give a point in the lesion "
-                "(point_x, point_y, point_z), a crop or a mask, or use a segmenter that was "
-                "trained on whole scans."
+                f"the scan is too large for a crop, and has no lungs to search. {remedy}."
             )
-        each = [network.to(find_device(device)).probabilities(volume) for network in self._networks]
-        mean, shape = torch.stack(each).mean(0, keepdim=True), scan.grid.cropped(box).shape
-        fine = torch.nn.functional.interpolate(mean, shape, mode="trilinear")[0].numpy()
-        # The odds are scaled so that the threshold becomes a half.
-        cut = self.config.settings.threshold
-        return fine * (1 - cut) / (cut + fine * (1 - 2 * cut))
+        raise CaseError(
+            f"the scan covers {ratio:.0f} times the volume of the largest one that the segmenter "
+            f"was trained on, so it cannot search it. {remedy}, or use a segmenter that was "
+            "trained on whole scans."
+        )
 
     def _channel_problem(self, lacking: Sequence[str]) -> str | None:
         channels = self.config.channels
@@ -186,15 +211,15 @@ class UNetSegmenter(Ensemble):
     @cached_property
     def _networks(self) -> list["NestedUNet"]:
         from radnet.networks.runtime import load_weights
-        from radnet.networks.unet import NestedUNet
+        from radnet.segmentation.unet.prediction import new_network
 
         config, networks = self.config, []
         for member in self.members:
-            network = NestedUNet(len(config.channels), len(config.tissues), config.settings.filters)
+            network = new_network(len(config.channels), len(config.tissues), config.settings)
             load_weights(network, member.path)
             networks.append(network)
         return networks
 
 
-def _fold_weights(folder: Path) -> FoldWeights:
-    return FoldWeights(folder / _WEIGHTS, read_json(folder / _FACTS)["trained_on"])
+def _start(settings: UNetSettings) -> StoredUNet | None:
+    return StoredUNet.read(model_folder(settings.start) / "segmenter") if settings.start else None

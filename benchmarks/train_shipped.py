@@ -1,0 +1,59 @@
+"""Train what checkpoints/ holds.
+
+    python -m benchmarks.train_shipped DATA OUT glioma
+    python -m benchmarks.train_shipped DATA OUT lung_nodule
+
+OUT/model is then what checkpoints/<name>/model holds. A stopped training resumes.
+"""
+
+import sys
+from pathlib import Path
+
+import pandas as pd
+
+from radnet.cli import main
+
+COHORTS = {"glioma": ("glioma", "glioma_2021"), "lung_nodule": ("lung_nodule", "chest_tumours")}
+IMAGES = ("t1", "t1c", "t2", "flair", "ct", "mask")
+NETWORK = {"filters": "[16,32,64,96]", "folds": 3}
+SEGMENTERS = {
+    "glioma": {
+        "symmetry": True,
+        "refine": True,
+        "steps": 7200,
+        "channel_dropout": 0.5,
+        "transplants": 0.3,
+        "threshold": 0.5,
+        "smallest_inner": 300,
+    },
+    # This seed puts the two whole chests in different folds, so that every network sees one.
+    "lung_nodule": {"chest": True, "soft_tissue": True, "steps": 9000, "batch_size": 8, "seed": 2},
+}
+
+
+def read_table(*folders: Path) -> pd.DataFrame:
+    """The cohorts of these folders as one, with whole paths."""
+    tables = [pd.read_csv(folder / "cohort.csv") for folder in folders]
+    for folder, table in zip(folders, tables, strict=True):
+        for column in table.columns.intersection(IMAGES):
+            table[column] = [str(folder.absolute() / name) for name in table[column]]
+        table["patient_id"] = table.get("patient_id", table["case_id"])
+    return pd.concat(tables, ignore_index=True)
+
+
+def run(command: str, preset: str, table: pd.DataFrame, out: Path, *overrides: str) -> None:
+    out.parent.mkdir(parents=True, exist_ok=True)
+    table.to_csv(path := out.with_name(f"{out.name}.csv"), index=False)
+    given = [f"data={preset}", f"data.table={path}", f"out={out}", "overwrite=true", *overrides]
+    if main([command, *given]) == 2:
+        sys.exit(2)
+
+
+def train_segmenter(name: str, data: Path, out: Path) -> None:
+    table = read_table(*(data / folder for folder in COHORTS[name]))
+    settings = [f"segmenter.{key}={value}" for key, value in (NETWORK | SEGMENTERS[name]).items()]
+    run("segment", name, table, out, "segmenter=monai", *settings)
+
+
+if __name__ == "__main__":
+    train_segmenter(sys.argv[3], Path(sys.argv[1]), Path(sys.argv[2]))

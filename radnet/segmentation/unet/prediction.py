@@ -1,0 +1,103 @@
+"""The networks' probabilities for a box of a scan."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from radnet.arrays import BoolArray, FloatArray
+from radnet.imaging import Scan
+from radnet.imaging.grid import Grid, bounding_box
+from radnet.networks.unet import NestedUNet
+from radnet.segmentation.settings import UNetSettings, UNetTraining
+from radnet.segmentation.unet.symmetry import with_reflection
+from radnet.segmentation.unet.volumes import Box, channel_volume
+
+Flips = Sequence[tuple[int, ...]]
+# The axes to flip, for each view that is averaged. Axis 3 is from right to left.
+PLAIN: Flips = ((),)
+MIRRORED: Flips = ((), (3,))
+# In coarse voxels, around the lesions.
+_REFINED_MARGIN = 3
+
+
+def new_network(channels: int, regions: int, settings: UNetTraining) -> NestedUNet:
+    return NestedUNet(
+        channels,
+        regions,
+        settings.filters,
+        symmetry=settings.symmetry,
+        soft_tissue=settings.soft_tissue,
+        refine=settings.refine,
+    )
+
+
+@dataclass(frozen=True)
+class Prediction:
+    box: Box
+    # The working grid's part in the box.
+    grid: Grid
+    # Each network's outputs for each view, as (view, output, z, y, x) on its own voxels.
+    outputs: Sequence[Tensor]
+    # The mean probability of each nested region, as (region, z, y, x) on those voxels.
+    coarse: Tensor
+
+    def on_grid(self) -> FloatArray:
+        return _resized(self.coarse, self.grid.shape).numpy()
+
+
+@dataclass(frozen=True)
+class Predictor:
+    networks: Sequence[NestedUNet]
+    channels: Sequence[str]
+    settings: UNetSettings
+    scan: Scan
+
+    def predict(self, box: Box, scale: float = 1) -> Prediction:
+        """With voxels of `scale` times the networks' spacing."""
+        volume = self.volume(box, scale)
+        outputs = [network.outputs(volume, MIRRORED) for network in self.networks]
+        return Prediction(box, self.scan.grid.cropped(box), outputs, self._mean(outputs))
+
+    def volume(self, box: Box, scale: float) -> Tensor:
+        volume = channel_volume(self.scan, self.channels, box, self.settings.spacing * scale)
+        return with_reflection(volume) if self.settings.symmetry else volume
+
+    def probabilities(self, volume: Tensor, flips: Flips) -> FloatArray:
+        return self._mean([network.outputs(volume, flips) for network in self.networks]).numpy()
+
+    def refined(self, prediction: Prediction, lesions: BoolArray) -> FloatArray:
+        """The probabilities on the working grid, corrected on finer voxels around the lesions."""
+        shape = prediction.coarse.shape[1:]
+        near = functional.adaptive_max_pool3d(torch.from_numpy(lesions)[None].float(), shape)[0]
+        part = bounding_box(near.numpy() > 0, _REFINED_MARGIN)
+        doubled = tuple(slice(2 * one.start, 2 * one.stop) for one in part)
+        fine_shape = [2 * length for length in shape]
+        volume = channel_volume(self.scan, self.channels, prediction.box, self.settings.spacing / 2)
+        images = _resized(volume, fine_shape)[:, *doubled]
+        each = [
+            network.refined_volume(outputs[:, :, *part], images, MIRRORED).sigmoid()
+            for network, outputs in zip(self.networks, prediction.outputs, strict=True)
+        ]
+        probabilities = _resized(prediction.coarse, fine_shape).clone()
+        probabilities[:, *doubled] = torch.cat(each).mean(0)
+        return _resized(probabilities, prediction.grid.shape).numpy()
+
+    def whole_voxels(self, box: Box) -> Box:
+        """The box, trimmed so that it holds a whole number of the networks' voxels."""
+        ratio = max(1, round(self.settings.spacing / self.scan.grid.spacing[0]))
+        lengths = [max(1, (one.stop - one.start) // ratio * ratio) for one in box]
+        return tuple(slice(one.start, one.start + n) for one, n in zip(box, lengths, strict=True))
+
+    def _mean(self, outputs: Sequence[Tensor]) -> Tensor:
+        return torch.stack(
+            [self.networks[0].logits(one).sigmoid().mean(0) for one in outputs]
+        ).mean(0)
+
+
+def _resized(volume: Tensor, shape: Sequence[int]) -> Tensor:
+    if volume.shape[1:] == tuple(shape):
+        return volume
+    return functional.interpolate(volume[None], tuple(shape), mode="trilinear")[0]

@@ -1,0 +1,1 @@
+"""Training the U-Net: its examples, patches and loss."""

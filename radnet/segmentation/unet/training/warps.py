@@ -1,0 +1,108 @@
+"""Random geometry for training patches, and reading an example through it."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import torch
+from scipy.spatial.transform import Rotation
+from torch import Tensor
+from torch.nn import functional
+
+from radnet.arrays import FloatArray
+from radnet.segmentation.unet.training.examples import StoredExample
+
+_BYTES_ON_DEVICE = 2**31
+
+
+@dataclass(frozen=True)
+class Warp:
+    """Where each voxel of a patch lies in an example."""
+
+    example: StoredExample
+    # As grid_sample takes it: (1, z, y, x, 3), with x, y and z from -1 to 1 across the volume.
+    grid: Tensor
+
+    def zoomed(self, box: tuple[slice, ...]) -> "Warp":
+        """A box of the patch, on voxels of half the size."""
+        return Warp(self.example, zoomed(self.grid.movedim(-1, 1), box).movedim(1, -1))
+
+
+@dataclass
+class Warper:
+    """Cuts patches that are rotated, mirrored, rescaled and deformed."""
+
+    patch: int
+    device: torch.device
+    _on_device: dict[tuple[StoredExample, float], Tensor] = field(default_factory=dict)
+
+    def around(
+        self,
+        example: StoredExample,
+        place: str,
+        random: np.random.Generator,
+        offset: FloatArray | None = None,
+        scale: float = 1,
+    ) -> Warp:
+        """A patch with one of the example's points at `offset` voxels from its centre."""
+        points = example.points(place)
+        point = points[random.integers(len(points))]
+        angles = random.uniform(-1, 1, 3) * (40, 20, 20)
+        stretch = scale * np.exp(random.uniform(-0.25, 0.35) + random.uniform(-0.1, 0.1, 3))
+        matrix = Rotation.from_euler("xyz", angles, degrees=True).as_matrix() * stretch
+        # An elastic deformation: a few jittered control points, interpolated to every voxel.
+        knots = np.stack(np.meshgrid(*[np.linspace(-0.5, 0.5, 4)] * 3, indexing="ij"), axis=-1)
+        knots = (knots + random.normal(0, 0.025, knots.shape)) * (self.patch - 1)
+        knots -= self.offset(random) if offset is None else offset
+        voxels = knots * random.choice((-1, 1), 3) @ matrix.T + point
+        coarse = ((2 * voxels + 1) / example.volume().shape[1:] - 1)[..., ::-1].astype(np.float32)
+        places = torch.from_numpy(coarse).to(self.device).movedim(-1, 0)[None]
+        grid = interpolated(places, self.patch, corners=True)
+        return Warp(example, grid.movedim(1, -1))
+
+    def offset(self, random: np.random.Generator) -> FloatArray:
+        return random.uniform(-0.3, 0.3, 3) * self.patch
+
+    def read(self, warp: Warp, scale: float = 1, padding: str = "reflection") -> Tensor:
+        """The patch, as (1, channel, z, y, x).
+
+        Reflection hides the image's edge. In a crop that was cut around its lesion, the edge would
+        tell the network where the lesion is and how large.
+        """
+        volume = self._volume(warp.example, scale)[None]
+        return functional.grid_sample(volume, warp.grid, padding_mode=padding, align_corners=False)
+
+    def _volume(self, example: StoredExample, scale: float) -> Tensor:
+        if self.device.type == "cpu":
+            return torch.from_numpy(example.volume(scale))
+        if (example, scale) not in self._on_device:
+            if sum(kept.nbytes for kept in self._on_device.values()) > _BYTES_ON_DEVICE:
+                self._on_device.popitem()
+            self._on_device[example, scale] = torch.from_numpy(example.volume(scale)).to(
+                self.device
+            )
+        return self._on_device[example, scale]
+
+
+def zoomed(batch: Tensor, box: tuple[slice, ...]) -> Tensor:
+    part = batch[:, :, *box]
+    return interpolated(part, 2 * part.shape[-1])
+
+
+def blurred(batch: Tensor, voxels: int = 4) -> Tensor:
+    """Smoothed over about so many voxels."""
+    return interpolated(functional.avg_pool3d(batch, voxels), batch.shape[-1])
+
+
+def smooth_noise(like: Tensor, knots: int) -> Tensor:
+    """A field that is standard normal at so many knots along each edge of a patch."""
+    values = torch.randn(*like.shape[:2], knots, knots, knots, device=like.device)
+    return interpolated(values, like.shape[-1])
+
+
+def interpolated(cubes: Tensor, edge: int, corners: bool = False) -> Tensor:
+    """Trilinear interpolation, an axis at a time, which on a CPU is far faster than torch's."""
+    identity = torch.eye(cubes.shape[-1], device=cubes.device)[None]
+    weights = functional.interpolate(identity, edge, mode="linear", align_corners=corners)[0]
+    for _ in range(3):
+        cubes = cubes.movedim(-3, -1) @ weights
+    return cubes
