@@ -1,9 +1,9 @@
 """The figures in the shipped segmenters' model cards.
 
-    python benchmarks/shipped_weights.py DATA OUT [glioma] [lung_nodule]
+    python -m benchmarks.shipped_weights DATA OUT [glioma] [raw] [nodules] [chests] [start]
 
 The weights were trained on these same cases. radnet recognises each and takes the one network that
-did not see that patient, so every figure is cross-validated.
+did not see that patient, so the figures are cross-validated unless their title says otherwise.
 """
 
 import sys
@@ -14,24 +14,19 @@ import pandas as pd
 import SimpleITK as sitk
 from scipy.stats import spearmanr
 
-from radnet.cli import main
+from benchmarks.train_shipped import COHORTS, read_table, run
+from radnet.cohort.case import Source
+from radnet.imaging import read_image
+from tests.imaging import studies
 
 SEQUENCES = ("t1", "t1c", "t2", "flair")
-SUBSETS = (SEQUENCES, ("t1c", "flair"), ("t1c",), ("flair",))
+SUBSETS = (SEQUENCES, ("t1c",), ("t1c", "flair"), ("flair",))
+GLIOMA_REGIONS = {"wt": (1, 2, 4), "tc": (1, 4), "et": (4,)}
+POINT = ["point_x", "point_y", "point_z"]
 
 
-def read_table(folder: Path) -> pd.DataFrame:
-    table = pd.read_csv(folder / "cohort.csv")
-    for column in {*SEQUENCES, "ct", "mask"} & set(table):
-        table[column] = [str(folder.absolute() / name) for name in table[column]]
-    return table
-
-
-def segment(preset: str, table: pd.DataFrame, out: Path) -> pd.DataFrame:
-    out.mkdir(parents=True, exist_ok=True)
-    table.to_csv(out / "cohort.csv", index=False)
-    given = [f"data={preset}", f"data.table={out / 'cohort.csv'}", f"out={out}", "overwrite=true"]
-    main(["segment", *given, f"segmenter={preset}"])
+def segment(preset: str, table: pd.DataFrame, out: Path, *overrides: str) -> pd.DataFrame:
+    run("segment", preset, table, out, *overrides)
     return pd.read_csv(out / "cases.csv")
 
 
@@ -46,6 +41,29 @@ def describe(title: str, cases: pd.DataFrame) -> None:
     print(quarters.mean().round(2))
     unsure = found["message"].str.contains("unsure", na=False).rename("marked")
     print(found.groupby(unsure)["dice"].agg(["mean", "count", lambda dice: (dice < 0.6).sum()]))
+
+
+def volume_ml(path: Path, labels: tuple[int, ...]) -> float:
+    if not Path(path).exists():
+        return 0
+    mask = sitk.ReadImage(path)
+    return (
+        np.isin(sitk.GetArrayViewFromImage(mask), labels).sum() * np.prod(mask.GetSpacing()) / 1000
+    )
+
+
+def volume_errors(table: pd.DataFrame, out: Path) -> None:
+    """How much larger the masks are than the references."""
+    for region, labels in GLIOMA_REGIONS.items():
+        true = np.array([volume_ml(path, labels) for path in table["mask"]])
+        found = np.array(
+            [volume_ml(out / "masks" / f"{k}.nii.gz", labels) for k in table["case_id"]]
+        )
+        errors = found[true > 0] / true[true > 0] - 1
+        print(
+            f"Volume of {region}: median {np.median(errors):+.0%}, of the sum "
+            f"{found.sum() / true.sum() - 1:+.0%}, {np.sum(abs(errors) > 0.5)} off by over half"
+        )
 
 
 def off_centre(table: pd.DataFrame, out: Path) -> pd.DataFrame:
@@ -66,13 +84,34 @@ def off_centre(table: pd.DataFrame, out: Path) -> pd.DataFrame:
 
 
 def glioma(data: Path, out: Path) -> None:
-    table = read_table(data / "glioma")
+    table = read_table(*(data / folder for folder in COHORTS["glioma"]))
     for subset in SUBSETS:
-        fewer = table.drop(columns=list(set(SEQUENCES) - set(subset)))
-        describe(" + ".join(subset), segment("glioma", fewer, out / "_".join(subset)))
+        fewer, folder = (
+            table.drop(columns=list(set(SEQUENCES) - set(subset))),
+            out / "_".join(subset),
+        )
+        describe(" + ".join(subset), segment("glioma", fewer, folder))
+        volume_errors(table, folder)
 
 
-def lung_nodule(data: Path, out: Path) -> None:
+def raw(data: Path, out: Path) -> None:
+    """Synthetic raw studies of real patients: moved, with 5 mm slices, bias, noise and a skull."""
+    table = read_table(data / "glioma")
+    for title, chosen, channels in (
+        ("Raw lower-grade gliomas, no T2", table[table["grade"] == "LGG"], ("t1", "t1c", "flair")),
+        ("Raw glioblastomas, T1c and FLAIR", table[table["grade"] == "GBM"], ("t1c", "flair")),
+    ):
+        rows, folder = [], out.absolute() / f"raw_{'_'.join(channels)}"
+        for seed, row in enumerate(chosen.itertuples()):
+            (own := folder.with_suffix(".scans") / row.case_id).mkdir(parents=True, exist_ok=True)
+            patient, random = Path(row.mask).parent, np.random.default_rng(seed)
+            sources, _ = studies.raw_study(patient, own, random, channels, reference_mm=5.0)
+            rows.append({"case_id": row.case_id, "mask": row.mask, **sources})
+        describe(f"{title} (synthetic)", segment("glioma", pd.DataFrame(rows), folder))
+        volume_errors(chosen, folder)
+
+
+def nodules(data: Path, out: Path) -> None:
     table = read_table(data / "lung_nodule")
     cases = segment("lung_nodule", table, out / "nodules")
     describe("Nodules", cases)
@@ -83,6 +122,59 @@ def lung_nodule(data: Path, out: Path) -> None:
     describe("Off-centre nodules", segment("lung_nodule", moved, out / "off_centre"))
 
 
+def whole_chests(data: Path, out: Path) -> pd.DataFrame:
+    """The two chests of training, and the one that no network saw, each with a point."""
+    out.mkdir(parents=True, exist_ok=True)
+    tumour = sitk.ReadImage(data / "chest" / "mask.nii.gz") == 2
+    sitk.WriteImage(tumour, mask := out.absolute() / "LUNG1-001_mask.nii.gz")
+    middle = np.argwhere(sitk.GetArrayViewFromImage(tumour)).mean(axis=0)[::-1]
+    unseen = {"case_id": "LUNG1-001", "ct": data.absolute() / "chest" / "ct.nii.gz", "mask": mask}
+    unseen |= dict(zip(POINT, tumour.TransformContinuousIndexToPhysicalPoint(middle), strict=True))
+    table = pd.concat(
+        [read_table(data / "chest_tumours"), pd.DataFrame([unseen])], ignore_index=True
+    )
+    return table.drop(columns="patient_id")
+
+
+def chests(data: Path, out: Path) -> None:
+    table = whole_chests(data, out)
+    for row in table[:2].itertuples():
+        # With another voxel it is not recognised, and so gets the networks that saw it too.
+        ct = read_image(Source(Path(row.ct)))
+        sitk.WriteImage(ct + 1, path := out.absolute() / f"{row.case_id}_changed.nii.gz")
+        table.loc[len(table)] = table.loc[row.Index]
+        table.loc[len(table) - 1, ["case_id", "ct"]] = f"{row.case_id} trained on", path
+    columns = ["case_id", "status", "dice_nodule", "mask_uncertainty", "notes"]
+    for name, given in (("with_a_point", table), ("searched", table.drop(columns=POINT))):
+        cases = segment("lung_nodule", given, out / name)
+        cases["notes"] = cases["notes"].str.extract("(held them out)")
+        print(f"\n{name}\n{cases[columns].round(2).to_string()}")
+    print(pd.read_csv(out / "searched" / "lesions.csv").round(2).to_string())
+
+
+def start(data: Path, out: Path) -> None:
+    """Five masks of soft-tissue sarcomas in CT, and the other 46 patients to score on."""
+    table = read_table(data / "sarcoma")[["case_id", "ct", "mask"]]
+    table["split"] = np.where(table.index < 5, "train", "test")
+    trained = ["segmenter=monai", "segmenter.spacing=4", "segmenter.steps=300"]
+    for name, overrides in (
+        ("shipped", ["segmenter=lung_nodule"]),
+        (
+            "from_nothing",
+            [
+                *trained,
+                "segmenter.soft_tissue=true",
+                "segmenter.filters=[16,32,64,96]",
+                "segmenter.folds=3",
+            ],
+        ),
+        ("continued", [*trained, "segmenter.start=lung_nodule"]),
+    ):
+        cases = segment("ct_lesion", table, out / name, "data.spacing=2", *overrides)
+        print(f"\n{name}: mean Dice {cases['dice_lesion'][5:].mean():.3f}")
+
+
 if __name__ == "__main__":
-    for name in sys.argv[3:] or ("glioma", "lung_nodule"):
-        {"glioma": glioma, "lung_nodule": lung_nodule}[name](Path(sys.argv[1]), Path(sys.argv[2]))
+    parts = {one.__name__: one for one in (glioma, raw, nodules, chests, start)}
+    for name in sys.argv[3:] or parts:
+        parts[name](Path(sys.argv[1]), Path(sys.argv[2]))

@@ -56,6 +56,7 @@ OTHER = {
     **{"features.regions": ["wt"], "features.absent_size": 1.0, "data.segmenter": "manual"},
     **{"segmenter.orientation": "RAS", "segmenter.channels": ["ct"], "segmenter.outputs": ["a"]},
     **{"segmenter.path": "absent", "checkpoint": str(IMAGES), "data.reference": "flair"},
+    **{"lesions": "all", "segmenter.start": "glioma"},
     **{"explain.maps": ["lime"], "incremental.parts": ["ith"], "only": {"a": "b"}},
 }
 
@@ -136,12 +137,16 @@ def what_runs(command, values):
             data.patient,
         ]
         images = bundle.inputs.protocol
-        return [*run, images and (images, settings.use_masks, settings.dicom_seg)]
+        return [*run, images and (images, settings.use_masks, settings.dicom_seg, settings.lesions)]
     if command in ("train", "check"):
-        return [*run, data.demo, *training(settings)]
+        return [*run, data.demo, settings.note, *training(settings)]
     how = extraction.extraction(settings)
     run += [how.protocol, segmenter(how.source), settings.dicom_seg, data.id, data.patient]
-    run += [settings.input or data.table, isinstance(how.source, Trainable) and data.ignore]
+    run += [
+        settings.lesions,
+        settings.input or data.table,
+        isinstance(how.source, Trainable) and data.ignore,
+    ]
     return [*run, command == "extract" and (how.features, how.encoder)]
 
 

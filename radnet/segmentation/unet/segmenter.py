@@ -14,7 +14,7 @@ from radnet.cohort.case import Lesion
 from radnet.cohort.protocol import Protocol
 from radnet.errors import CaseError, InputError
 from radnet.execution.cache import Cache, make_key
-from radnet.files import file_digest, read_json, write_json
+from radnet.files import file_digest, write_json
 from radnet.imaging import Scan
 from radnet.segmentation.base import Segmentation
 from radnet.segmentation.ensemble import LARGEST_RATIO, Ensemble, Example, FoldWeights
@@ -28,6 +28,7 @@ from radnet.segmentation.unet.stored import (
     StoredUNet,
     UNetConfig,
     fold_weights,
+    largest_volume,
 )
 from radnet.shipped import model_folder, shipped_model
 
@@ -47,8 +48,7 @@ class UNetSegmenter(Ensemble):
     ) -> None:
         super().__init__(config, members, protocol)
         self._check_protocol()
-        facts = [read_json(member.path.with_name(FACTS)) for member in members]
-        self._largest_volume = max(fact["largest_volume"] for fact in facts)
+        self._largest_volume = max(map(largest_volume, members))
         weights = [file_digest(member.path) for member in members]
         self.key = make_key(self.version, weights, config, protocol.written_labels)
 

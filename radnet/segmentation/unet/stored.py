@@ -46,3 +46,8 @@ class StoredUNet:
 
 def fold_weights(folder: Path) -> FoldWeights:
     return FoldWeights(folder / WEIGHTS, read_json(folder / FACTS)["trained_on"])
+
+
+def largest_volume(member: FoldWeights) -> int:
+    """The most voxels of the network's own in any of its training scans."""
+    return int(read_json(member.path.with_name(FACTS))["largest_volume"])

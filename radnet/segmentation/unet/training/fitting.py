@@ -22,7 +22,7 @@ from radnet.networks.unet import NestedUNet
 from radnet.segmentation.ensemble import Example, training_digests
 from radnet.segmentation.settings import UNetTraining
 from radnet.segmentation.unet.prediction import new_network
-from radnet.segmentation.unet.stored import FACTS, WEIGHTS, StoredUNet
+from radnet.segmentation.unet.stored import FACTS, WEIGHTS, StoredUNet, largest_volume
 from radnet.segmentation.unet.training.augmentation import ScannerAugmentation
 from radnet.segmentation.unet.training.examples import StoredExample, close_examples, write_example
 from radnet.segmentation.unet.training.patches import PatchSampler
@@ -73,13 +73,12 @@ def fit_member(
     save_weights(network, folder / WEIGHTS)
     # A whole chest is searched, so it does not count towards the size of scan that is segmented.
     sized = [one for one in examples if not one.is_chest] or examples
-    facts = {
-        "largest_volume": max(math.prod(one.volume().shape[1:]) for one in sized),
-        "trained_on": sorted(
-            {*training_digests(cases), *(start.member(fold).trained_on if start else ())}
-        ),
-    }
-    write_json(folder / FACTS, facts)
+    volumes, seen = [math.prod(one.volume().shape[1:]) for one in sized], training_digests(cases)
+    if start:
+        ratio = start.config.settings.spacing / settings.spacing
+        volumes.append(round(largest_volume(start.member(fold)) * ratio**3))
+        seen = sorted({*seen, *start.member(fold).trained_on})
+    write_json(folder / FACTS, {"largest_volume": max(volumes), "trained_on": seen})
     close_examples()
 
 
