@@ -1,22 +1,31 @@
 """The figures in the shipped segmenters' model cards.
 
-    python -m benchmarks.shipped_weights DATA OUT [glioma] [raw] [nodules] [chests] [start]
+    python -m benchmarks.shipped_weights DATA OUT [glioma] [raw] [nodules] [chests] [pasted] [start]
 
 The weights were trained on these same cases. radnet recognises each and takes the one network that
 did not see that patient, so the figures are cross-validated unless their title says otherwise.
 """
 
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import SimpleITK as sitk
+from scipy import ndimage
+from scipy.spatial.distance import cdist
 from scipy.stats import spearmanr
 
 from benchmarks.train_shipped import COHORTS, read_table, run
-from radnet.cohort.case import Source
+from radnet.cohort.case import Case, Source
+from radnet.execution.cache import Cache
 from radnet.imaging import read_image
+from radnet.pipeline.stages import PreparedScan, prepare
+from radnet.segmentation import UNetSegmenter
+from radnet.segmentation.ensemble import public_fingerprints
+from radnet.segmentation.lungs import find_lungs
+from radnet.shipped import shipped_model
 from tests.imaging import studies
 
 SEQUENCES = ("t1", "t1c", "t2", "flair")
@@ -152,6 +161,44 @@ def chests(data: Path, out: Path) -> None:
     print(pd.read_csv(out / "searched" / "lesions.csv").round(2).to_string())
 
 
+def pasted(data: Path, out: Path) -> None:
+    """Synthetic: real nodules in the lungs of the 1 mm chest, for a network that saw neither."""
+    protocol, random = studies.protocol(["ct"], labels={"nodule": (1,)}), np.random.default_rng(0)
+    segmenter = UNetSegmenter.load(shipped_model("lung_nodule") / "segmenter", protocol)
+    cache, table = Cache(out / "cache"), read_table(data / "lung_nodule")
+
+    def prepared(case_id: str, path: str | Path) -> PreparedScan:
+        return prepare(Case(case_id, {"ct": Source(Path(path))}), protocol, cache)
+
+    chest = prepared("chest", data / "chest_tumours" / "R01-001_ct.nii.gz")
+    network, scan = segmenter.holding_out(chest.identifiers), chest.scan()
+    unseen = [not any(map(network.has_seen, public_fingerprints([k]))) for k in table["case_id"]]
+    lungs = np.argwhere(find_lungs(scan.channels["ct"]).share_on(scan.grid) > 0.5)
+    rows = []
+    for _, some in table[unseen].sample(90, random_state=0).groupby(np.arange(90) // 15):
+        hu, places = scan.array()[0], []
+        for row in some.itertuples():
+            crop = prepared(row.case_id, row.ct).scan()
+            inside = studies.voxels(crop.from_user_grid(sitk.ReadImage(row.mask))) > 0
+            while True:
+                place = lungs[random.integers(len(lungs))]
+                corner = place - np.argwhere(inside).mean(axis=0).astype(int)
+                box = tuple(map(slice, corner, corner + inside.shape))
+                apart = all(np.linalg.norm(place - other) > 50 for other in places)
+                if apart and hu[box].shape == inside.shape:
+                    break
+            rim = ndimage.binary_dilation(inside)
+            hu[box][rim] = np.maximum(hu[box], crop.array()[0])[rim]
+            places.append(place)
+        host = replace(scan, channels={"ct": scan.like(hu)})
+        found = [host.at(one.point).point for one in network.find_lesions(host, "cpu")]
+        nearest = cdist(places, found).min(axis=1)
+        rows.append(some.assign(found=nearest < some["diameter_mm"] / 2 + 2))
+    nodules = pd.concat(rows)
+    for groups in (pd.cut(nodules["diameter_mm"], [0, 6, 10, 100]), nodules["texture"]):
+        print(nodules["found"].groupby(groups, observed=True).agg(["sum", "count"]))
+
+
 def start(data: Path, out: Path) -> None:
     """Five masks of soft-tissue sarcomas in CT, and the other 46 patients to score on."""
     table = read_table(data / "sarcoma")[["case_id", "ct", "mask"]]
@@ -175,6 +222,6 @@ def start(data: Path, out: Path) -> None:
 
 
 if __name__ == "__main__":
-    parts = {one.__name__: one for one in (glioma, raw, nodules, chests, start)}
+    parts = {one.__name__: one for one in (glioma, raw, nodules, chests, pasted, start)}
     for name in sys.argv[3:] or parts:
         parts[name](Path(sys.argv[1]), Path(sys.argv[2]))

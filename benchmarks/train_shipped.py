@@ -29,6 +29,12 @@ SEGMENTERS = {
     # This seed puts the two whole chests in different folds, so that every network sees one.
     "lung_nodule": {"chest": True, "soft_tissue": True, "steps": 9000, "batch_size": 8, "seed": 2},
 }
+NOTE = (
+    "This model predicts radiologists' suspicion, not pathology: 'malignant' is the vote of "
+    "LIDC-IDRI's readers from the image alone. A high probability is no diagnosis of cancer, and a "
+    "low one does not rule it out."
+)
+CLASSIFIER = ("validation=cv", "deep=none", f'note="{NOTE}"')
 
 
 def read_table(*folders: Path) -> pd.DataFrame:
@@ -51,9 +57,22 @@ def run(command: str, preset: str, table: pd.DataFrame, out: Path, *overrides: s
 
 def train_segmenter(name: str, data: Path, out: Path) -> None:
     table = read_table(*(data / folder for folder in COHORTS[name]))
+    # A scan with a point would be cut to a box around it, and the whole chests are wanted.
+    table = table.drop(columns=table.filter(like="point_").columns)
     settings = [f"segmenter.{key}={value}" for key, value in (NETWORK | SEGMENTERS[name]).items()]
     run("segment", name, table, out, "segmenter=monai", *settings)
 
 
+def train_lung_model(data: Path, out: Path) -> None:
+    """The classifier learns from the nodules' crops, each with its out-of-fold mask."""
+    train_segmenter("lung_nodule", data, segmenter := out.with_name(f"{out.name}_segmenter"))
+    table = read_table(data / "lung_nodule")[["case_id", "patient_id", "ct", "mask", "malignancy"]]
+    run("train", "lung_nodule", table, out, f"segmenter.path={segmenter}", *CLASSIFIER)
+
+
 if __name__ == "__main__":
-    train_segmenter(sys.argv[3], Path(sys.argv[1]), Path(sys.argv[2]))
+    data, out, name = sys.argv[1:]
+    if name == "lung_nodule":
+        train_lung_model(Path(data), Path(out))
+    else:
+        train_segmenter(name, Path(data), Path(out))

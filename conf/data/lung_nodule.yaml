@@ -1,4 +1,4 @@
-# CT crops that each hold one nodule, or whole CTs with a point in each nodule.
+# CT crops that each hold one nodule, or whole chest CTs, with or without a point.
 target: malignancy
 reference_predictors: [diameter_mm]
 channels: { ct: ct }

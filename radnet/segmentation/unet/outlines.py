@@ -1,19 +1,24 @@
 """Outlining a scan's lesion: on one size of voxel, or on those that suit the lesion's size."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
+import SimpleITK as sitk
 from scipy import ndimage
 
 from radnet.arrays import BoolArray, FloatArray
 from radnet.cohort.case import diameter_mm
-from radnet.imaging.grid import Grid, resample_part
+from radnet.imaging import Scan
+from radnet.imaging.grid import Grid, bounding_box, resample_part
 from radnet.segmentation.postprocessing import chosen_lesions
 from radnet.segmentation.unet.prediction import Predictor
 from radnet.segmentation.unet.volumes import Box, box_around, imaged_box
 
 # How far around a point the networks look: at scale 1, and further for each step in scale.
 _AROUND_POINT_MM, _MM_PER_SCALE = 32, 14
+_WIDEST_MM = 100
+_SOLID_HU, _EMBEDDED = -200, 0.7
 # A coarser scale suits a lesion that is at least so many of its voxels across.
 _FEWEST_VOXELS = 9
 # Where nothing passes the threshold, a fainter lesion is cut at this share of its highest
@@ -54,50 +59,61 @@ def outline(predictor: Predictor) -> Outline:
 
 
 def _across_scales(predictor: Predictor) -> Outline:
-    """The mean of the two coarsest scales that suit the lesion. A nodule gets the finest."""
-    whole = imaged_box(predictor.scan)
-    seen: list[tuple[FloatArray, Outline]] = []
-    shortest_mm = min(one.stop - one.start for one in whole) * predictor.scan.grid.spacing[0]
-    for scale in sorted(predictor.settings.scales[1:], reverse=True):
-        smallest_mm = _FEWEST_VOXELS * scale * predictor.settings.spacing
-        if shortest_mm >= smallest_mm and len(seen) < 2:
-            probabilities, found = _at_scale(predictor, scale)
-            if found.diameter_mm >= smallest_mm:
-                seen.append((probabilities, found))
-    if not seen:
-        probabilities, found = _at_scale(predictor, 1)
-        return found if found.lesions.any() else _faint(probabilities, found.grid, predictor)
-    if len(seen) == 1 and seen[0][1].diameter_mm < 30:
-        seen.append(_at_scale(predictor, 1))
-    grid = seen[0][1].grid
-    each = [resample_part(probabilities[0], one.grid, grid) for probabilities, one in seen]
-    found = _cut(np.mean(each, axis=0)[None], grid, predictor)
-    found = found if found.lesions.any() else seen[0][1]
-    # A cavity belongs to its tumour.
-    filled = ndimage.binary_fill_holes(found.lesions)
-    return Outline(grid, np.maximum(found.nested, filled & ~found.lesions), filled)
+    """A mass is outlined by the two coarsest scales that suit it, and a nodule by the finest."""
+    settings, scan = predictor.settings, predictor.scan
+    shortest_mm = min(one.stop - one.start for one in imaged_box(scan)) * scan.grid.spacing[0]
+    smallest = {s: _FEWEST_VOXELS * s * settings.spacing for s in reversed(settings.scales[1:])}
+    looks = {s: _look(predictor, s) for s, size_mm in smallest.items() if size_mm <= shortest_mm}
+
+    def mass(cut: Callable[[FloatArray, Grid, Predictor], Outline]) -> Outline | None:
+        found = {scale: cut(*look, predictor) for scale, look in looks.items()}
+        suited = [scale for scale, one in found.items() if one.diameter_mm >= smallest[scale]][:2]
+        if not suited:
+            return None
+        grid = found[suited[0]].grid
+        each = [resample_part(looks[scale][0][0], looks[scale][1], grid) for scale in suited]
+        together = cut(np.mean(each, axis=0)[None], grid, predictor)
+        return together if together.lesions.any() else found[suited[0]]
+
+    if large := mass(_cut):
+        return large
+    nodule = _cut(*(finest := _look(predictor, 1)), predictor)
+    if nodule.lesions.any() and not _is_embedded(nodule, scan):
+        return nodule
+    return mass(_cut_faint) or (nodule if nodule.lesions.any() else _cut_faint(*finest, predictor))
 
 
-def _at_scale(predictor: Predictor, scale: float) -> tuple[FloatArray, Outline]:
+def _look(predictor: Predictor, scale: float) -> tuple[FloatArray, Grid]:
+    """The probabilities around the point or in the whole crop, with cavities filled for a mass."""
     scan, radius = predictor.scan, _AROUND_POINT_MM + _MM_PER_SCALE * (scale - 1)
     while True:
         box: Box = box_around(scan, scan.point, radius) if scan.point else imaged_box(scan)
-        prediction = predictor.predict(box, scale)
-        found = _cut(probabilities := prediction.on_grid(), prediction.grid, predictor)
-        if not scan.point or not _reaches_edge(found.lesions) or radius > 100:
-            return probabilities, found
+        prediction = predictor.predict(box, scale, fill_holes=scale > 1)
+        probabilities, grid = prediction.on_grid(), prediction.grid
+        lesions = _cut(probabilities, grid, predictor).lesions
+        if not scan.point or radius > _WIDEST_MM or not _reaches_edge(lesions):
+            return probabilities, grid
         radius *= 2
 
 
-def _faint(probabilities: FloatArray, grid: Grid, predictor: Predictor) -> Outline:
-    """The user has said that there is a lesion, by a point or by a crop."""
-    near = chosen_lesions(probabilities[0] > _FAINTEST, grid, predictor.scan, 0)
+def _is_embedded(found: Outline, scan: Scan) -> bool:
+    """Whether solid tissue lies nearly all around it, as it does around a piece of a mass."""
+    box = bounding_box(found.lesions, margin=4)
+    inside, ct = found.lesions[box], sitk.GetArrayViewFromImage(scan.channels[scan.reference])
+    shell = ndimage.binary_dilation(inside, iterations=3) & ~ndimage.binary_dilation(inside)
+    hu = resample_part(ct, scan.grid, found.grid.cropped(box))
+    return bool(shell.any() and (hu[shell] > _SOLID_HU).mean() > _EMBEDDED)
+
+
+def _cut_faint(probabilities: FloatArray, grid: Grid, predictor: Predictor) -> Outline:
+    """With a lower threshold, since a point or a crop says that there is a lesion."""
+    near = chosen_lesions(probabilities[0] > _FAINTEST, grid, predictor.scan, 1)
     if not near.any():
         return _cut(probabilities, grid, predictor)
     peak = float(probabilities[0][near].max())
-    found = _cut(probabilities * near, grid, predictor, _SHARE_OF_PEAK * peak)
-    warning = f"the segmenter hardly sees a lesion here (probability {peak:.2f} at most)"
-    return Outline(grid, found.nested, found.lesions, (warning,))
+    threshold = min(_SHARE_OF_PEAK * peak, predictor.settings.threshold / 2)
+    warning = "the segmenter hardly sees a lesion here, and its outline is a guess"
+    return replace(_cut(probabilities * near, grid, predictor, threshold), warnings=(warning,))
 
 
 def _cut(

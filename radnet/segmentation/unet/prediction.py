@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -55,11 +56,12 @@ class Predictor:
     settings: UNetSettings
     scan: Scan
 
-    def predict(self, box: Box, scale: float = 1) -> Prediction:
+    def predict(self, box: Box, scale: float = 1, fill_holes: bool = False) -> Prediction:
         """With voxels of `scale` times the networks' spacing."""
         volume = self.volume(box, scale)
         outputs = [network.outputs(volume, MIRRORED) for network in self.networks]
-        return Prediction(box, self.scan.grid.cropped(box), outputs, self._mean(outputs))
+        mean = _filled(self._mean(outputs)) if fill_holes else self._mean(outputs)
+        return Prediction(box, self.scan.grid.cropped(box), outputs, mean)
 
     def volume(self, box: Box, scale: float) -> Tensor:
         volume = channel_volume(self.scan, self.channels, box, self.settings.spacing * scale)
@@ -95,6 +97,17 @@ class Predictor:
         return torch.stack(
             [self.networks[0].logits(one).sigmoid().mean(0) for one in outputs]
         ).mean(0)
+
+
+def _filled(probabilities: Tensor) -> Tensor:
+    """Each hollow of an axial slice is raised to the lowest point of its rim."""
+    from skimage.morphology import reconstruction
+
+    array = probabilities[0].numpy()
+    seed = array.copy()
+    seed[:, 1:-1, 1:-1] = 1
+    in_slice = np.pad(np.ones((1, 3, 3)), ((1, 1), (0, 0), (0, 0)))
+    return torch.from_numpy(reconstruction(seed, array, "erosion", in_slice))[None].float()
 
 
 def _resized(volume: Tensor, shape: Sequence[int]) -> Tensor:

@@ -37,7 +37,9 @@ def chest_patch(
     own = random.random() < _OWN_LESION
     pasted = not own and random.random() < (_PASTED_MASSES if coarse else _PASTED_NODULES)
     place = "lesion" if own else "lungs" if pasted else "elsewhere"
-    host = warper.read(warper.around(chest, place, random, offset, scale), scale, "border")
+    # Which way is up tells the dome of the liver from a mass.
+    warp = warper.around(chest, place, random, offset, scale, upright=coarse)
+    host = warper.read(warp, scale, "border")
     hu, lesion, lungs = host.split(1, dim=1)
     if random.random() < 0.5:
         # As with less contrast medium in the blood.

@@ -71,7 +71,8 @@ def write_example(
     settings: UNetTraining,
 ) -> StoredExample:
     channels, values = list(protocol.channels), protocol.written_labels
-    lungs = find_lungs(scan.channels[scan.reference]) if settings.chest else None
+    whole = settings.chest and scan.point is None
+    lungs = find_lungs(scan.channels[scan.reference]) if whole else None
     box = lungs.box(scan.grid, _AROUND_LUNGS_MM) if lungs else imaged_box(scan)
     forth = scan.placements[scan.reference].transform
     shares = [

@@ -42,8 +42,12 @@ class Warper:
         random: np.random.Generator,
         offset: FloatArray | None = None,
         scale: float = 1,
+        upright: bool = False,
     ) -> Warp:
-        """A patch with one of the example's points at `offset` voxels from its centre."""
+        """A patch with one of the example's points at `offset` voxels from its centre.
+
+        An upright one is mirrored only from right to left.
+        """
         points = example.points(place)
         point = points[random.integers(len(points))]
         angles = random.uniform(-1, 1, 3) * (40, 20, 20)
@@ -53,7 +57,8 @@ class Warper:
         knots = np.stack(np.meshgrid(*[np.linspace(-0.5, 0.5, 4)] * 3, indexing="ij"), axis=-1)
         knots = (knots + random.normal(0, 0.025, knots.shape)) * (self.patch - 1)
         knots -= self.offset(random) if offset is None else offset
-        voxels = knots * random.choice((-1, 1), 3) @ matrix.T + point
+        signs = random.choice((-1, 1), 3)
+        voxels = knots * ((1, 1, signs[2]) if upright else signs) @ matrix.T + point
         coarse = ((2 * voxels + 1) / example.volume().shape[1:] - 1)[..., ::-1].astype(np.float32)
         places = torch.from_numpy(coarse).to(self.device).movedim(-1, 0)[None]
         grid = interpolated(places, self.patch, corners=True)
