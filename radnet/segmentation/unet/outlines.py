@@ -38,6 +38,10 @@ class Outline:
     def diameter_mm(self) -> float:
         return diameter_mm(np.count_nonzero(self.lesions) * self.grid.voxel_ml)
 
+    def overlaps(self, other: "Outline") -> bool:
+        theirs = resample_part(other.lesions, other.grid, self.grid, labels=True)
+        return bool(theirs[self.lesions].any())
+
 
 def outline(predictor: Predictor) -> Outline:
     """The lesion at the scan's point or, with no point, the large ones."""
@@ -78,9 +82,10 @@ def _across_scales(predictor: Predictor) -> Outline:
     if large := mass(_cut):
         return large
     nodule = _cut(*(finest := _look(predictor, 1)), predictor)
-    if nodule.lesions.any() and not _is_embedded(nodule, scan):
-        return nodule
-    return mass(_cut_faint) or (nodule if nodule.lesions.any() else _cut_faint(*finest, predictor))
+    if not nodule.lesions.any():
+        return mass(_cut_faint) or _cut_faint(*finest, predictor)
+    faint = mass(_cut_faint) if _is_embedded(nodule, scan) else None
+    return faint if faint and faint.overlaps(nodule) else nodule
 
 
 def _look(predictor: Predictor, scale: float) -> tuple[FloatArray, Grid]:

@@ -20,6 +20,8 @@ Flips = Sequence[tuple[int, ...]]
 # The axes to flip, for each view that is averaged. Axis 3 is from right to left.
 PLAIN: Flips = ((),)
 MIRRORED: Flips = ((), (3,))
+# A nodule can be seen from any side. These pairs of views are dealt out among the networks.
+_OPPOSITES: Sequence[Flips] = (((), (1, 2, 3)), ((3,), (1, 2)), ((1,), (2, 3)))
 # In coarse voxels, around the lesions.
 _REFINED_MARGIN = 3
 
@@ -59,7 +61,10 @@ class Predictor:
     def predict(self, box: Box, scale: float = 1, fill_holes: bool = False) -> Prediction:
         """With voxels of `scale` times the networks' spacing."""
         volume = self.volume(box, scale)
-        outputs = [network.outputs(volume, MIRRORED) for network in self.networks]
+        outputs = [
+            network.outputs(volume, self._views(index, scale))
+            for index, network in enumerate(self.networks)
+        ]
         mean = _filled(self._mean(outputs)) if fill_holes else self._mean(outputs)
         return Prediction(box, self.scan.grid.cropped(box), outputs, mean)
 
@@ -92,6 +97,12 @@ class Predictor:
         ratio = max(1, round(self.settings.spacing / self.scan.grid.spacing[0]))
         lengths = [max(1, (one.stop - one.start) // ratio * ratio) for one in box]
         return tuple(slice(one.start, one.start + n) for one, n in zip(box, lengths, strict=True))
+
+    def _views(self, network: int, scale: float) -> Flips:
+        if scale > 1 or not self.settings.chest:
+            return MIRRORED
+        pairs = _OPPOSITES[network % len(_OPPOSITES) :: len(self.networks)]
+        return [flips for pair in pairs for flips in pair]
 
     def _mean(self, outputs: Sequence[Tensor]) -> Tensor:
         return torch.stack(

@@ -9,7 +9,6 @@ from scipy import ndimage
 
 from radnet.arrays import BoolArray, FloatArray
 from radnet.cohort.case import Lesion, Point, diameter_mm
-from radnet.imaging.grid import resample_part
 from radnet.imaging.point import position_of, voxel_of
 from radnet.segmentation.lungs import Lungs
 from radnet.segmentation.postprocessing import chosen_lesions, user_labels
@@ -25,7 +24,9 @@ _AROUND_LUNGS_MM = 30
 _TILE, _CONTEXT = 72, 8
 _SWEEP_THRESHOLD = 0.3
 _MOST_CANDIDATES = 60
-_LEAST_CONFIDENCE = 0.8
+# The confidence that a candidate needs falls between these diameters in mm: little mimics a mass,
+# and the networks are less sure of one that lies against the mediastinum.
+_DIAMETERS_MM, _LEAST_CONFIDENCES = (25, 45), (0.9, 0.65)
 _SMALLEST_MM, _SAME_LESION_MM = 3.5, 5
 
 
@@ -37,19 +38,24 @@ class Candidate:
     scale: float
     confidence: float
 
+    @property
+    def is_likely(self) -> bool:
+        least = np.interp(self.diameter_mm, _DIAMETERS_MM, _LEAST_CONFIDENCES)
+        return bool(self.confidence >= least)
+
 
 def find_lesions(predictor: Predictor, lungs: Lungs) -> list[Lesion]:
     """Each candidate that is likely enough and no part of another, the largest first."""
     scan, lesions = predictor.scan, []
     taken: list[Outline] = []
-    likely = [one for one in candidates(predictor, lungs) if one.confidence >= _LEAST_CONFIDENCE]
+    likely = [one for one in candidates(predictor, lungs) if one.is_likely]
     for candidate in sorted(likely, key=lambda one: (-one.scale, -one.confidence)):
         # Rounded as in lesions.csv, so that a point from there gives this very outline.
         x, y, z = (round(at, 1) for at in scan.position(candidate.point))
         if any(_holds(one, position_of(candidate.point, scan.grid)) for one in taken):
             continue
         found = outline(replace(predictor, scan=scan.at((x, y, z))))
-        if found.diameter_mm < _SMALLEST_MM or any(_overlap(found, one) for one in taken):
+        if found.diameter_mm < _SMALLEST_MM or any(found.overlaps(one) for one in taken):
             continue
         taken.append(found)
         # Counted on the user's grid, so that it is the volume of the mask that they get.
@@ -65,12 +71,6 @@ def find_lesions(predictor: Predictor, lungs: Lungs) -> list[Lesion]:
 def _holds(found: Outline, position: Point) -> bool:
     distances = np.linalg.norm(found.grid.positions(found.lesions, step=2) - position, axis=1)
     return bool(distances.min(initial=np.inf) < _SAME_LESION_MM)
-
-
-def _overlap(first: Outline, second: Outline) -> bool:
-    return bool(
-        resample_part(second.lesions, second.grid, first.grid, labels=True)[first.lesions].any()
-    )
 
 
 def candidates(predictor: Predictor, lungs: Lungs) -> list[Candidate]:
