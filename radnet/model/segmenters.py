@@ -20,7 +20,7 @@ _FOR_PREDICTION = ("threshold", "smallest_inner", "smallest_share", "review_abov
 # What training from other weights takes from them: always, and unless the user gives it.
 _ARCHITECTURE = ("filters", "symmetry", "refine", "soft_tissue")
 _INHERITED = ("folds", "threshold", "smallest_inner", "review_above")
-# A lower rate keeps more of what those weights have learned.
+# A lower rate keeps more of what those weights have learned. For other tissues it is too slow.
 _RATE_FROM_START = 0.25
 
 
@@ -62,7 +62,8 @@ def _continuing(
         reason = "the network is that of segmenter.start"
         refuse_typed(typed, (f"segmenter.{key}" for key in _ARCHITECTURE), reason)
         taken = {key: getattr(start.settings, key) for key in (*_ARCHITECTURE, *_INHERITED)}
-        taken["learning_rate"] = _RATE_FROM_START * settings.learning_rate
+        if tuple(protocol.labels) == start.tissues:
+            taken["learning_rate"] = _RATE_FROM_START * settings.learning_rate
         given = {
             key for key in taken if key not in _ARCHITECTURE and is_typed(typed, f"segmenter.{key}")
         }

@@ -13,11 +13,10 @@ from radnet.imaging import Scan
 from radnet.imaging.grid import Grid, bounding_box, resample_part
 from radnet.segmentation.postprocessing import chosen_lesions
 from radnet.segmentation.unet.prediction import Predictor
-from radnet.segmentation.unet.volumes import Box, box_around, imaged_box
+from radnet.segmentation.unet.volumes import box_around, imaged_box
 
-# How far around a point the networks look: at scale 1, and further for each step in scale.
-_AROUND_POINT_MM, _MM_PER_SCALE = 32, 14
-_WIDEST_MM = 100
+# How far around a point the networks look at first: in mm, and in a chest in their own voxels.
+_AROUND_POINT_MM, _AROUND_POINT_VOXELS = 32, 20
 _SOLID_HU, _EMBEDDED = -200, 0.7
 # A coarser scale suits a lesion that is at least so many of its voxels across.
 _FEWEST_VOXELS = 9
@@ -90,15 +89,14 @@ def _across_scales(predictor: Predictor) -> Outline:
 
 def _look(predictor: Predictor, scale: float) -> tuple[FloatArray, Grid]:
     """The probabilities around the point or in the whole crop, with cavities filled for a mass."""
-    scan, radius = predictor.scan, _AROUND_POINT_MM + _MM_PER_SCALE * (scale - 1)
-    while True:
-        box: Box = box_around(scan, scan.point, radius) if scan.point else imaged_box(scan)
+    scan, near = predictor.scan, _AROUND_POINT_VOXELS * scale * predictor.settings.spacing
+    for radius in (near, 2 * near):
+        box = box_around(scan, scan.point, radius) if scan.point else imaged_box(scan)
         prediction = predictor.predict(box, scale, fill_holes=scale > 1)
         probabilities, grid = prediction.on_grid(), prediction.grid
-        lesions = _cut(probabilities, grid, predictor).lesions
-        if not scan.point or radius > _WIDEST_MM or not _reaches_edge(lesions):
-            return probabilities, grid
-        radius *= 2
+        if not scan.point or not _reaches_edge(_cut(probabilities, grid, predictor).lesions):
+            break
+    return probabilities, grid
 
 
 def _is_embedded(found: Outline, scan: Scan) -> bool:

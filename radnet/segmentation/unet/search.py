@@ -26,7 +26,7 @@ _SWEEP_THRESHOLD = 0.3
 _MOST_CANDIDATES = 60
 # The confidence that a candidate needs falls between these diameters in mm: little mimics a mass,
 # and the networks are less sure of one that lies against the mediastinum.
-_DIAMETERS_MM, _LEAST_CONFIDENCES = (25, 45), (0.9, 0.65)
+_DIAMETERS_MM, _LEAST_CONFIDENCES = (25, 45), (0.9, 0.75)
 _SMALLEST_MM, _SAME_LESION_MM = 3.5, 5
 
 
