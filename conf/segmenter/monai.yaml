@@ -21,6 +21,7 @@ devices: 1 # GPUs that train each network together
 folds: 2
 threshold: 0.4 # the probability at which a region is cut
 smallest_share: ${data.networks.smallest_share} # drop parts below this share of the largest part
+confidence_share: 0 # drop parts whose confidence is below this share of the surest part's
 smallest_inner: 0 # mm3; a smaller innermost region joins the tissue around it
 review_above: 0.35 # the uncertainty above which a case gets the status review
 seed: ${seed}

@@ -16,10 +16,17 @@ from radnet.segmentation.unet.stored import CONFIG, StoredUNet
 from radnet.settings.unused import is_typed, refuse_typed
 
 # The settings that act in prediction, and so can apply to a segmenter that is trained already.
-_FOR_PREDICTION = ("threshold", "smallest_inner", "smallest_share", "review_above", "mirroring")
+_FOR_PREDICTION = (
+    "threshold",
+    "smallest_inner",
+    "smallest_share",
+    "confidence_share",
+    "review_above",
+    "mirroring",
+)
 # What training from other weights takes from them: always, and unless the user gives it.
 _ARCHITECTURE = ("filters", "symmetry", "refine", "soft_tissue")
-_INHERITED = ("folds", "threshold", "smallest_inner", "review_above")
+_INHERITED = ("folds", "threshold", "smallest_inner", "confidence_share", "review_above")
 # A lower rate keeps more of what those weights have learned. For other tissues it is too slow.
 _RATE_FROM_START = 0.25
 

@@ -30,6 +30,22 @@ def chosen_lesions(found: BoolArray, grid: Grid, scan: Scan, smallest_share: flo
     return parts == parts[found][distances.argmin()]
 
 
+def confidence(probabilities: FloatArray) -> float:
+    """The mean of the highest quarter, since the rim of any lesion has middling probabilities."""
+    return float(probabilities[probabilities >= np.quantile(probabilities, 0.75)].mean())
+
+
+def surest_parts(lesions: BoolArray, probability: FloatArray, share: float) -> BoolArray:
+    """The connected parts whose confidence is at least a share of the surest part's."""
+    parts, count = ndimage.label(lesions, np.ones((3, 3, 3)))
+    if count < 2:
+        return lesions
+    each = ndimage.labeled_comprehension(
+        probability, parts, range(1, count + 1), confidence, float, 0
+    )
+    return np.array([False, *(each >= share * each.max())])[parts]
+
+
 def to_segmentation(
     nested: FloatArray,
     lesions: BoolArray,

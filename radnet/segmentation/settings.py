@@ -112,6 +112,7 @@ class UNetSettings(UNetTraining):
     review_above: Share
     _: KW_ONLY
     start: str | None = None
+    confidence_share: Share = 0
 
     @property
     def kind(self) -> str:

@@ -16,7 +16,7 @@ from radnet.networks import training
 from radnet.networks.muon import Muon
 from radnet.networks.unet import NestedUNet
 from radnet.segmentation import Example
-from radnet.segmentation.postprocessing import chosen_lesions
+from radnet.segmentation.postprocessing import chosen_lesions, surest_parts
 from radnet.segmentation.settings import UNetTraining
 from radnet.segmentation.unet.prediction import MIRRORED
 from radnet.segmentation.unet.training import fitting
@@ -172,3 +172,9 @@ def test_a_volume_in_several_windows_gets_the_probabilities_of_one_window(monkey
 def test_a_part_far_smaller_than_the_largest_is_dropped(ball, smallest_share, kept):
     found, scan = np.array([[[0, 1, 1, 1, 1, 1, 0, 0, 1]]], bool), ball[0]
     assert chosen_lesions(found, scan.grid, scan, smallest_share).sum() == kept
+
+
+@pytest.mark.parametrize(("share", "kept"), [(0.9, [5, 6]), (0.7, [0, 1, 2, 3, 5, 6])])
+def test_a_part_far_less_sure_than_another_is_dropped_even_if_larger(share, kept):
+    probability = np.array([[[0.6, 0.8, 0.7, 0.7, 0.1, 0.55, 1]]])
+    assert np.flatnonzero(surest_parts(probability > 0.5, probability, share)).tolist() == kept

@@ -11,7 +11,7 @@ from radnet.arrays import BoolArray, FloatArray
 from radnet.cohort.case import diameter_mm
 from radnet.imaging import Scan
 from radnet.imaging.grid import Grid, bounding_box, resample_part
-from radnet.segmentation.postprocessing import chosen_lesions
+from radnet.segmentation.postprocessing import chosen_lesions, surest_parts
 from radnet.segmentation.unet.prediction import Predictor
 from radnet.segmentation.unet.volumes import box_around, imaged_box
 
@@ -127,6 +127,8 @@ def _cut(
     # The odds are scaled so that the threshold becomes a half.
     nested = probabilities * (1 - cut) / (cut + probabilities * (1 - 2 * cut))
     lesions = chosen_lesions(nested[0] > 0.5, grid, predictor.scan, settings.smallest_share)
+    if settings.confidence_share:
+        lesions = surest_parts(lesions, probabilities[0], settings.confidence_share)
     return Outline(grid, nested, lesions)
 
 

@@ -11,7 +11,7 @@ from radnet.arrays import BoolArray, FloatArray
 from radnet.cohort.case import Lesion, Point, diameter_mm
 from radnet.imaging.point import position_of, voxel_of
 from radnet.segmentation.lungs import Lungs
-from radnet.segmentation.postprocessing import chosen_lesions, user_labels
+from radnet.segmentation.postprocessing import chosen_lesions, confidence, user_labels
 from radnet.segmentation.unet.outlines import Outline, outline
 from radnet.segmentation.unet.prediction import PLAIN, Predictor
 from radnet.segmentation.unet.volumes import box_around
@@ -106,7 +106,7 @@ def _sweep(predictor: Predictor, lungs: Lungs, scale: float) -> Iterator[Candida
         if low <= size <= high and in_lungs[part][inside].mean() > 0.05:
             voxel = _deepest(inside, probability[part]) + [one.start for one in part]
             point = voxel_of(position_of(tuple(voxel), grid), scan.grid)
-            yield Candidate(point, size, scale, _confidence(probability[part][inside]))
+            yield Candidate(point, size, scale, confidence(probability[part][inside]))
 
 
 def _second_look(predictor: Predictor, candidate: Candidate) -> Candidate:
@@ -114,12 +114,7 @@ def _second_look(predictor: Predictor, candidate: Candidate) -> Candidate:
     prediction = predictor.predict(box_around(scan, candidate.point, 9 + candidate.diameter_mm / 2))
     probability = prediction.on_grid()[0]
     inside = chosen_lesions(probability > _SWEEP_THRESHOLD, prediction.grid, scan, 1)
-    return replace(candidate, confidence=_confidence(probability[inside]) if inside.any() else 0)
-
-
-def _confidence(probabilities: FloatArray) -> float:
-    """The mean of the highest quarter, since the rim of any lesion has middling probabilities."""
-    return float(probabilities[probabilities >= np.quantile(probabilities, 0.75)].mean())
+    return replace(candidate, confidence=confidence(probability[inside]) if inside.any() else 0)
 
 
 def _deepest(inside: BoolArray, probability: FloatArray) -> FloatArray:

@@ -40,7 +40,13 @@ if TYPE_CHECKING:
 class UNetSegmenter(Ensemble):
     name = "unet"
     version = 2
-    adjustable = ("threshold", "smallest_inner", "smallest_share", "review_above")
+    adjustable = (
+        "threshold",
+        "smallest_inner",
+        "smallest_share",
+        "confidence_share",
+        "review_above",
+    )
     config: UNetConfig
 
     def __init__(
