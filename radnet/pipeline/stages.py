@@ -28,6 +28,8 @@ _AS_DRAWN = "as_drawn.mha"
 _NOTES = "remarks.json"
 # An automatic mask that comes nearer than this to the side of its box may go on beyond it.
 _BOX_MARGIN_MM = 12
+# A search's find with less confidence than this is to be reviewed.
+_SURE = 0.95
 MaskOrigin = Literal["automatic", "given", "corrected"]
 
 
@@ -164,8 +166,12 @@ def automatic_mask(
             scan = opened().at(lesions[lesion].point) if lesions else opened()
             found, box_mm = segmenter.segment(scan, device), BOX_MM
         uncertainty = None if math.isnan(found.uncertainty) else found.uncertainty
-        facts = {"uncertainty": uncertainty, "warnings": found.warnings, "box_mm": box_mm}
-        _write_mask(found.mask, folder, **facts)
+        warnings = list(found.warnings)
+        if lesions and (confidence := lesions[lesion].confidence) < _SURE:
+            warnings.append(
+                f"the search is unsure that this is a lesion (confidence {confidence:.2f})"
+            )
+        _write_mask(found.mask, folder, uncertainty=uncertainty, warnings=warnings, box_mm=box_mm)
 
     folder = cache.folder("automatic_masks", make_key(key, lesion), write)
     return replace(_masked(prepared, folder, "automatic", cache), lesions=lesions)

@@ -32,7 +32,11 @@ class DenseSegmenter(Segmenter):
     def find_lesions(self, scan, device):
         parts, count = ndimage.label(scan.array()[0] > -400)
         found = [
-            Lesion(scan.position(tuple(at.mean(axis=0))), len(at) * scan.grid.voxel_ml, 0.9)
+            Lesion(
+                scan.position(tuple(at.mean(axis=0))),
+                len(at) * scan.grid.voxel_ml,
+                min(1, len(at) / 100),
+            )
             for at in (np.argwhere(parts == n + 1) for n in range(count))
         ]
         return sorted(found, key=lambda one: -one.volume_ml)
@@ -97,6 +101,8 @@ def test_each_lesion_gets_a_row_with_the_features_that_its_point_would_give(scan
     assert command("extract", tmp_path, scans, "lesions=all") == 0
     cases, features = read(tmp_path / "out", "cases"), read(tmp_path / "out", "features")
     assert list(cases["case_id"]) == ["two_lesion1", "two_lesion2", "none"]
+    assert list(cases["status"][:2]) == ["ok", "review"]
+    assert "unsure that this is a lesion (confidence 0." in cases["message"][1]
     assert "lesion 2 of 2" in cases["notes"][1] and "lesion 1 of" not in cases["notes"][1]
     points = read(tmp_path / "out", "lesions").filter(like="point_")
     rows = points.assign(case_id=["a", "b"], patient_id="two", ct=scans[0]["ct"])
