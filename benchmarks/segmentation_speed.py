@@ -190,7 +190,7 @@ def main():
     with tempfile.TemporaryDirectory() as name:
         if options.whole_path:
             # First what can fail, so that nnU-Net's long run is not lost.
-            # Under its own name or bytes, the study would get one network and not all four.
+            # Under its own name or bytes, the study would get one network and not all three.
             for channel, path in files.items():
                 files[channel] = Path(name, f"new_{channel}.nii.gz")
                 sitk.WriteImage(sitk.ReadImage(path, sitk.sitkFloat32), files[channel])

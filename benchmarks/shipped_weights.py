@@ -1,12 +1,17 @@
 """The figures in the shipped segmenters' model cards.
 
-    python -m benchmarks.shipped_weights DATA OUT [glioma] [raw] [nodules] [chests] [pasted] [start]
+    python -m benchmarks.shipped_weights DATA OUT [PART ...]
+
+The parts are glioma, raw, nodules, chests, pasted, page, start_sarcoma and start_glioma.
 
 The weights were trained on these same cases. radnet recognises each and takes the one network that
 did not see that patient, so the figures are cross-validated unless their title says otherwise.
 """
 
+import shutil
+import subprocess
 import sys
+import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,7 +22,7 @@ from scipy import ndimage
 from scipy.spatial.distance import cdist
 from scipy.stats import spearmanr
 
-from benchmarks.train_shipped import COHORTS, read_table, run
+from benchmarks.train_shipped import COHORTS, NETWORK, read_table, run
 from radnet.cohort.case import Case, Source
 from radnet.execution.cache import Cache
 from radnet.imaging import read_image
@@ -26,7 +31,7 @@ from radnet.segmentation import UNetSegmenter
 from radnet.segmentation.ensemble import public_fingerprints
 from radnet.segmentation.lungs import find_lungs
 from radnet.shipped import shipped_model
-from tests.imaging import studies
+from tests.imaging import dicom_files, studies
 
 SEQUENCES = ("t1", "t1c", "t2", "flair")
 SUBSETS = (SEQUENCES, ("t1c",), ("t1c", "flair"), ("flair",))
@@ -103,20 +108,28 @@ def glioma(data: Path, out: Path) -> None:
         volume_errors(table, folder)
 
 
-def raw(data: Path, out: Path) -> None:
+def raw_studies(table: pd.DataFrame, channels: tuple[str, ...], out: Path) -> pd.DataFrame:
     """Synthetic raw studies of real patients: moved, with 5 mm slices, bias, noise and a skull."""
+    rows = []
+    for seed, row in enumerate(table.itertuples()):
+        (own := out.absolute().with_suffix(".scans") / row.case_id).mkdir(
+            parents=True, exist_ok=True
+        )
+        patient, random = Path(row.mask).parent, np.random.default_rng(seed)
+        sources, _ = studies.raw_study(patient, own, random, channels, reference_mm=5.0)
+        rows.append({"case_id": row.case_id, "mask": row.mask, **sources})
+    return pd.DataFrame(rows)
+
+
+def raw(data: Path, out: Path) -> None:
     table = read_table(data / "glioma")
     for title, chosen, channels in (
         ("Raw lower-grade gliomas, no T2", table[table["grade"] == "LGG"], ("t1", "t1c", "flair")),
         ("Raw glioblastomas, T1c and FLAIR", table[table["grade"] == "GBM"], ("t1c", "flair")),
     ):
-        rows, folder = [], out.absolute() / f"raw_{'_'.join(channels)}"
-        for seed, row in enumerate(chosen.itertuples()):
-            (own := folder.with_suffix(".scans") / row.case_id).mkdir(parents=True, exist_ok=True)
-            patient, random = Path(row.mask).parent, np.random.default_rng(seed)
-            sources, _ = studies.raw_study(patient, own, random, channels, reference_mm=5.0)
-            rows.append({"case_id": row.case_id, "mask": row.mask, **sources})
-        describe(f"{title} (synthetic)", segment("glioma", pd.DataFrame(rows), folder))
+        folder = out / f"raw_{'_'.join(channels)}"
+        cases = segment("glioma", raw_studies(chosen, channels, folder), folder)
+        describe(f"{title} (synthetic)", cases)
         volume_errors(chosen, folder)
 
 
@@ -199,29 +212,68 @@ def pasted(data: Path, out: Path) -> None:
         print(nodules["found"].groupby(groups, observed=True).agg(["sum", "count"]))
 
 
-def start(data: Path, out: Path) -> None:
-    """Five masks of soft-tissue sarcomas in CT, and the other 46 patients to score on."""
-    table = read_table(data / "sarcoma")[["case_id", "ct", "mask"]]
-    table["split"] = np.where(table.index < 5, "train", "test")
-    trained = ["segmenter=monai", "segmenter.spacing=4", "segmenter.steps=300"]
-    for name, overrides in (
-        ("shipped", ["segmenter=lung_nodule"]),
-        (
-            "from_nothing",
-            [
-                *trained,
-                "segmenter.soft_tissue=true",
-                "segmenter.filters=[16,32,64,96]",
-                "segmenter.folds=3",
-            ],
-        ),
-        ("continued", [*trained, "segmenter.start=lung_nodule"]),
+def page(data: Path, out: Path) -> None:
+    """The 1 mm chest as a DICOM series of 512 x 512 pixels, to its page, in a new process."""
+    ct = sitk.DICOMOrient(sitk.ReadImage(data / "chest_tumours" / "R01-001_ct.nii.gz"), "LPS")
+    pixel_mm, (x, y, z) = max(ct.GetSize()[:2]) / 512, ct.GetOrigin()
+    grid = sitk.Image([512, 512, ct.GetDepth()], sitk.sitkInt16)
+    grid.SetOrigin((x, y, z))
+    grid.SetSpacing((pixel_mm, pixel_mm, 1))
+    hu = sitk.GetArrayFromImage(sitk.Resample(ct, grid, defaultPixelValue=-1024))
+    slices = dicom_files.series(
+        (hu + 1024).clip(0),
+        positions=[(x, y, z + k) for k in range(len(hu))],
+        PixelSpacing=[round(pixel_mm, 6)] * 2,
+        SliceThickness=1,
+    )
+    folder = out / "dicom" / "chest"
+    shutil.rmtree(folder, ignore_errors=True)
+    given = [f"input={dicom_files.write(folder, slices)}", f"out={out / 'page'}", "overwrite=true"]
+    command = [sys.executable, "-m", "radnet", "predict", "checkpoint=lung_nodule", "cache=none"]
+    began = time.perf_counter()
+    subprocess.run([*command, *given], check=True)
+    print(f"\n{len(hu)} slices to the page: {time.perf_counter() - began:.0f} s")
+    print(pd.read_csv(out / "page" / "lesions.csv").round(2).to_string())
+
+
+def compare_starts(
+    preset: str, name: str, table: pd.DataFrame, out: Path, study: list[str], options: list[str]
+) -> None:
+    """The shipped weights, the same network from nothing, and that going on from those weights."""
+    trained = ["segmenter=monai", "segmenter.steps=300"]
+    network = [f"segmenter.{key}={value}" for key, value in NETWORK.items()]
+    for title, overrides in (
+        ("shipped", [f"segmenter={name}"]),
+        ("continued", [*trained, f"segmenter.start={name}"]),
+        ("from_nothing", [*trained, *network, *options]),
     ):
-        cases = segment("ct_lesion", table, out / name, "data.spacing=2", *overrides)
-        print(f"\n{name}: mean Dice {cases['dice_lesion'][5:].mean():.3f}")
+        cases = segment(preset, table, out / f"{name}_{title}", *study, *overrides)
+        dice = cases[table["split"].to_numpy() == "test"].filter(regex="^dice_").mean()
+        print(f"\n{name}, {title}: {dice.round(3).to_dict()}", flush=True)
+
+
+def start_sarcoma(data: Path, out: Path) -> None:
+    """Five masks of soft-tissue sarcomas in CT, and 26 other patients to score on.
+
+    The learning rate was chosen on the first 25 patients, so none of them is scored.
+    """
+    table = read_table(data / "sarcoma")[["case_id", "ct", "mask"]].drop(range(5, 25))
+    table["split"] = np.where(table.index < 5, "train", "test")
+    study = ["data.spacing=2", "data.networks.segmenter_spacing=4"]
+    compare_starts("ct_lesion", "lung_nodule", table, out, study, ["segmenter.soft_tissue=true"])
+
+
+def start_glioma(data: Path, out: Path) -> None:
+    """Five masks of synthetic raw studies with T1c and FLAIR, and 15 other patients to score on."""
+    table = raw_studies(read_table(data / "glioma"), ("t1c", "flair"), out / "raw_t1c_flair")
+    table["split"] = np.where(table.index % 4 == 0, "train", "test")
+    study = ["data.channels.t1=null", "data.channels.t2=null"]
+    options = ["segmenter.symmetry=true", "segmenter.refine=true"]
+    compare_starts("glioma", "glioma", table, out, study, options)
 
 
 if __name__ == "__main__":
-    parts = {one.__name__: one for one in (glioma, raw, nodules, chests, pasted, start)}
+    every = glioma, raw, nodules, chests, pasted, page, start_sarcoma, start_glioma
+    parts = {one.__name__: one for one in every}
     for name in sys.argv[3:] or parts:
         parts[name](Path(sys.argv[1]), Path(sys.argv[2]))

@@ -23,7 +23,9 @@ SEGMENTERS = {
         "steps": 7200,
         "channel_dropout": 0.5,
         "transplants": 0.3,
-        "threshold": 0.5,
+        "threshold": 0.38,
+        "confidence_share": 0.9,
+        "review_above": 0.15,
         "smallest_inner": 300,
     },
     # This seed puts the two whole chests in different folds, so that every network sees one.
@@ -34,7 +36,7 @@ NOTE = (
     "LIDC-IDRI's readers from the image alone. A high probability is no diagnosis of cancer, and a "
     "low one does not rule it out."
 )
-CLASSIFIER = ("validation=cv", "deep=none", f'note="{NOTE}"')
+CLASSIFIER = ("validation=cv", "features=filtered", "deep=none", f'note="{NOTE}"')
 
 
 def read_table(*folders: Path) -> pd.DataFrame:

@@ -1,18 +1,20 @@
 """The weights that come with radnet, on real scans."""
 
-import re
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 import SimpleITK as sitk
 
-from benchmarks.shipped_weights import off_centre
+from benchmarks.shipped_weights import POINT, off_centre, whole_chests
 from radnet.errors import InputError
+from radnet.model.storage import is_model, segmenter_folder
 from radnet.segmentation.ensemble import public_fingerprints
 from radnet.segmentation.unet.segmenter import UNetSegmenter
 from radnet.settings.compose import compose, parse_settings
 from radnet.shipped import CHECKPOINTS, shipped_model
+from tests.imaging.studies import dice
 from tests.support import located, radnet, read
 
 
@@ -33,8 +35,9 @@ def voxels(image):
 @pytest.mark.parametrize("name", ["glioma", "lung_nodule"])
 def test_shipped_weights_are_small_documented_and_their_presets_default(name):
     files = [path for path in (CHECKPOINTS / name).rglob("*") if path.is_file()]
-    assert {path.suffix for path in files} == {".safetensors", ".json", ".md"}
-    assert sum(path.stat().st_size for path in files) < 10_000_000
+    assert {path.suffix for path in files} <= {".safetensors", ".json", ".md", ".npz", ".npy"}
+    assert is_model(Path(name)) and segmenter_folder(Path(name)).is_relative_to(CHECKPOINTS)
+    assert sum(path.stat().st_size for path in files) < 20_000_000
     assert compose("train", [f"data={name}"])["segmenter"] == {"name": name}
     assert compose("train", [f"data={name}", "segmenter=monai"])["segmenter"]["name"] == "monai"
     assert compose("segment", [f"data={name}", "checkpoint=a"])["segmenter"]["name"] == "monai"
@@ -69,8 +72,9 @@ def test_each_training_patient_has_just_one_network_that_never_saw_it(shared_dat
 
 def test_a_stranger_is_segmented_by_all_networks_whatever_its_orientation(shared_data, tmp_path):
     row = located(shared_data / "lung_nodule" / "cohort.csv").iloc[12]
+    unrecognisable = sitk.ReadImage(row["ct"]) + 1
     for code in ("LPS", "SAR"):
-        sitk.WriteImage(sitk.DICOMOrient(sitk.ReadImage(row["ct"]), code), tmp_path / f"{code}.nii")
+        sitk.WriteImage(sitk.DICOMOrient(unrecognisable, code), tmp_path / f"{code}.nii")
     sitk.WriteImage(sitk.ReadImage(row["mask"]), tmp_path / "mask.nii")
     table = pd.DataFrame({"case_id": ["a", "b"], "ct": ["LPS.nii", "SAR.nii"], "mask": "mask.nii"})
     status, cases = segment("lung_nodule", table, tmp_path)
@@ -80,7 +84,7 @@ def test_a_stranger_is_segmented_by_all_networks_whatever_its_orientation(shared
     np.testing.assert_array_equal(voxels(turned), voxels(mask_of(tmp_path, "a")))
 
 
-def test_a_whole_ct_needs_a_point_and_then_gives_the_lesion_there(shared_data, tmp_path):
+def test_a_point_in_a_whole_ct_gives_the_lesion_there(shared_data, tmp_path):
     """Two real nodules, set into the lungs of a real chest."""
     chest = sitk.ReadImage(next((shared_data / "chest").glob("*ct*")), sitk.sitkFloat32)
     lungs = sitk.ReadImage(next((shared_data / "chest").glob("*mask*"))) == 1
@@ -101,13 +105,46 @@ def test_a_whole_ct_needs_a_point_and_then_gives_the_lesion_there(shared_data, t
         sitk.WriteImage(mask, tmp_path / f"mask{side}.nii.gz")
         rows.append((f"n{side}", f"mask{side}.nii.gz", *(point + 3)))
     sitk.WriteImage(chest, tmp_path / "chest.nii")
-    rows += [("none", "", None, None, None), ("air", "", *np.array(chest.GetOrigin()) + 10)]
+    rows += [("air", "", *np.array(chest.GetOrigin()) + 10)]
     table = pd.DataFrame(rows, columns=["case_id", "mask", "point_x", "point_y", "point_z"])
     status, cases = segment("lung_nodule", table.assign(ct="chest.nii"), tmp_path)
     assert status == 1 and (cases["dice_nodule"][:2] > 0.7).all()
-    assert re.search("Give a point.*trained on whole scans", cases["message"][2])
-    assert "no tumour found within 5 mm of the point" in cases["message"][3]
+    assert "no tumour found within 5 mm of the point" in cases["message"][2]
     assert mask_of(tmp_path, "n0").GetSize() == chest.GetSize()
+
+
+def test_a_large_tumour_that_no_network_saw_is_outlined_from_a_point(shared_data, tmp_path):
+    table = whole_chests(shared_data, tmp_path).query("case_id == 'LUNG1-001'")
+    status, cases = segment("lung_nodule", table, tmp_path)
+    assert status == 0 and cases["dice_nodule"][0] > 0.75
+
+
+def test_the_shipped_model_takes_a_whole_chest_to_an_explained_page(shared_data, tmp_path):
+    table = whole_chests(shared_data, tmp_path).set_index("case_id").drop(columns=POINT)
+    table.loc[["R01-001", "LUNG1-001"], ["ct"]].to_csv(tmp_path / "new.csv")
+    out = tmp_path / "out"
+    assert radnet("predict", "checkpoint=lung_nodule", input=tmp_path / "new.csv", out=out) == 0
+    predictions, lesions = read(out, "predictions").set_index("case_id"), read(out, "lesions")
+    for case_id, row in predictions.iterrows():
+        truth = voxels(sitk.ReadImage(table["mask"][case_id]))
+        assert dice(voxels(mask_of(tmp_path, case_id)), truth) > 0.75
+        assert row["prob_malignancy_malignant"] > 0.5
+        page = (out / "reports" / f"{case_id}.html").read_text("utf-8")
+        assert "suspicion" in page and "not pathology" in page and "SHAP" in page
+    assert (lesions.query("case_id == 'R01-001'")["diameter_mm"] >= 6).sum() <= 3
+    assert "those in training were" not in str(predictions["message"]["R01-001"])
+    assert predictions["status"]["LUNG1-001"] == "review"
+    assert "mm across, and those in training were" in predictions["message"]["LUNG1-001"]
+
+
+def test_a_large_scan_without_lungs_is_not_searched(shared_data, tmp_path):
+    sitk.WriteImage(
+        sitk.ReadImage(shared_data / "chest" / "ct.nii.gz")[..., :26], tmp_path / "a.nii"
+    )
+    status, cases = segment(
+        "lung_nodule", pd.DataFrame({"case_id": ["a"], "ct": "a.nii"}), tmp_path
+    )
+    assert status == 1 and "has no lungs to search" in cases["message"][0]
 
 
 @pytest.mark.parametrize(
