@@ -14,18 +14,41 @@ from torch import Tensor, nn
 from radnet.errors import InputError
 
 
+class _Array:
+    """Stands in for a pickled NumPy array, since NumPy's own class would also rebuild objects."""
+
+    def __init__(self, *_: object) -> None:
+        self.values = np.empty(0)
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        _, shape, dtype, fortran, data = state
+        self.values = np.frombuffer(data, dtype).reshape(shape, order="F" if fortran else "C")
+
+    def tolist(self) -> Any:
+        return self.values.tolist()
+
+
 def read_checkpoint(path: Path) -> Any:
-    """Load only tensors, plain values, and the NumPy numbers that training logs hold."""
+    """Load only tensors, plain values, and NumPy's numbers and arrays of them."""
     if path.suffix == ".safetensors":
         return load_file(path)
     scalar = np.float64().__reduce__()[0]
     numbers = {type(np.dtype(code)) for code in "?bBhHiIlLqQefd"}
     # The second name is NumPy 1's.
     allowed: list[Any] = [scalar, (scalar, "numpy.core.multiarray.scalar"), np.dtype, *numbers]
+    allowed += [(_Array, f"numpy.{core}.multiarray._reconstruct") for core in ("core", "_core")]
+    allowed += [(_Array, "numpy.ndarray")]
     try:
         with torch.serialization.safe_globals(allowed):
             return torch.load(path, map_location="cpu", weights_only=True)
-    except (pickle.UnpicklingError, RuntimeError, EOFError, OSError, IndexError) as error:
+    except (
+        pickle.UnpicklingError,
+        RuntimeError,
+        EOFError,
+        OSError,
+        IndexError,
+        ValueError,
+    ) as error:
         raise InputError(
             f"{path} is damaged, or holds objects other than tensors and numbers, which could run "
             "code and are not loaded. Copy it again, or save only its weights."

@@ -3,6 +3,7 @@
 They are matched by name, since label 1 is oedema in one BraTS model and necrosis in the next.
 """
 
+import fnmatch
 import re
 from collections.abc import Sequence
 
@@ -42,9 +43,12 @@ def match_outputs(
 ) -> tuple[str | None, ...]:
     """The tissue of each output but the background, or None for one that is left out.
 
-    An output for a nested region stands for that region's outermost tissue.
+    An output for a nested region stands for that region's outermost tissue. `given` has an entry
+    for each output, or one such as "kidney_*:kidney" for just those that are wanted.
     """
     tissues = list(protocol.labels)
+    if given and all(":" in str(entry) for entry in given):
+        given = _by_pattern(theirs, [str(entry) for entry in given])
     if not given and len(theirs) == len(tissues) == 1:
         return (tissues[0],)
     found = tuple(name and _tissue(name, protocol) for name in given or theirs)
@@ -60,8 +64,26 @@ def match_outputs(
     raise InputError(
         f"The segmenter outputs {_listed(theirs)}, and {finding}. List one of "
         f"{_listed(list(dict.fromkeys([*tissues, *protocol.regions])))} or null for each, in the "
-        "segmenter's order, in segmenter.outputs; or use a data preset with its tissues."
+        "segmenter's order, in segmenter.outputs; or name just those that you want, as in "
+        f"segmenter.outputs=[{theirs[-1].replace(' ', '_')}:{tissues[-1]}]; or use a data preset "
+        "with its tissues."
     )
+
+
+def _by_pattern(theirs: Sequence[str], entries: Sequence[str]) -> list[str | None]:
+    """What "pattern:ours" entries say of each output. Case does not count, and _ is a space."""
+    names = [name.lower().replace(" ", "_") for name in theirs]
+    found: dict[str, str] = {}
+    for entry in entries:
+        pattern, _, ours = entry.rpartition(":")
+        matches = fnmatch.filter(names, pattern.lower().replace(" ", "_"))
+        if not matches or any(found.setdefault(name, ours) != ours for name in matches):
+            finding = "an output that an earlier entry has" if matches else "no output"
+            raise InputError(
+                f"{entry} in segmenter.outputs names {finding}. The segmenter outputs "
+                f"{_listed(theirs)}."
+            )
+    return [found.get(name) for name in names]
 
 
 def _channel(name: str, protocol: Protocol, only_input: bool) -> str | None:

@@ -27,7 +27,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning", "ignore::Deprec
 ORGAN = Protocol({"ct": "ct"}, "ct", 1.0, {"organ": (1,)}, {"organ": ("organ",)})
 
 
-def call(name, **arguments):
+def call(name, /, **arguments):
     return {"_target_": name, **arguments}
 
 
@@ -111,6 +111,109 @@ def organ():
     return config, metadata(["image"], ["background", "spleen"], "CT", "scaled to [0, 1]")
 
 
+def searched(folder):
+    """As pancreas_ct_dints_segmentation, whose architecture is a file of NumPy arrays."""
+    config, described = organ()
+    paths = np.array([[1.0, 0, 1, 0], [1, 1, 0, 0]])
+    code = {"node_a": np.array([[1.0, 0], [1, 1], [1, 0]]), "a": paths, "epochs": 3}
+    code["c"] = np.asfortranarray([[1, 0, 2, 0], [3, 4, 0, 0]])
+    (folder / "models").mkdir(parents=True)
+    torch.save(code, folder / "models" / "code.pt")
+    config |= {
+        "bundle_root": str(folder),
+        "code": "$torch.load(@bundle_root + '/models/code.pt', weights_only=False)",
+        "space": call(
+            "TopologyInstance",
+            arch_code=["$@code['a']", "$@code['c']"],
+            channel_mul=0.125,
+            num_blocks=2,
+            num_depths=2,
+            device="$torch.device('cpu')",
+        ),
+        "network_def": call(
+            "DiNTS",
+            dints_space="@space",
+            in_channels=1,
+            num_classes=2,
+            node_a="$torch.from_numpy(@code['node_a'])",
+        ),
+        "window": [16, 16, 16],
+    }
+    return config, described
+
+
+def computed(folder):
+    """With the expressions of the whole-body and pediatric bundles, and the latter's metadata."""
+    config, described = organ()
+    steps = config["preprocessing"]["transforms"]
+    steps[2]["pixdim"] = "$[3.0] * 3 if @options#coarse else [1.5, 1.2, 2.0]"
+    config["network_def"]["spatial_dims"] = "$len(@window)"
+    config["preprocessing"]["transforms"] = "$@first + @rest"
+    config["handlers"][0]["load_path"] = "$@bundle_root + '/models/' + @file"
+    other = call("ScaleIntensityd", keys="label", allow_missing_keys=True)
+    config |= {
+        "options": {"coarse": False},
+        "file": "$'coarse.pt' if @options#coarse else 'model.pt'",
+        "first": steps[:3],
+        "rest": [*steps[3:], other, call("CastToTyped", keys="image", dtype="$torch.float32")],
+    }
+    outputs = described["network_data_format"]["outputs"]["pred"]
+    outputs["label_def"] = outputs.pop("channel_def")
+    return config, described
+
+
+def largest(folder):
+    """As prostate_mri_anatomy, which keeps the largest part of each label."""
+    config, described = organ()
+    config["postprocessing"]["transforms"][:3] = [
+        call("AsDiscreted", keys="pred", argmax=True),
+        call("KeepLargestConnectedComponentd", keys="pred", applied_labels=[1], connectivity=1),
+        invert(nearest=True),
+    ]
+    return config, described
+
+
+def clicked(folder):
+    """As spleen_deepedit_annotation, with an input for the clicks on each label."""
+    config, described = organ()
+    config["labels"] = {"spleen": 1, "background": 0}
+    config["network_def"]["in_channels"] = "$len(@labels) + 1"
+    config["inferer"] = call("SimpleInferer")
+    config["preprocessing"]["transforms"][4:] = [
+        call("AddGuidanceFromPointsDeepEditd", ref_image="image", label_names="@labels"),
+        call("Resized", keys="image", spatial_size=[12, 16, 8], mode="area"),
+        call("AddGuidanceSignalDeepEditd", keys="image"),
+    ]
+    return config, described
+
+
+def phases(stacking):
+    """As renalStructures_CECT_segmentation, which reads its channels from files of their own."""
+    keys = ["vein", "artery"]
+    config = configuration(
+        call("UNet", spatial_dims=3, in_channels=2, out_channels=3, channels=[4, 8], strides=[2]),
+        [
+            call("Orientationd", keys=keys, axcodes="LPS"),
+            stacking,
+            call("ScaleIntensityRanged", keys="image", a_min=-100, a_max=100, b_min=-1, b_max=1),
+        ],
+        [
+            call("Activationsd", keys="pred", sigmoid=True),
+            call("AsDiscreted", keys="pred", threshold=0.5),
+        ],
+        [8, 8, 8],
+    )
+    config["preprocessing"]["transforms"][0]["keys"] = keys
+    return config, metadata(["image"], ["background", "ureter", "neoplasm"], "CT", "")
+
+
+def ct_file(path, stored_as="LPS", seed=0):
+    hu = np.full((24, 30, 28), -1000, np.int16)
+    hu[3:19, 6:27, 2:22] = np.random.default_rng(seed).normal(50, 80, (16, 21, 20))
+    sitk.WriteImage(sitk.DICOMOrient(sitk.GetImageFromArray(hu), stored_as), path)
+    return path
+
+
 def metadata(inputs, outputs, modality, words):
     return {
         "image_classes": words,
@@ -130,7 +233,7 @@ def opened(path, protocol, **changes):
 
 def write_bundle(folder, config, described, ending="json"):
     for part in ("configs", "models"):
-        (folder / part).mkdir(parents=True)
+        (folder / part).mkdir(parents=True, exist_ok=True)
     dump = json.dumps if ending == "json" else yaml.safe_dump
     (folder / "configs" / f"inference.{ending}").write_text(dump(config))
     (folder / "configs" / "metadata.json").write_text(json.dumps(described))
@@ -145,12 +248,17 @@ def write_bundle(folder, config, described, ending="json"):
 
 def monais_mask(folder, files):
     """What MONAI writes when it evaluates the bundle's own configuration."""
+    monais_output(folder, {"image": files if len(files) > 1 else files[0]})
+    return sitk.GetArrayFromImage(sitk.ReadImage(next(folder.glob("*_seg.nii.gz"))))
+
+
+def monais_output(folder, files):
     parser = ConfigParser()
     parser.read_config(str(next(folder.glob("configs/inference.*"))))
     parser["bundle_root"] = str(folder)
     # The BraTS bundle has no spatial step to invert, and MONAI 1.6 would instead undo the
     # normalisation of the image on the probabilities, which labels every voxel 4.
-    if parser["preprocessing#transforms#1#_target_"] == "NormalizeIntensityd":
+    if "NormalizeIntensityd" in str(parser["preprocessing"]):
         parser["postprocessing#transforms#1#_disabled_"] = True
     network, before, inferer, after = (
         parser.get_parsed_content(name)
@@ -158,11 +266,10 @@ def monais_mask(folder, files):
     )
     weights = torch.load(folder / "models" / "model.pt")
     network.load_state_dict(weights.get("model", weights))
-    case = before({"image": files if len(files) > 1 else files[0]})
+    case = before(files)
     with torch.no_grad():
         case["pred"] = inferer(case["image"][None], network.eval())[0]
-    after(case)
-    return sitk.GetArrayFromImage(sitk.ReadImage(next(folder.glob("*_seg.nii.gz"))))
+    return after(case)["pred"]
 
 
 @pytest.mark.parametrize(("stored_as", "threshold"), [("LPS", 0.5), ("RAS", 0.6)])
@@ -181,16 +288,75 @@ def test_a_brats_bundle_gives_monais_own_mask_after_saving(tmp_path, stored_as, 
 @pytest.mark.parametrize("stored_as", ["LPS", "PIR"])
 def test_a_ct_bundle_is_followed_through_orientation_spacing_and_cropping(tmp_path, stored_as):
     folder = write_bundle(tmp_path / "bundle", *organ(), ending="yaml")
-    hu = np.full((24, 30, 28), -1000, np.int16)
-    hu[3:19, 6:27, 2:22] = np.random.default_rng(0).normal(50, 80, (16, 21, 20))
-    sitk.WriteImage(sitk.DICOMOrient(sitk.GetImageFromArray(hu), stored_as), tmp_path / "ct.nii")
-    expected = monais_mask(folder, [tmp_path / "ct.nii"])
+    expected = monais_mask(folder, [ct_file(tmp_path / "ct.nii", stored_as)])
     assert 0.02 < expected.mean() < 0.3
 
     scan = scan_of({"ct": tmp_path / "ct.nii"}, ORGAN)
     found = opened(folder, ORGAN).segment(scan, "cpu")
     assert np.array_equal(sitk.GetArrayFromImage(found.mask), expected)
     assert found.warnings == ()
+
+
+@pytest.mark.parametrize("form", [searched, computed, largest, clicked])
+def test_each_form_in_the_model_zoo_gives_monais_own_mask_after_saving(tmp_path, form, capsys):
+    folder = write_bundle(tmp_path / "bundle", *form(tmp_path / "bundle"))
+    expected = monais_mask(folder, [ct_file(tmp_path / "ct.nii", "PIR")])
+    assert 0.005 < expected.mean() < 0.9
+    capsys.readouterr()
+    loaded = reloaded(opened(folder, ORGAN), tmp_path / "saved")
+    assert np.array_equal(labels_of(loaded, scan_of({"ct": tmp_path / "ct.nii"}, ORGAN)), expected)
+    assert capsys.readouterr().out == ""
+
+
+def test_files_are_stacked_in_the_bundles_order_and_the_first_region_wins(tmp_path):
+    files = {n: ct_file(tmp_path / f"{n}.nii", seed=len(n)) for n in ("artery", "vein")}
+    protocol = replace(ORGAN, channels=dict.fromkeys(files, "ct"), reference="artery")
+    config, described = phases(call("ConcatItemsd", keys=["vein", "artery"], name="image"))
+    folder = write_bundle(tmp_path / "bundle", config, described)
+    _, ureter, neoplasm = monais_output(folder, files).numpy().transpose(0, 3, 2, 1) > 0
+    assert (ureter & neoplasm).any() and (neoplasm & ~ureter).any()
+    scan, wanted = scan_of(files, protocol), ("neoplasm:organ",)
+    assert np.array_equal(labels_of(opened(folder, protocol, outputs=wanted), scan), neoplasm)
+
+    script = "scripts.my_transforms"
+    config, _ = phases(
+        call(f"{script}.ConcatImages", keys_merge=["vein", "artery"], keys_out="image")
+    )
+    config["postprocessing"]["transforms"].append(call(f"{script}.MergeClassesd", keys="pred"))
+    (path := folder / "configs" / "inference.json").write_text(json.dumps(config))
+    found = labels_of(opened(folder, protocol, outputs=wanted), scan)
+    assert np.array_equal(found, neoplasm & ~ureter)
+
+    config["preprocessing"]["transforms"].insert(1, call("ScaleIntensityd", keys="vein"))
+    path.write_text(json.dumps(config))
+    with pytest.raises(InputError, match="ScaleIntensityd to vein before it stacks"):
+        opened(folder, protocol, outputs=wanted)
+
+
+@pytest.mark.parametrize(("failures", "batches"), [(1, [2, 2]), (2, [2, 2, 1]), (3, [2, 2, 1, 1])])
+def test_running_out_of_gpu_memory_changes_no_mask(tmp_path, capsys, failures, batches):
+    segmenter = opened(write_bundle(tmp_path / "bundle", *organ()), ORGAN)
+    scan = scan_of({"ct": ct_file(tmp_path / "ct.nii")}, ORGAN)
+    expected, seen = labels_of(segmenter, scan), []
+
+    def fail(_, inputs):
+        seen.append(len(inputs[0]))
+        if len(seen) <= failures:
+            raise torch.OutOfMemoryError
+
+    segmenter._predictor.network.register_forward_pre_hook(fail)
+    assert np.array_equal(labels_of(segmenter, scan), expected)
+    assert seen[: failures + 1] == batches
+    assert ("with the CPU" in "".join(capsys.readouterr())) == (failures == 3)
+
+
+def test_an_architecture_file_may_hold_only_numbers(tmp_path):
+    folder = write_bundle(tmp_path, *searched(tmp_path))
+    for held in (Trap(tmp_path / "ran"), np.array([None])):
+        torch.save({"a": held}, folder / "models" / "code.pt")
+        with pytest.raises(InputError, match="could run code"):
+            opened(folder, ORGAN)
+    assert not (tmp_path / "ran").exists()
 
 
 def test_a_bundle_sees_the_spacing_that_its_metadata_states_or_the_case_is_marked(tmp_path):
@@ -254,6 +420,12 @@ def test_a_hub_name_is_fetched_without_scripts(tmp_path, monkeypatch):
         ('"SegResNet"', '"FlexibleUNet"', "uses FlexibleUNet"),
         ('"init_filters": 8', "\"init_filters\": \"$open('ran', 'w')\"", "computes"),
         ('"init_filters": 8', '"init_filters": {"_target_": "os.getpid"}', "as an argument"),
+        ('"init_filters": 8', '"init_filters": "$len(().__class__.__mro__)"', "computes"),
+        ('"init_filters": 8', '"init_filters": "$[8 for _ in @window][0]"', "computes"),
+        ('"init_filters": 8', '"init_filters": "$8 // 0"', "cannot be read"),
+        ('"SupervisedEvaluator"', '"scripts.Evaluator"', "uses scripts.Evaluator"),
+        ('"ensure_channel_first": true', '"dtype": "$np.uint8"', "converts its images to uint8"),
+        ("/model.pt", "/../configs/metadata.json", "has no models/"),
         ('"init_filters": 8', '"init_filters": 16', "do not fit"),
         ('"init_filters": 8', '"filters": 8', "cannot build"),
         ('"NormalizeIntensityd"', '"Lambdad"', "uses Lambdad"),
@@ -290,6 +462,19 @@ def test_published_names_are_understood():
     assert match_channels(["t1c", "t1n", "t2f", "t2w"], GLIOMA) == ("t1c", "t1", "flair", "t2")
     assert match_outputs(["NCR/NET", "ED", "ET"], GLIOMA) == ("necrosis", "oedema", "enhancing")
     assert match_outputs(["kidney", "cyst"], ORGAN, ["organ", None]) == ("organ", None)
+
+
+def test_the_wanted_outputs_of_many_are_named():
+    names = ["liver", "Left Kidney", "right_kidney"]
+    given = segmenter_settings("monai", "outputs=[*_kidney:organ]").outputs
+    assert match_outputs(names, ORGAN, given) == (None, "organ", "organ")
+    for given, message in (
+        (["kidney:organ"], "names no output"),
+        (["liver:tumour"], "is no tissue"),
+        (["*:organ", "liver:tumour"], "an earlier entry has"),
+    ):
+        with pytest.raises(InputError, match=message):
+            match_outputs(names, ORGAN, given)
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ from radnet.segmentation.adapter import Adapter
 NetworkName = Literal[
     "AttentionUnet",
     "BasicUNet",
+    "DiNTS",
     "DynUNet",
     "HighResNet",
     "SegResNet",
@@ -48,6 +49,14 @@ class BundleConfig:
     # Whether the output is resampled to the scan by nearest neighbour, or else linearly.
     nearest: bool
     adapter: Adapter
+    # Whether a GPU computes in float16.
+    half_precision: bool = True
+    # DeepEdit's inputs for a user's clicks, which stay empty.
+    click_channels: int = 0
+    # The arguments of a KeepLargestConnectedComponent after the argmax.
+    keep_largest: Arguments | None = None
+    # Whether a voxel in several sigmoid outputs belongs to the first, the background aside.
+    first_wins: bool = False
 
     @property
     def sets_spacing(self) -> bool:

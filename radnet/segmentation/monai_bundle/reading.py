@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, Literal
 
 import yaml
 from pydantic import TypeAdapter
@@ -17,28 +17,19 @@ from radnet.segmentation.monai_bundle.config import (
     BundleConfig,
     InfererName,
     NetworkName,
-    TransformName,
 )
-from radnet.segmentation.monai_bundle.parser import BundleParser
+from radnet.segmentation.monai_bundle.parser import BundleParser, Component
+from radnet.segmentation.monai_bundle.steps import (
+    orients_first,
+    read_postprocessing,
+    read_preprocessing,
+    stacked_keys,
+)
 from radnet.segmentation.settings import UNetSettings
 
 _METADATA = "configs/metadata.json"
 # A bundle's scripts are never fetched.
 _FETCHED = ["configs/*", "models/*.pt", "models/*.pth", "models/*.safetensors"]
-# These transforms read, write, or change a type, and leave the voxels as they are.
-_SKIPPED = (
-    "AddChanneld",
-    "AsChannelFirstd",
-    "EnsureChannelFirstd",
-    "EnsureTyped",
-    "LoadImaged",
-    "SaveImaged",
-    "ToDeviced",
-    "ToTensord",
-)
-# Arguments that say where data is, which radnet decides.
-_LEFT_OUT = ("keys", "source_key", "allow_missing_keys", "device", "sw_device", "progress")
-_STATED_SPACING = re.compile(r"([\d.]+) ?x ?([\d.]+) ?x ?([\d.]+) ?mm")
 
 
 def bundle_folder(path: str) -> Path:
@@ -74,7 +65,7 @@ def _hub_name(path: str) -> str | None:
     """hf://owner/name, or a bundle of the model zoo. Anything else may be a mistyped folder."""
     if found := re.fullmatch(r"hf://([\w.-]+/[\w.-]+)", path):
         return found[1]
-    found = re.fullmatch(r"MONAI/([\w.-]+)|(\w+_\w+_(?:segmentation|anatomy))", path)
+    found = re.fullmatch(r"MONAI/([\w.-]+)|(\w+_\w+_(?:segmentation|anatomy|annotation))", path)
     return f"MONAI/{found[1] or found[2]}" if found and not Path(path).exists() else None
 
 
@@ -84,29 +75,31 @@ def read_bundle(
     """The bundle's config, and the file with its weights."""
     try:
         parser, metadata = BundleParser(folder), read_json(folder / _METADATA)
-        exclusive, threshold, nearest = _postprocessing(parser)
-        preprocessing = _preprocessing(parser, metadata)
-        inputs, outputs = _channel_names(metadata, "inputs"), _channel_names(metadata, "outputs")
+        network = _network(parser)
+        before = read_preprocessing(parser, metadata)
+        exclusive, after = read_postprocessing(parser)
+        inputs = stacked_keys(parser) or _channel_names(metadata, "inputs")
+        outputs = _channel_names(metadata, "outputs")
+        reorients = orients_first(before["preprocessing"])
         adapter = {
             "channels": match_channels(inputs, protocol, settings.channels),
             "tissues": _tissues(outputs, exclusive, protocol, settings.outputs),
             "exclusive": exclusive,
             # A bundle that reorients its input accepts any orientation.
-            "orientation": "LPS" if _orients_first(preprocessing) else settings.orientation,
+            "orientation": "LPS" if reorients else settings.orientation,
             "smallest_share": settings.smallest_share,
             "review_above": settings.review_above,
         }
         config = {
-            "network": _network(parser),
-            "preprocessing": preprocessing,
-            "inferer": _allowed(parser, parser.component(_part(parser, "inferer")), InfererName),
-            "threshold": threshold,
-            "nearest": nearest,
+            "network": network,
+            "inferer": parser.allowed(parser.component(parser.part("inferer")), InfererName),
+            "half_precision": _half_precision(parser),
             "adapter": adapter,
         }
-        return TypeAdapter(BundleConfig).validate_python(config), _weights(parser, folder)
+        return TypeAdapter(BundleConfig).validate_python(config | before | after), _weights(parser)
     except (
         OSError,
+        ArithmeticError,
         LookupError,
         ValueError,
         TypeError,
@@ -121,78 +114,34 @@ def read_bundle(
         ) from error
 
 
-def _part(parser: BundleParser, name: str) -> Any:
-    """What the evaluator is given under a name, or else the item of that name."""
-    evaluator = parser.followed(parser.items.get("evaluator"))
-    if isinstance(evaluator, dict) and name in evaluator:
-        return evaluator[name]
-    return parser.items[name]
-
-
-def _allowed(parser: BundleParser, step: tuple[str, dict[str, Any]], names: Any) -> tuple[str, Any]:
-    name, arguments = step
-    if name not in get_args(names):
-        raise parser.refusal(f"uses {name}, which is none of {', '.join(get_args(names))}")
-    return name, parser.plain({k: v for k, v in arguments.items() if k not in _LEFT_OUT})
-
-
-def _network(parser: BundleParser) -> tuple[str, Any]:
-    name, arguments = _allowed(parser, parser.component(_part(parser, "network")), NetworkName)
-    if arguments.get("spatial_dims", 3) != 3:
-        raise parser.refusal("has a network for 2D images")
+def _network(parser: BundleParser) -> Component:
+    name, arguments = parser.component(parser.part("network"))
+    if name == "DiNTS":
+        kind, space = parser.component(arguments["dints_space"])
+        _, space = parser.allowed((kind, space), Literal["TopologyInstance"])
+        arguments["dints_space"] = space
     if name == "SwinUNETR":
         # Older bundles give it, and MONAI no longer takes it.
         arguments.pop("img_size", None)
+    name, arguments = parser.allowed((name, arguments), NetworkName)
+    if arguments.get("spatial_dims", 3) != 3:
+        raise parser.refusal("has a network for 2D images")
     return name, arguments
 
 
-def _preprocessing(parser: BundleParser, metadata: dict[str, Any]) -> list[tuple[str, Any]]:
-    steps = []
-    for name, arguments in parser.steps(parser.items["preprocessing"]):
-        if name == "LoadImaged" and parser.plain(arguments.get("reverse_indexing")):
-            raise parser.refusal("reads images with reverse_indexing")
-        if name not in _SKIPPED:
-            steps.append(_allowed(parser, (name, arguments), TransformName))
-    # The BraTS bundle assumes 1 mm voxels, and states that only in its metadata's description.
-    stated = _STATED_SPACING.search(str(metadata.get("image_classes")))
-    if stated and not any(name in ("Spacingd", "Resized") for name, _ in steps):
-        steps.insert(0, ("Spacingd", {"pixdim": [float(edge) for edge in stated.groups()]}))
-    return steps
-
-
-def _orients_first(steps: Sequence[tuple[str, Any]]) -> bool:
-    """Whether the bundle sets the orientation before any step that treats axes differently."""
-    for name, arguments in steps:
-        if name == "Orientationd":
-            return True
-        if any(isinstance(v, list) and len(set(map(str, v))) > 1 for v in arguments.values()):
-            return False
-    return False
-
-
-def _postprocessing(parser: BundleParser) -> tuple[bool, float, bool]:
-    """Whether the outputs are classes, the threshold if not, and whether to invert by nearest."""
-    found: dict[str, Any] = {}
-    for name, arguments in parser.steps(_part(parser, "postprocessing")):
-        if name in ("Activationsd", "AsDiscreted", "Invertd"):
-            wanted = ("sigmoid", "softmax", "other", "argmax", "threshold", "nearest_interp")
-            found |= parser.plain({k: v for k, v in arguments.items() if k in wanted})
-        # After a threshold, a function packs the regions into labels, which radnet does by name.
-        elif name not in _SKIPPED and not (name == "Lambdad" and "threshold" in found):
-            raise parser.refusal(f"uses {name} after the network")
-    nearest = found.get("nearest_interp", True)
-    if found.get("argmax"):
-        return True, 0.5, nearest
-    if found.get("sigmoid") and not found.get("softmax"):
-        return False, found.get("threshold", 0.5), nearest
-    if found.get("softmax") and "threshold" not in found:
-        return True, 0.5, nearest
-    raise parser.refusal("ends in neither an argmax nor a sigmoid")
+def _half_precision(parser: BundleParser) -> bool:
+    """The evaluator's `amp`. Any but MONAI's plain evaluator may predict in its own way."""
+    if "evaluator" not in parser.items:
+        return False
+    name, arguments = parser.component(parser.items["evaluator"])
+    amp = {"amp": arguments.get("amp", False)}
+    return bool(parser.allowed((name, amp), Literal["SupervisedEvaluator"])[1]["amp"])
 
 
 def _channel_names(metadata: dict[str, Any], side: str) -> list[str]:
     tensor = next(iter(metadata["network_data_format"][side].values()))
-    names = [tensor["channel_def"][key] for key in sorted(tensor["channel_def"], key=int)]
+    by_number = tensor.get("channel_def") or tensor["label_def"]
+    names = [by_number[key] for key in sorted(by_number, key=int)]
     # A single input is mostly called "image".
     if side == "inputs" and names == ["image"]:
         return [tensor.get("modality", "image")]
@@ -207,16 +156,10 @@ def _tissues(
     return match_outputs(names, protocol, given)
 
 
-def _weights(parser: BundleParser, folder: Path) -> Path:
+def _weights(parser: BundleParser) -> Path:
     """The file in models/ that the bundle's CheckpointLoader names."""
-    items = [*parser.items.values(), *parser.followed(parser.items.get("handlers", []))]
-    name = "model.pt"
-    for item in items:
+    path = "model.pt"
+    for item in [*parser.items.values(), *parser.followed(parser.items.get("handlers", []))]:
         if isinstance(item, dict) and str(item.get("_target_")).endswith("CheckpointLoader"):
-            written = parser.followed(item["load_path"])
-            if len(names := re.findall(r"[\w.-]+\.(?:pth?|safetensors)\b", written)) != 1:
-                raise parser.refusal(f"computes which weights to load: {written}")
-            name = names[0]
-    if not (path := folder / "models" / name).is_file():
-        raise InputError(f"The bundle in {folder} has no models/{name}. Download its weights.")
-    return path
+            path = parser.plain(item["load_path"])
+    return parser.model_file(path)
