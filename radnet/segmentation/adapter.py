@@ -1,7 +1,8 @@
 """Converts scans to the input of another tool's network, and its output to radnet's masks."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from pathlib import Path
 from typing import TypeVar
 
@@ -52,15 +53,19 @@ class Adapter:
         images = model_images(scan, self.channels, self.orientation or _stored_as(scan))
         return np.stack([sitk.GetArrayViewFromImage(one) for one in images]), Grid.of(images[0])
 
-    def nested(self, probabilities: FloatArray, protocol: Protocol) -> FloatArray:
+    def nested(self, outputs: Iterable[FloatArray], protocol: Protocol) -> FloatArray:
         """Each nested region's probability, above 0.5 exactly where the network predicts it."""
+        highest: dict[str | None, FloatArray] = {}
+        for tissue, output in zip(self.tissues, outputs, strict=True):
+            highest[tissue] = np.maximum(highest.get(tissue, output), output)
         tissues = list(protocol.labels)
         regions = []
         for level in range(len(tissues)):
-            inside = np.array([tissue in tissues[level:] for tissue in self.tissues])
-            region = probabilities[inside].max(axis=0)
+            region = reduce(np.maximum, (highest[tissue] for tissue in tissues[level:]))
             if self.exclusive:
-                region = region / (region + probabilities[~inside].max(axis=0))
+                rest = reduce(np.maximum, (highest[other] for other in [None, *tissues[:level]]))
+                # Outside a crop, every class is 0.
+                region = region / (region + rest).clip(min=1e-12)
             regions.append(region)
         return np.stack(regions)
 

@@ -194,10 +194,12 @@ def phases(stacking):
         call("UNet", spatial_dims=3, in_channels=2, out_channels=3, channels=[4, 8], strides=[2]),
         [
             call("Orientationd", keys=keys, axcodes="LPS"),
+            call("Spacingd", keys=keys, pixdim=[1.3, 1.3, 1.3]),
             stacking,
             call("ScaleIntensityRanged", keys="image", a_min=-100, a_max=100, b_min=-1, b_max=1),
         ],
         [
+            invert(nearest=False) | {"orig_keys": "vein"},
             call("Activationsd", keys="pred", sigmoid=True),
             call("AsDiscreted", keys="pred", threshold=0.5),
         ],
@@ -308,6 +310,19 @@ def test_each_form_in_the_model_zoo_gives_monais_own_mask_after_saving(tmp_path,
     assert capsys.readouterr().out == ""
 
 
+def test_one_of_several_classes_is_resampled_as_monai_does(tmp_path):
+    config, _ = organ()
+    config["network_def"]["out_channels"] = 4
+    described = metadata(["image"], ["background", "liver", "spleen", "pancreas"], "CT", "")
+    folder = write_bundle(tmp_path / "bundle", config, described)
+    labels = monais_mask(folder, [ct_file(tmp_path / "ct.nii")])
+    assert len(np.unique(labels)) > 2 and (labels == 2).any()
+    found = opened(folder, ORGAN, outputs=("spleen:organ",))
+    assert np.array_equal(
+        labels_of(found, scan_of({"ct": tmp_path / "ct.nii"}, ORGAN)), labels == 2
+    )
+
+
 def test_files_are_stacked_in_the_bundles_order_and_the_first_region_wins(tmp_path):
     files = {n: ct_file(tmp_path / f"{n}.nii", seed=len(n)) for n in ("artery", "vein")}
     protocol = replace(ORGAN, channels=dict.fromkeys(files, "ct"), reference="artery")
@@ -333,7 +348,9 @@ def test_files_are_stacked_in_the_bundles_order_and_the_first_region_wins(tmp_pa
         opened(folder, protocol, outputs=wanted)
 
 
-@pytest.mark.parametrize(("failures", "batches"), [(1, [2, 2]), (2, [2, 2, 1]), (3, [2, 2, 1, 1])])
+@pytest.mark.parametrize(
+    ("failures", "batches"), [(1, [2, 1]), (2, [2, 1, 2]), (4, [2, 1, 2, 1, 1])]
+)
 def test_running_out_of_gpu_memory_changes_no_mask(tmp_path, capsys, failures, batches):
     segmenter = opened(write_bundle(tmp_path / "bundle", *organ()), ORGAN)
     scan = scan_of({"ct": ct_file(tmp_path / "ct.nii")}, ORGAN)
@@ -347,7 +364,7 @@ def test_running_out_of_gpu_memory_changes_no_mask(tmp_path, capsys, failures, b
     segmenter._predictor.network.register_forward_pre_hook(fail)
     assert np.array_equal(labels_of(segmenter, scan), expected)
     assert seen[: failures + 1] == batches
-    assert ("with the CPU" in "".join(capsys.readouterr())) == (failures == 3)
+    assert ("with the CPU" in "".join(capsys.readouterr())) == (failures == 4)
 
 
 def test_an_architecture_file_may_hold_only_numbers(tmp_path):

@@ -49,6 +49,8 @@ class BundleConfig:
     # Whether the output is resampled to the scan by nearest neighbour, or else linearly.
     nearest: bool
     adapter: Adapter
+    # What is resampled to the scan: the logits, each output's probability, or each nested region's.
+    resampled: Literal["logits", "outputs", "regions"] = "regions"
     # Whether a GPU computes in float16.
     half_precision: bool = True
     # DeepEdit's inputs for a user's clicks, which stay empty.

@@ -4,8 +4,8 @@ import copy
 import io
 import math
 import warnings
-from contextlib import redirect_stdout
-from dataclasses import replace
+from contextlib import redirect_stdout, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, get_args
 
@@ -21,19 +21,17 @@ from radnet.cohort.protocol import Protocol
 from radnet.errors import InputError
 from radnet.execution.console import console
 from radnet.imaging.grid import Grid
+from radnet.networks.runtime import within_memory
 from radnet.segmentation.checkpoints import read_checkpoint, set_weights
 from radnet.segmentation.monai_bundle.config import BundleConfig, SpatialName
 
 _LPS_TO_RAS = np.diag([-1.0, -1, 1, 1])
 _CPU = torch.device("cpu")
-# A lead in logits that leaves the other classes no probability to speak of.
-_CERTAIN = 20
 
 
 class BundlePredictor:
     def __init__(self, config: BundleConfig, weights: Path) -> None:
         self.config = config
-        self._tissues = tuple(dict.fromkeys(config.adapter.tissues))
         try:
             with warnings.catch_warnings(action="ignore", category=FutureWarning):
                 self.network = _network(*config.network)
@@ -41,10 +39,8 @@ class BundlePredictor:
                 self.steps = [
                     (name, _transform(name, given)) for name, given in config.preprocessing
                 ]
-                if config.keep_largest is not None:
-                    self.keep_largest = transforms.KeepLargestConnectedComponent(
-                        **config.keep_largest
-                    )
+                largest = config.keep_largest or {}
+                self.keep_largest = transforms.KeepLargestConnectedComponent(**largest)
         except (
             TypeError,
             ValueError,
@@ -71,9 +67,14 @@ class BundlePredictor:
         inputs = image.as_tensor()
         clicks = inputs.new_zeros(self.config.click_channels, *inputs.shape[1:])
         logits = self._within_memory(torch.cat([inputs, clicks])[None], device)
-        adapter = replace(self.config.adapter, tissues=self._tissues)
-        outputs = logits.softmax(0) if adapter.exclusive else logits.sigmoid()
-        nested = adapter.nested(outputs.numpy(), protocol)
+        adapter, resampled = self.config.adapter, self.config.resampled
+        if resampled == "logits":
+            logits = torch.from_numpy(self._inverted(logits.numpy(), image))
+            return adapter.nested(self._probabilities(logits), protocol)
+        outputs = self._probabilities(logits)
+        if resampled == "outputs":
+            return adapter.nested((self._inverted(p[None], image)[0] for p in outputs), protocol)
+        nested = adapter.nested(outputs, protocol)
         if not adapter.exclusive:
             return self._inverted(nested, image)
         # Interpolation scales all classes down at a crop's edge. Dividing by ones undoes that.
@@ -81,16 +82,14 @@ class BundlePredictor:
         return both[:-1] / both[-1].clip(min=1e-6)
 
     def _within_memory(self, inputs: Tensor, device: torch.device) -> Tensor:
-        """Each tissue's logits, with less of the work on the GPU each time its memory runs out."""
-        batch = getattr(self.inferer, "sw_batch_size", 0)
-        attempts = [(device, device, batch)]
-        attempts += [(device, _CPU, batch >> n) for n in range(batch.bit_length())]
-        for network_on, volume_on, windows in attempts:
-            try:
-                return self._logits(inputs, network_on, volume_on, windows)
-            except torch.OutOfMemoryError:
-                pass
-            # Only here is the error gone, and with it the tensors of the failed attempt.
+        """The logits. If the GPU's memory runs out, fewer windows go through it at a time, then
+        they are stitched together on the CPU, and at last the network runs there."""
+        windows = isinstance(self.inferer, inferers.SlidingWindowInferer)
+        batch = self.inferer.sw_batch_size if windows else 1
+        for volume_on in [device, _CPU] if windows else [device]:
+            # This is how it reports that even a batch of one is too much.
+            with suppress(InputError):
+                return within_memory(partial(self._logits, inputs, device, volume_on), batch)
             torch.cuda.empty_cache()
         console.print("The GPU has too little free memory for this bundle. Going on with the CPU.")
         return self._logits(inputs, _CPU, _CPU, 1)
@@ -103,29 +102,28 @@ class BundlePredictor:
         half = self.config.half_precision and network_on.type == "cuda"
         with torch.autocast(network_on.type, enabled=half):
             logits = inferer(inputs.to(volume_on), self.network.to(network_on))[0]
-        if len(logits) != len(self.config.adapter.tissues):
+        return logits.cpu().float()
+
+    def _probabilities(self, logits: Tensor) -> FloatArray:
+        """Computed in place, since the 105 outputs of a whole body are too large to copy."""
+        config = self.config
+        if len(logits) != len(config.adapter.tissues):
             raise InputError(
                 f"The bundle's network has {len(logits)} outputs, and its metadata names "
-                f"{len(self.config.adapter.tissues)}. Correct channel_def in configs/metadata.json."
+                f"{len(config.adapter.tissues)}. Correct channel_def in configs/metadata.json."
             )
-        return self._by_tissue(logits.float()).cpu()
-
-    def _by_tissue(self, logits: Tensor) -> Tensor:
-        """The highest logit of each tissue. All 105 of a whole body are too large to copy."""
-        config = self.config
-        # The shift moves the bundle's threshold to a half.
-        logits -= math.log(config.threshold / (1 - config.threshold))
-        if config.first_wins:
-            for number in range(2, len(logits)):
+        if not config.adapter.exclusive:
+            # The shift moves the bundle's threshold to a half.
+            logits -= math.log(config.threshold / (1 - config.threshold))
+            for number in range(2, len(logits) if config.first_wins else 0):
                 logits[number] = logits[number].minimum(-logits[1:number].amax(0))
+            return logits.sigmoid_().numpy()
         if config.keep_largest is not None:
-            best, labels = logits.max(0)
-            dropped = self.keep_largest(labels[None].clone())[0] != labels
-            logits[0] = torch.where(dropped, best + _CERTAIN, logits[0])
-        highest: dict[str | None, Tensor] = {}
-        for tissue, output in zip(config.adapter.tissues, logits, strict=True):
-            highest[tissue] = output.maximum(highest.get(tissue, output))
-        return torch.stack(list(highest.values()))
+            labels = logits.argmax(0, keepdim=True)
+            dropped = (self.keep_largest(labels.clone()) != labels)[0].numpy()
+            logits[1:, dropped] = -math.inf
+        logits.sub_(logits.amax(0)).exp_()
+        return logits.div_(logits.sum(0)).numpy()
 
     def _preprocessed(self, image: MetaTensor) -> MetaTensor:
         """Record only spatial steps for inversion. MONAI 1.6 would undo NormalizeIntensityd on

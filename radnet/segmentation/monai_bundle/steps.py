@@ -90,7 +90,9 @@ def read_postprocessing(parser: BundleParser) -> tuple[bool, dict[str, Any]]:
     """Whether the outputs are classes, and the fields of a BundleConfig that make them a mask."""
     found: dict[str, Any] = {}
     fields: dict[str, Any] = {"threshold": 0.5}
+    inverts_first = False
     for name, arguments in parser.steps(parser.part("postprocessing")):
+        inverts_first |= name == "Invertd" and not found
         if name in ("Activationsd", "AsDiscreted", "Invertd"):
             wanted = ("sigmoid", "softmax", "other", "argmax", "threshold", "nearest_interp")
             found |= parser.plain({k: v for k, v in arguments.items() if k in wanted})
@@ -102,12 +104,13 @@ def read_postprocessing(parser: BundleParser) -> tuple[bool, dict[str, Any]]:
         elif name not in _SKIPPED and not (name == "Lambdad" and "threshold" in found):
             raise parser.refusal(f"uses {name} after the network")
     fields["nearest"] = found.get("nearest_interp", True)
-    if found.get("argmax"):
+    # By nearest neighbour the order makes no difference, and the few regions are quickest.
+    if not fields["nearest"]:
+        fields["resampled"] = "logits" if inverts_first else "outputs"
+    if found.get("argmax") or (found.get("softmax") and "threshold" not in found):
         return True, fields
     if found.get("sigmoid") and not found.get("softmax"):
         return False, fields | {"threshold": found.get("threshold", 0.5)}
-    if found.get("softmax") and "threshold" not in found:
-        return True, fields
     raise parser.refusal("ends in neither an argmax nor a sigmoid")
 
 
