@@ -261,7 +261,12 @@ def _cross_fit(
         given[str(k)].key: given[str(k)].example(fold_of[one]) for k, one in with_mask.items()
     }
     ensemble = kind.fit(
-        dict(sorted(examples.items())), protocol, settings, runner.cache, runner.device
+        dict(sorted(examples.items())),
+        protocol,
+        settings,
+        runner.cache,
+        runner.device,
+        runner.workers,
     )
     return ensemble, {
         str(k): ensemble.by_fold[fold_of[one]] for k, one in patients.items() if one in fold_of

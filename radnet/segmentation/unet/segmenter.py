@@ -64,6 +64,7 @@ class UNetSegmenter(Ensemble):
         settings: UNetSettings,
         cache: Cache,
         device: str,
+        workers: int,
     ) -> Self:
         start = _start(settings)
 
