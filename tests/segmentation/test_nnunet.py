@@ -3,8 +3,10 @@ import os
 import shutil
 from dataclasses import replace
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import numpy as np
+import pandas as pd
 import pytest
 import SimpleITK as sitk
 import torch
@@ -13,6 +15,7 @@ from radnet.errors import CaseError, InputError
 from radnet.segmentation import Example, NnUNetSegmenter
 from radnet.segmentation.nnunet.fitting import train_folds
 from tests.segmentation.support import GLIOMA, Trap, labels_of, reloaded, segmenter_settings, study
+from tests.support import radnet, read
 
 pytest.importorskip("nnunetv2")
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
@@ -33,7 +36,7 @@ def opened(path, protocol, settings):
 
 
 def fit(folder, examples, settings, scratch):
-    trained = train_folds(examples, GLIOMA, settings, "cpu", scratch)
+    trained = train_folds(examples, GLIOMA, settings, "cpu", 1, scratch)
     return reloaded(NnUNetSegmenter(*trained, GLIOMA), folder)
 
 
@@ -143,6 +146,57 @@ def test_a_killed_training_goes_on_from_its_last_checkpoint(trained, settings, t
     lines = (work / "log.txt").read_text().splitlines()
     assert [line.split(": ")[-1].strip() for line in lines if "Epoch " in line][::2] == ["Epoch 5"]
     assert again.by_fold[0].key == trained.segmenter.by_fold[0].key
+
+
+@pytest.mark.parametrize(
+    ("device", "asked", "workers", "augmenters", "visible"),
+    [
+        ("cpu", 3, 3, 0, ""),
+        ("cuda:1", 3, 3, 3, "7"),
+        ("cuda", 1, 1, 0, "5,7"),
+        ("cuda", 99, 8, 8, "5,7"),
+    ],
+)
+def test_nnunet_gets_the_runs_workers_and_sees_only_its_device(
+    trained, settings, tmp_path, monkeypatch, device, asked, workers, augmenters, visible
+):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "5,7")
+    monkeypatch.setattr("joblib.cpu_count", lambda: 8)
+    monkeypatch.setattr("radnet.networks.runtime.find_device", torch.device)
+    start = Mock(side_effect=InterruptedError)
+    monkeypatch.setattr("subprocess.Popen", start)
+    with pytest.raises(InterruptedError):
+        train_folds(trained.examples, GLIOMA, settings, device, asked, tmp_path)
+    job = json.loads(next(tmp_path.glob("*/job.json")).read_text())
+    assert (job["workers"], job["augmenters"]) == (workers, augmenters)
+    assert start.call_args.kwargs["env"]["CUDA_VISIBLE_DEVICES"] == visible
+
+
+def test_a_study_with_nnunet_ends_with_a_report_and_its_model_predicts(tmp_path):
+    """These crops are so small that nnU-Net's deep supervision would make every weight NaN."""
+    random, rows = np.random.default_rng(0), []
+    for number in range(12):
+        centre = random.uniform(5, 6, (3, 1, 1, 1))
+        ball = np.linalg.norm(np.indices((12, 12, 12)) - centre, axis=0) < 4.5 + number % 2
+        hu = np.where(ball, 20, -800) + random.normal(0, 40, ball.shape)
+        for name, values in (("ct", hu.astype(np.int16)), ("mask", ball.astype(np.uint8))):
+            sitk.WriteImage(sitk.GetImageFromArray(values), tmp_path / f"{name}{number}.nii")
+        rows.append([f"c{number}", f"ct{number}.nii", f"mask{number}.nii", "ab"[number % 2]])
+    cohort = pd.DataFrame(rows, columns=["case_id", "ct", "mask", "malignancy"])
+    cohort[:10].to_csv(tmp_path / "cohort.csv", index=False)
+    cohort[10:].drop(columns="mask").to_csv(tmp_path / "new.csv", index=False)
+
+    data = ["data=lung_nodule", f"data.table={tmp_path / 'cohort.csv'}", "features=lung_ith"]
+    model = ["model=logistic", "deep=none", "validation=cv", "validation.folds=2", "budget=quick"]
+    few = ["folds=2", "epochs=3", "steps_per_epoch=4", "mirroring=false"]
+    nnunet = ["segmenter=nnunet", *(f"segmenter.{text}" for text in few), "device=cpu"]
+    run, new = tmp_path / "run", tmp_path / "predicted"
+    assert radnet("train", *data, *model, *nnunet, out=run) == 0
+    assert "nnU-Net (2 folds)" in (run / "report.html").read_text()
+    assert radnet("predict", checkpoint=run / "model", input=tmp_path / "new.csv", out=new) == 0
+    assert read(new, "predictions")["prob_malignancy_b"].notna().tolist() == [True, True]
+    found = sitk.GetArrayFromImage(sitk.ReadImage(new / "masks" / "c11.nii.gz")) > 0
+    assert 2 * (found & ball).sum() / (found.sum() + ball.sum()) > 0.7
 
 
 def test_the_saved_model_has_no_pickle_and_no_path(trained, tmp_path):

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 
+import joblib
 import SimpleITK as sitk
 
 from radnet.cohort.protocol import Protocol
@@ -29,6 +30,8 @@ DATASET = "Dataset001_radnet"
 EPOCH_DONE = "radnet: epoch done"
 # The orientation of the working grid.
 _ORIENTATION = "LPS"
+# Each worker holds torch and several batches in memory. nnU-Net's own default is 12.
+_MOST_WORKERS = 24
 
 
 def train_folds(
@@ -36,6 +39,7 @@ def train_folds(
     protocol: Protocol,
     settings: NnUNetSettings,
     device: str,
+    workers: int,
     scratch: Path,
 ) -> tuple[NnUNetConfig, list[FoldWeights]]:
     """Plan, preprocess and train every fold in `scratch`, resuming a training that was killed."""
@@ -45,7 +49,7 @@ def train_folds(
     examples = _write_dataset(raw / DATASET, examples, protocol, settings.folds)
     # Named by a digest, so that a training resumes only with the same cases, masks and settings.
     work = scratch.absolute() / make_key(folder_digests(raw), replace(settings, path=None))[:16]
-    _train(raw, work, settings, device)
+    _train(raw, work, settings, device, workers)
 
     ours = replace(
         settings,
@@ -125,23 +129,33 @@ def _write_example(folder: Path, name: str, example: Example, protocol: Protocol
     return True
 
 
-def _train(raw: Path, work: Path, settings: NnUNetSettings, device: str) -> None:
+def _train(raw: Path, work: Path, settings: NnUNetSettings, device: str, workers: int) -> None:
     from radnet.networks.runtime import find_device
 
     found = find_device(device)
     if found.type == "cpu":
         console.print("nnU-Net is made for a GPU. On a CPU its default training takes weeks.")
     work.mkdir(exist_ok=True)
-    write_json(work / "job.json", asdict(replace(settings, path=None)) | {"device": found.type})
+    # A cluster's workers may outnumber the cores here.
+    workers = min(workers, joblib.cpu_count(), _MOST_WORKERS)
+    # On a CPU the network needs the cores. Only without background processes is the seed obeyed.
+    augmenters = workers if found.type == "cuda" and workers > 1 else 0
+    job = {"device": found.type, "workers": workers, "augmenters": augmenters}
+    write_json(work / "job.json", asdict(replace(settings, path=None)) | job)
     environment = {
         # Compiling needs a C compiler, which a user may lack.
         "nnUNet_compile": "false",
+        # Each process that augments would otherwise start a thread for every core.
+        **({"OMP_NUM_THREADS": "1"} if augmenters else {}),
         **os.environ,
+        "nnUNet_n_proc_DA": str(workers),
         "nnUNet_raw": str(raw),
         "nnUNet_preprocessed": str(work / "preprocessed"),
         "nnUNet_results": str(work / "results"),
     }
-    if found.index:
+    if found.type == "cpu":
+        environment["CUDA_VISIBLE_DEVICES"] = ""
+    elif found.index:
         # nnU-Net takes the first GPU that it sees.
         visible = os.environ.get("CUDA_VISIBLE_DEVICES")
         chosen = visible.split(",")[found.index] if visible else str(found.index)

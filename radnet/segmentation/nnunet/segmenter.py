@@ -65,10 +65,12 @@ class NnUNetSegmenter(Ensemble):
         settings: NnUNetSettings,
         cache: Cache,
         device: str,
+        workers: int,
     ) -> Self:
         def write(folder: Path) -> None:
             with cache.scratch("nnunets", key) as scratch:
-                trained = train_folds(list(examples.values()), protocol, settings, device, scratch)
+                cases = list(examples.values())
+                trained = train_folds(cases, protocol, settings, device, workers, scratch)
                 cls(*trained, protocol).save(folder)
 
         folds = {key: example.fold for key, example in examples.items()}

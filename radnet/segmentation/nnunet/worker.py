@@ -9,6 +9,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
+import joblib
+
 from radnet.execution.lifetime import end_with
 from radnet.files import read_json
 from radnet.segmentation.nnunet.fitting import DATASET, EPOCH_DONE
@@ -20,12 +22,12 @@ _SAMPLES_PER_CASE, _MOST_SAMPLES = 100_000, 100_000_000
 _EPOCHS_BETWEEN_CHECKPOINTS = 5
 
 
-def prepare(folder: Path, configuration: str, gpu_memory_gb: float) -> None:
+def prepare(folder: Path, configuration: str, gpu_memory_gb: float, workers: int) -> None:
     from nnunetv2.experiment_planning.dataset_fingerprint import fingerprint_extractor
     from nnunetv2.experiment_planning.experiment_planners import default_experiment_planner
     from nnunetv2.utilities.plans_handling.plans_handler import PlansManager
 
-    extractor = fingerprint_extractor.DatasetFingerprintExtractor(DATASET, num_processes=1)
+    extractor = fingerprint_extractor.DatasetFingerprintExtractor(DATASET, num_processes=workers)
     samples = min(_SAMPLES_PER_CASE * len(extractor.dataset), _MOST_SAMPLES)
     extractor.num_foreground_voxels_for_intensitystats = samples
     extractor.run(overwrite_existing=True)
@@ -39,10 +41,12 @@ def prepare(folder: Path, configuration: str, gpu_memory_gb: float) -> None:
     chosen = plans.get_configuration(configuration)
     (cases := folder / chosen.data_identifier).mkdir(exist_ok=True)
     preprocessor = chosen.preprocessor_class(verbose=False)
-    for name, case in planner.dataset.items():
-        preprocessor.run_case_save(
+    joblib.Parallel(workers)(
+        joblib.delayed(preprocessor.run_case_save)(
             str(cases / name), case["images"], case["label"], plans, chosen, planner.dataset_json
         )
+        for name, case in planner.dataset.items()
+    )
 
 
 def train(folder: Path, fold: int, job: dict[str, Any]) -> None:
@@ -60,6 +64,8 @@ def train(folder: Path, fold: int, job: dict[str, Any]) -> None:
                 Path(f"{filename}.partial").replace(filename)
 
         def on_epoch_end(self) -> None:
+            if not all(weights.isfinite().all() for weights in self.network.parameters()):
+                sys.exit("its weights are no longer numbers. Check the scans, or try another seed.")
             super().on_epoch_end()
             print(EPOCH_DONE)
 
@@ -73,6 +79,8 @@ def train(folder: Path, fold: int, job: dict[str, Any]) -> None:
     trainer.num_epochs, trainer.num_iterations_per_epoch = job["epochs"], job["steps_per_epoch"]
     # Validation only feeds the log.
     trainer.num_val_iterations_per_epoch = max(1, job["steps_per_epoch"] // 25)
+    # Crops under 16 voxels get two stages and so one output, whose loss nnU-Net weights by 0 / 0.
+    trainer.enable_deep_supervision = len(trainer.configuration_manager.pool_op_kernel_sizes) > 2
     trainer.save_every = _EPOCHS_BETWEEN_CHECKPOINTS
     trainer.logger.plot_progress_png = lambda folder: None
 
@@ -91,11 +99,10 @@ def train(folder: Path, fold: int, job: dict[str, Any]) -> None:
 def main(work: Path) -> None:
     job, folder = read_json(work / "job.json"), work / "preprocessed" / DATASET
     if not (folder / "done").exists():
-        prepare(folder, job["configuration"], job["gpu_memory_gb"])
+        prepare(folder, job["configuration"], job["gpu_memory_gb"], job["workers"])
         (folder / "done").touch()
-    if job["device"] == "cpu":
-        # The network needs the cores, and without background workers the seed is obeyed.
-        os.environ["nnUNet_n_proc_DA"] = "0"  # noqa: SIM112
+    # nnU-Net's planner takes this for a number of threads, so it cannot be 0 any earlier.
+    os.environ["nnUNet_n_proc_DA"] = str(job["augmenters"])  # noqa: SIM112
     for fold in range(job["folds"]):
         train(folder, fold, job)
 
