@@ -13,5 +13,5 @@ seed: ${seed}
 # A model that is used without training: nnU-Net's results folder, or another run's model/ folder.
 path: null
 channels: [] # our channel for each of its inputs, where their names are unclear
-outputs: [] # our tissue or region, or null, for each of its labels but the background
+outputs: [] # our tissue or region, or null, for each label but the background; or [label:ours]
 orientation: null # of its training files, such as LPS or RAS; null takes each scan as it is stored

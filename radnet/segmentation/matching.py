@@ -56,7 +56,7 @@ def match_outputs(
     if len(found) != len(theirs):
         finding = f"segmenter.outputs has {len(found)} entries"
     elif unknown:
-        finding = f"{_listed(unknown)} is no tissue or region of this study"
+        finding = f"{unknown[0]} is no tissue or region of this study"
     elif absent := [tissue for tissue in tissues if tissue not in found]:
         finding = f"none of them is {_listed(absent)}"
     else:
@@ -65,8 +65,7 @@ def match_outputs(
         f"The segmenter outputs {_listed(theirs)}, and {finding}. List one of "
         f"{_listed(list(dict.fromkeys([*tissues, *protocol.regions])))} or null for each, in the "
         "segmenter's order, in segmenter.outputs; or name just those that you want, as in "
-        f"segmenter.outputs=[{theirs[-1].replace(' ', '_')}:{tissues[-1]}]; or use a data preset "
-        "with its tissues."
+        f"segmenter.outputs=[<output>:{tissues[-1]}]; or use a data preset with its tissues."
     )
 
 
