@@ -92,8 +92,12 @@ class SweepReport:
 
     def headlines(self) -> Iterator[str]:
         yield from self.positives()
+        told = set(map(str, self.given_true_classes))
         for one in self.comparisons:
             ranking = one.ranking()
+            # A setting that is given true classes cannot be chosen, so it is not named the best.
+            usable = ranking["jobs"].str.split().map(told.isdisjoint)
+            ranking = ranking[usable] if usable.any() else ranking
             best, levels = ranking.iloc[0], zip(one.factors, ranking.index[0], strict=True)
             setting = " ".join(map("=".join, levels))
             auc = with_interval(best["auc"], best["low"], best["high"])

@@ -10,6 +10,7 @@ import SimpleITK as sitk
 import yaml
 
 import radnet as package
+from radnet.cli import main
 from radnet.cohort.outcome import Outcome
 from radnet.estimators.prepared import PreparedRows
 from radnet.estimators.preprocessing.groups import kept_columns
@@ -288,13 +289,17 @@ def test_pneumonitis_runs_for_each_modality_and_across_time(cohort, tmp_path):
     assert any("This patient's cases" in page and "(SHAP, LIME)" in page for page in pages)
 
 
-def test_an_ablation_is_a_sweep_in_one_word(tmp_path):
+def test_an_ablation_is_a_sweep_in_one_word(tmp_path, capsys):
     table, outcome = planted(60, 4)
     path = write_table(tmp_path / "t.csv", table, outcome, second=np.arange(60) % 3 == 0)
     assert train_table(path, tmp_path / "out", "target=[outcome,second]", "ablation=chain") == 0
     pages = [(tmp_path / "out" / job / "report.html").read_text(encoding="utf-8") for job in "012"]
     assert ["prob_outcome_yes" in page for page in pages] == [False, True, True]
     assert ["Ablation:" in page for page in pages] == [False, False, True]
+    capsys.readouterr()
+    assert main(["summarize", f"sweep={tmp_path / 'out'}"]) == 0
+    printed = " ".join("".join(capsys.readouterr()).split())
+    assert printed.count("best of 2, with") == 2 and "with chain.upstream=labels" not in printed
 
 
 def test_a_target_that_is_left_out_does_not_become_a_feature(tmp_path):
