@@ -154,7 +154,7 @@ def computed(folder):
     config |= {
         "options": {"coarse": False},
         "file": "$'coarse.pt' if @options#coarse else 'model.pt'",
-        "first": steps[:3],
+        "first": [other, *steps[:3]],
         "rest": [*steps[3:], other, call("CastToTyped", keys="image", dtype="$torch.float32")],
     }
     outputs = described["network_data_format"]["outputs"]["pred"]

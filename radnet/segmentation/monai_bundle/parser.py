@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, get_args
 
@@ -47,7 +48,7 @@ class BundleParser:
             return value
         if found := _REFERENCE.fullmatch(value):
             return self._item(found[1])
-        functions = {
+        functions: dict[str, Callable[..., Any]] = {
             "len": len,
             "list": list,
             "tuple": list,

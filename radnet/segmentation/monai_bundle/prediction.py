@@ -151,8 +151,9 @@ def _network(name: str, arguments: dict[str, Any]) -> nn.Module:
     space, nodes = dict(arguments["dints_space"]), arguments.get("node_a")
     space["arch_code"] = [np.array(code) for code in space["arch_code"]]
     with redirect_stdout(io.StringIO()):
-        built = {"dints_space": nets.TopologyInstance(**space)}
-    return nets.DiNTS(**arguments | built | {"node_a": nodes and torch.tensor(nodes)})
+        built: dict[str, Any] = {"dints_space": nets.TopologyInstance(**space)}
+    built["node_a"] = nodes and torch.tensor(nodes)
+    return nets.DiNTS(**arguments | built)
 
 
 def _transform(name: str, arguments: dict[str, object]) -> transforms.Transform:

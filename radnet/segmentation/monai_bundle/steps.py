@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, get_args
 
 from radnet.segmentation.monai_bundle.config import TransformName
 from radnet.segmentation.monai_bundle.parser import BundleParser, Component
@@ -47,17 +47,17 @@ def stacked_keys(parser: BundleParser) -> list[str]:
 def read_preprocessing(parser: BundleParser, metadata: dict[str, Any]) -> dict[str, Any]:
     """The fields of a BundleConfig that make the network's input."""
     steps, labels, clicks = [], (), 0
-    apart, images = stacked_keys(parser), []
-    for name, arguments in parser.steps(parser.items["preprocessing"]):
-        keys = _keys(parser, arguments.get("keys", []))
-        # With no stack, the network's input is "image", or else the first thing that is read.
-        images = apart or images or (["image"] if "image" in keys else keys[:1])
+    written, apart = parser.steps(parser.items["preprocessing"]), stacked_keys(parser)
+    named = [_keys(parser, arguments.get("keys", [])) for _, arguments in written]
+    # With no stack, the network's input is "image", or else the first thing that is read.
+    images = apart or (["image"] if any("image" in keys for keys in named) else named[0][:1])
+    for (name, arguments), keys in zip(written, named, strict=True):
         if name in _STACKING and apart:
             apart, images = [], _keys(parser, arguments[_STACKING[name][1]])
         elif name in _OF_CLICKS:
             labels = parser.plain(arguments.get("label_names", labels))
             clicks = len(labels) if name == "AddGuidanceSignalDeepEditd" else clicks
-        elif keys and not set(keys) & set(images):
+        elif name in (*_SKIPPED, *get_args(TransformName)) and not set(keys) & set(images):
             continue
         elif name in _SKIPPED:
             _refuse_changed_voxels(parser, name, arguments)
