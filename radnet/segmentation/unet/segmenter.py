@@ -70,6 +70,7 @@ class UNetSegmenter(Ensemble):
         settings: UNetSettings,
         cache: Cache,
         device: str,
+        workers: int,
     ) -> Self:
         start = _start(settings)
 
