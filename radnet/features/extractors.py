@@ -272,10 +272,11 @@ class Embedding(Extractor):
     settings: PretrainedSettings
     # The settings with the encoder's digest, which is slow to compute.
     content: PretrainedSettings
+    device: str = "cpu"
 
     @property
     def identity(self) -> tuple[Any, ...]:
-        return self.name, self.version, replace(self, settings=self.content)
+        return self.name, self.version, replace(self, settings=self.content, device="cpu")
 
     @property
     def z_scored(self) -> bool:
@@ -286,7 +287,7 @@ class Embedding(Extractor):
 
     def measure(self, image: sitk.Image, regions: Regions) -> Measured:
         (lesion,) = self.regions
-        values = embed(image, regions[lesion], self.modality, self.settings).tolist()
+        values = embed(image, regions[lesion], self.modality, self.settings, self.device).tolist()
         return Measured({f"{lesion}.deep_{index:03}": value for index, value in enumerate(values)})
 
 
