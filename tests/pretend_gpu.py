@@ -196,9 +196,11 @@ def _as_cuda_autocast():
 def pretend_gpu(count=1, gigabytes=24, capability=(8, 6)):
     """Inside, torch sees so many cards, and radnet does the work of one worker in this process."""
     gpu, memory = PretendGpu(), int(gigabytes * 2**30)
-    card = SimpleNamespace(
-        name="Pretend GPU", total_memory=memory, major=capability[0], minor=capability[1]
-    )
+    facts = {"total_memory": memory, "major": capability[0], "minor": capability[1]}
+
+    def properties(device=None):
+        index = gpu._indexed("cuda" if device is None else device).index
+        return starting(SimpleNamespace(name="Pretend GPU", uuid=f"{id(gpu)}-{index}", **facts))()
 
     def starting(result=None):
         def call(*_, **__):
@@ -221,7 +223,8 @@ def pretend_gpu(count=1, gigabytes=24, capability=(8, 6)):
         "torch.cuda.device_count": lambda: count,
         "torch.cuda.current_device": lambda: starting(gpu.current)(),
         "torch.cuda.set_device": set_device,
-        "torch.cuda.get_device_properties": starting(card),
+        "torch.cuda.get_device_properties": properties,
+        "torch.cuda.get_arch_list": lambda: ["sm_75", "sm_80", "sm_90", "compute_90"],
         "torch.cuda.get_rng_state": starting(state),
         "torch.cuda.get_rng_state_all": starting([state] * count),
         "torch.cuda.mem_get_info": starting((memory, memory)),

@@ -14,5 +14,6 @@ regions:
 networks:
   segmenter_spacing: 2.5
   segmenter_steps: 150
+  full_size_steps: 150
   crop_mm: 80
   crop_voxels: 16

@@ -83,13 +83,23 @@ def validate(
     split: Split,
     device: str,
     workers: int,
+    gpu_workers: int = 0,
 ) -> list[ValidatedModel]:
+    """With a GPU, the plans that train networks get `gpu_workers`, and the others `workers`."""
+    if gpu_workers:
+        on_gpu = [plan.trains_networks for plan in plans]
+        fitted = {}
+        for kind in dict.fromkeys(on_gpu):
+            own = [plan for plan, one in zip(plans, on_gpu, strict=True) if one == kind]
+            room = gpu_workers if kind else workers
+            fitted[kind] = iter(validate(title, own, samples, truth, split, device, room))
+        return [next(fitted[kind]) for kind in on_gpu]
     last = Fold(split.training, split.held_out if split.folds else samples.table.index)
     folds = [last, *split.folds]
     with progress(title, len(folds)) as advance:
         results = []
-        for fitted in _each_fold(plans, samples, truth, folds, device, workers):
-            results.append(fitted)
+        for found in _each_fold(plans, samples, truth, folds, device, workers):
+            results.append(found)
             advance()
     parts = [split.parts[last.predicted], *[CROSS_VALIDATED] * len(split.folds)]
     rows = pd.concat(
@@ -118,11 +128,10 @@ def _each_fold(
         (plans, samples, truth, one, device, number <= _KEPT_REFITS)
         for number, one in enumerate(folds)
     ]
-    parallel = workers > 1 and not (any(plan.trains_networks for plan in plans) and _on_gpu(device))
     # A search or a CNN is slow for certain. Otherwise the second fold tells, since the first
     # also pays for imports.
     slow = any(r.cnn or r.search.name != "none" for plan in plans for r in plan.models.values())
-    while jobs and not (parallel and slow):
+    while jobs and not (workers > 1 and slow):
         start = time.monotonic()
         yield _fit_fold(*jobs.pop(0))
         ahead = (time.monotonic() - start) * len(jobs)
@@ -138,12 +147,6 @@ def _each_fold(
             ) from error
     elif jobs:
         yield _fit_fold(*jobs[0])
-
-
-def _on_gpu(device: str) -> bool:
-    from radnet.networks.runtime import find_device
-
-    return find_device(device).type != "cpu"
 
 
 def _fit_fold(

@@ -22,6 +22,7 @@ from radnet.errors import CaseError, InputError, NoLesionError
 from radnet.execution.cache import Cache
 from radnet.execution.cluster import open_cluster
 from radnet.execution.console import console, progress
+from radnet.execution.devices import describe, find_cards
 from radnet.execution.processes import (
     Died,
     can_start_worker,
@@ -34,6 +35,8 @@ Item = TypeVar("Item")
 Output = TypeVar("Output")
 
 _SHOWN_FAILURES = 10
+# A worker takes as long to start on a GPU as about so many cases take there.
+_CASES_PER_GPU_WORKER = 32
 _NO_MEMORY = "Use fewer workers, more memory, or a coarser data.spacing."
 _DIED = (
     "its process died, as when memory runs out or a damaged file crashes a library. See that its "
@@ -83,6 +86,7 @@ class Runner:
         # Whether a crash must fail only its own case. A run of one case has no others to protect,
         # and a table's stages read no images, so neither waits for a worker to start.
         self._isolated = False
+        self._announced = False
 
     def each(
         self,
@@ -93,15 +97,19 @@ class Runner:
     ) -> dict[str, Output]:
         """The results of the cases that succeed, in the order of `items`.
 
-        A stage that uses torch is not `parallel`, since it fills this machine by itself. It still
-        goes to a cluster, unless `device` names a GPU here.
+        A stage that uses torch is not `parallel`, since it fills this machine's cores by itself.
+        It still goes to a cluster, unless `device` names a GPU here. Here, many cases go to a few
+        workers on each GPU, so that one's work on the CPU overlaps another's on the card.
         """
         self._isolated |= parallel and len(items) > 1
         items = {case_id: item for case_id, item in items.items() if case_id not in self.failed}
         if not items:
             return {}
         parallel = parallel or (self.remote and not self.device.startswith("cuda"))
-        workers = min(self.workers, len(items)) if parallel else 1
+        workers = min(self.workers, len(items))
+        if not parallel:
+            self.announce_device()
+            workers = max(1, min(self.gpu_workers(), len(items) // _CASES_PER_GPU_WORKER))
         threads = 1 if self.remote and workers > 1 else _threads(workers)
         attempt = partial(_attempt, stage, self.cache.root, threads)
         results, reused = {}, 0
@@ -129,6 +137,18 @@ class Runner:
         self.failed |= {k: self.failed.pop(k) for k in items if k in self.failed}
         return {case_id: results[case_id] for case_id in items if case_id in results}
 
+    def announce_device(self) -> None:
+        """Print the device, once, ahead of the first work that can use a GPU."""
+        if not self._announced:
+            self._announced = True
+            console.print(describe(self.device))
+
+    def gpu_workers(self) -> int:
+        """How many workers this machine's GPUs have room for, or 0 with no GPU."""
+        room = sum(card.processes for card in find_cards(self.device))
+        # A cluster's workers are elsewhere.
+        return min(room, 1 if self.remote else self.workers)
+
     def _outcomes(
         self, work: Callable[[Item], Output], items: Mapping[str, Item], workers: int
     ) -> Iterator[tuple[str, Output | Died]]:
@@ -141,7 +161,7 @@ class Runner:
     def auxiliary(self) -> "Runner":
         """A runner for extra work, in which a failure does not fail the case in this run."""
         runner = Runner(self.folder, self.workers, self.device, self.remote)
-        runner.silent, runner._isolated = True, self._isolated
+        runner.silent, runner._isolated, runner._announced = True, self._isolated, True
         return runner
 
     def review_failures(self, auxiliary: "Runner", finding: str) -> list[str]:

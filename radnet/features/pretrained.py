@@ -87,10 +87,12 @@ class PretrainedSettings:
 
 
 def embed(
-    image: sitk.Image, lesion: sitk.Image, modality: str, settings: PretrainedSettings
+    image: sitk.Image, lesion: sitk.Image, modality: str, settings: PretrainedSettings, device: str
 ) -> FloatArray:
     """The mean embedding of the lesion's three largest sections, black outside it."""
     import torch
+
+    from radnet.networks.runtime import find_device
 
     low, high = settings.windows[modality]
     grey = ((sitk.GetArrayViewFromImage(image) - low) / (high - low)).clip(0, 1)
@@ -102,12 +104,15 @@ def embed(
     colour = (sections[..., None] - _IMAGENET_MEAN) / _IMAGENET_SPREAD
     pixels = torch.tensor(colour, dtype=torch.float32).permute(0, 3, 1, 2)
     pixels = torch.nn.functional.interpolate(pixels, settings.pixels, mode="bilinear")
-    with torch.inference_mode():
-        return _encoder(settings.encoder)(pixels).pooler_output.flatten(1).mean(0).numpy()
+    found = find_device(device)
+    # In full precision, since the cache holds one value for any device.
+    with torch.inference_mode(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        output = _encoder(settings.encoder, str(found))(pixels.to(found))
+        return output.pooler_output.flatten(1).mean(0).cpu().numpy()
 
 
 @cache
-def _encoder(folder: str) -> Any:
+def _encoder(folder: str, device: str) -> Any:
     import transformers
 
     transformers.logging.set_verbosity_error()
@@ -116,4 +121,4 @@ def _encoder(folder: str) -> Any:
     model, found = kind.from_pretrained(folder, use_safetensors=True, output_loading_info=True)
     if found["missing_keys"]:
         raise InputError(f"The encoder in {folder} lacks {len(found['missing_keys'])} weights.")
-    return model.eval()
+    return model.eval().to(device)

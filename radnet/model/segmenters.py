@@ -18,7 +18,7 @@ from radnet.settings.unused import is_typed, refuse_typed
 # The settings that act in prediction, and so can apply to a segmenter that is trained already.
 _FOR_PREDICTION = ("threshold", "smallest_inner", "smallest_share", "review_above", "mirroring")
 # What training from other weights takes from them: always, and unless the user gives it.
-_ARCHITECTURE = ("filters", "symmetry", "refine", "soft_tissue")
+_ARCHITECTURE = ("network", "filters", "symmetry", "refine", "soft_tissue")
 _INHERITED = ("folds", "threshold", "smallest_inner", "review_above")
 # A lower rate keeps more of what those weights have learned.
 _RATE_FROM_START = 0.25
@@ -52,7 +52,9 @@ def _continuing(
     """The settings for training, completed from the weights of `segmenter.start`."""
     if settings.start is not None:
         if not (folder := segmenter_folder(Path(settings.start)) / CONFIG).is_file():
-            raise InputError(f"segmenter.start={settings.start} is not one of radnet's own U-Nets.")
+            raise InputError(
+                f"segmenter.start={settings.start} is not a network that radnet trained."
+            )
         start = StoredUNet.read(folder.parent).config
         if not set(start.channels.values()) & set(protocol.channels.values()):
             raise InputError(
@@ -62,6 +64,8 @@ def _continuing(
         reason = "the network is that of segmenter.start"
         refuse_typed(typed, (f"segmenter.{key}" for key in _ARCHITECTURE), reason)
         taken = {key: getattr(start.settings, key) for key in (*_ARCHITECTURE, *_INHERITED)}
+        if start.settings.network != "unet" and settings.spacing == "auto":
+            taken["spacing"] = start.settings.spacing
         taken["learning_rate"] = _RATE_FROM_START * settings.learning_rate
         given = {
             key for key in taken if key not in _ARCHITECTURE and is_typed(typed, f"segmenter.{key}")

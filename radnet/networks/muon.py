@@ -1,5 +1,6 @@
 """Muon (Jordan et al. 2024) for convolutions. torch's own takes only matrices, in bfloat16."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -30,19 +31,24 @@ class Muon(torch.optim.AdamW):
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         with torch.enable_grad():
             loss = closure() if closure else None
-        group = self.param_groups[0]
+        group, by_rows = self.param_groups[0], defaultdict(list)
         for kernel in group["params"]:
-            # AdamW's own loader expects a step count in every state.
-            state = self.state[kernel]
-            state.setdefault("step", torch.zeros(()))
-            momentum = state.setdefault("momentum", torch.zeros_like(kernel))
-            momentum.lerp_(kernel.grad, 1 - _MOMENTUM)
-            update = _orthogonal(kernel.grad.lerp(momentum, _MOMENTUM).flatten(1))
-            size = group["lr"] * _AS_ADAM * max(update.shape) ** 0.5
-            kernel.mul_(1 - group["lr"] * group["weight_decay"])
-            kernel.sub_(update.view(kernel.shape), alpha=size)
-            # AdamW skips a parameter with no gradient.
-            kernel.grad = None
+            by_rows[len(kernel)].append(kernel)
+            if not self.state[kernel]:
+                # AdamW's own loader expects a step count in every state.
+                self.state[kernel].update(step=torch.zeros(()), momentum=torch.zeros_like(kernel))
+        for kernels in by_rows.values():
+            momenta = [self.state[kernel]["momentum"] for kernel in kernels]
+            gradients = [kernel.grad for kernel in kernels]
+            torch._foreach_lerp_(momenta, gradients, 1 - _MOMENTUM)
+            ahead = torch._foreach_lerp(gradients, momenta, _MOMENTUM)
+            torch._foreach_mul_(kernels, 1 - group["lr"] * group["weight_decay"])
+            updates = _orthogonal([one.flatten(1) for one in ahead])
+            for kernel, update in zip(kernels, updates, strict=True):
+                size = group["lr"] * _AS_ADAM * max(update.shape) ** 0.5
+                kernel.sub_(update.view(kernel.shape), alpha=size)
+                # AdamW skips a parameter with no gradient.
+                kernel.grad = None
         super().step()
         return loss
 
@@ -51,14 +57,17 @@ def _is_kernel(parameter: Tensor) -> bool:
     return parameter.ndim > 2 and parameter.shape[-1] > 1
 
 
-def _orthogonal(matrix: Tensor) -> Tensor:
-    """About U V' of the matrix's singular value decomposition, by Newton-Schulz iteration."""
+def _orthogonal(matrices: list[Tensor]) -> list[Tensor]:
+    """About U V' of each matrix's singular value decomposition, by Newton-Schulz iteration.
+
+    They have the same number of rows. Iterating on all at once spares a GPU many small kernels.
+    """
     a, b, c = _COEFFICIENTS
-    matrix = matrix / (matrix.norm() + 1e-12)
+    matrices = [matrix / (matrix.norm() + 1e-12) for matrix in matrices]
     # Iterating on the small Gram matrix avoids products with the wide one.
-    gram = matrix @ matrix.T
-    total = identity = torch.eye(len(gram), device=gram.device)
+    gram = torch.stack([matrix @ matrix.T for matrix in matrices])
+    total = identity = torch.eye(gram.shape[1], device=gram.device)
     for _ in range(5):
         factor = a * identity + b * gram + c * gram @ gram
         total, gram = factor @ total, factor @ gram @ factor
-    return total @ matrix
+    return [one @ matrix for one, matrix in zip(total, matrices, strict=True)]

@@ -1,5 +1,7 @@
 """Devices, seeds and stored weights."""
 
+import gc
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,23 +10,45 @@ from typing import TypeVar
 import numpy as np
 import torch
 from safetensors.torch import load_file, save_file
-from torch import nn
+from torch import Tensor, nn
 
 from radnet.errors import InputError
 from radnet.execution.console import console
+from radnet.execution.devices import own_card
 
 T = TypeVar("T")
+# From cuBLAS and CUDA itself, or from another GPU's process, it arrives as another class of error.
+_NO_MEMORY = re.compile(r"OutOfMemoryError|CUDA error: out of memory|_STATUS_\w*ALLOC\w*_FAILED")
 
 
 def find_device(name: str) -> torch.device:
-    if name == "auto":
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    device = torch.device(name)
-    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
-        raise InputError(
-            f"device={name}, but torch sees {torch.cuda.device_count()} GPUs. Use device=auto."
-        )
-    return device
+    """The device for this process's work, under the `device` setting."""
+    card = own_card(name)
+    return torch.device(card.device if card else "cpu")
+
+
+def send(tensor: Tensor, device: torch.device) -> Tensor:
+    """The tensor on the device. Unlike `to`, this does not wait for a GPU's earlier work."""
+    if device.type == "cuda" and tensor.is_cpu:
+        return tensor.pin_memory().to(device, non_blocking=True)
+    return tensor.to(device)
+
+
+@contextmanager
+def confined_to(device: torch.device) -> Iterator[None]:
+    """For a training: on a GPU cuDNN repeats its results, and on a CPU CUDA is not started.
+
+    Wherever a GPU is available, Lightning reads its generator and torch's optimisers its stream.
+    """
+    available, cudnn = torch.cuda.is_available, torch.backends.cudnn
+    before = cudnn.deterministic, cudnn.benchmark
+    cudnn.deterministic, cudnn.benchmark = True, False
+    if device.type == "cpu":
+        torch.cuda.is_available = lambda: False
+    try:
+        yield
+    finally:
+        torch.cuda.is_available, (cudnn.deterministic, cudnn.benchmark) = available, before
 
 
 @contextmanager
@@ -45,7 +69,9 @@ def within_memory(run: Callable[[int], T], batch: int) -> T:
     while True:
         try:
             return run(batch)
-        except torch.OutOfMemoryError as error:
+        except Exception as error:
+            if not (isinstance(error, torch.OutOfMemoryError) or _NO_MEMORY.search(str(error))):
+                raise
             if batch == 1:
                 raise InputError(
                     "The GPU has too little free memory even for a batch of one. Free it, lower "
@@ -53,6 +79,13 @@ def within_memory(run: Callable[[int], T], batch: int) -> T:
                 ) from error
         batch //= 2
         console.print(f"The GPU ran out of memory. Going on with batches of {batch}.")
+        free_gpu_memory()
+
+
+def free_gpu_memory() -> None:
+    if torch.cuda.is_initialized():
+        # A Lightning trainer and its module refer to each other.
+        gc.collect()
         torch.cuda.empty_cache()
 
 

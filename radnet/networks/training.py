@@ -16,6 +16,7 @@ from torch import Tensor, nn
 
 from radnet.errors import InputError
 from radnet.execution.console import progress
+from radnet.networks.runtime import confined_to, send
 
 Batch = tuple[Tensor, ...]
 # Early stopping's patience, as a fraction of all steps.
@@ -74,7 +75,7 @@ class Task(lightning.LightningModule):
 
     def on_after_batch_transfer(self, *_: Any) -> Batch:
         # Sampling in this hook runs in full precision, and in the process that uses the batch.
-        return tuple(part.to(self.device) for part in self.draw())
+        return tuple(send(part, self.device) for part in self.draw())
 
     def configure_optimizers(self) -> Any:
         optimizer, steps = self.optimizer(), self.schedule.steps
@@ -94,9 +95,12 @@ def run_task(
     devices: int = 1,
     mixed_precision: bool = False,
 ) -> None:
-    """Train to the last step, resuming from `checkpoint` if that file exists."""
+    """Train to the last step, resuming from `checkpoint` if that file exists.
+
+    Several `devices` are that one and those that follow it.
+    """
     steps, first = task.schedule.steps, device.index
-    with _quiet_lightning(), progress(title, steps) as advance:
+    with _quiet_lightning(), confined_to(device), progress(title, steps) as advance:
         trainer = lightning.Trainer(
             accelerator=device.type,
             devices=devices if first is None else list(range(first, first + devices)),
@@ -123,7 +127,8 @@ def run_task(
 def _half_precision(device: torch.device) -> Literal["16-mixed", "bf16-mixed", "32-true"]:
     """A CPU with bfloat16 instructions trains twice as fast with them. Others emulate it slowly."""
     if device.type == "cuda":
-        return "16-mixed"
+        # A card from before Ampere has only float16, whose loss scaling waits for it in each step.
+        return "bf16-mixed" if torch.cuda.get_device_capability(device)[0] >= 8 else "16-mixed"
     return "bf16-mixed" if torch.cpu._is_avx512_bf16_supported() else "32-true"
 
 
@@ -151,6 +156,36 @@ class _SaveCheckpoint(lightning.Callback):
             trainer.save_checkpoint(partial, weights_only=False)
             if trainer.is_global_zero:
                 partial.replace(self.path)
+
+
+class MovingAverage(lightning.Callback):
+    """Ends a training with an exponential moving average of the weights over about `steps`.
+
+    Lightning's WeightAveraging waits for the GPU twice in each step.
+    """
+
+    def __init__(self, steps: float) -> None:
+        self.steps = max(1, steps)
+        self.average: list[Tensor] = []
+
+    def on_train_start(self, trainer: lightning.Trainer, task: Any) -> None:
+        self.current = [one for one in task.state_dict().values() if one.is_floating_point()]
+        self.average = [one.to(task.device) for one in self.average]
+
+    def on_train_batch_end(self, *_: Any) -> None:
+        self.average = self.average or [one.clone() for one in self.current]
+        changes = torch._foreach_sub(self.current, self.average)
+        torch._foreach_div_(changes, self.steps)
+        torch._foreach_add_(self.average, changes)
+
+    def on_train_end(self, *_: Any) -> None:
+        torch._foreach_copy_(self.current, self.average)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"average": self.average}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self.average = state_dict["average"]
 
 
 class _EarlyStopping(lightning.Callback):

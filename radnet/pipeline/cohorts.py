@@ -1,6 +1,7 @@
 """Opening a cohort, and taking its cases through the per-case path."""
 
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ from radnet.datasets.cohort import write_demo
 from radnet.errors import InputError
 from radnet.execution.cache import Cache, make_key
 from radnet.execution.runner import Runner
+from radnet.features.extractors import Embedding
 from radnet.features.table import FeatureTable, parse_features
 from radnet.imaging.signature import same_images
 from radnet.pipeline import stages
@@ -91,7 +93,22 @@ def refuse_shared_images(scans: Mapping[str, PreparedScan], cohort: Cohort) -> N
 def measure_cases(
     runner: Runner, masks: Mapping[str, MaskedScan], plan: MeasurementPlan
 ) -> dict[str, Measurements]:
-    return runner.each(MEASURING, lambda masked, cache: measure(masked, plan, cache), masks)
+    def each(title: str, plan: MeasurementPlan, parallel: bool = True) -> dict[str, Measurements]:
+        return runner.each(title, lambda one, cache: measure(one, plan, cache), masks, parallel)
+
+    others = [one for one in plan.extractors if not isinstance(one, Embedding)]
+    if len(others) == len(plan.extractors):
+        return each(MEASURING, plan)
+    runner.announce_device()
+    if not runner.gpu_workers():
+        return each(MEASURING, plan)
+    # A card has room for few workers, so all of them first put the other features in the cache.
+    each(MEASURING, replace(plan, extractors=others))
+    on_gpu = [
+        replace(one, device=runner.device) if isinstance(one, Embedding) else one
+        for one in plan.extractors
+    ]
+    return each("Encoding lesions", replace(plan, extractors=on_gpu), parallel=False)
 
 
 def measured_values(measured: Mapping[str, Measurements]) -> pd.DataFrame:

@@ -244,6 +244,7 @@ def _cross_fit(
             f"patients have a usable one where it needs {settings.folds}. Add a mask column, or "
             "take a trained segmenter with segmenter.path=<run>/model."
         )
+    runner.announce_device()
     kind = find_class(Ensemble, settings.kind, "trainable segmenter")
     folds = patient_folds(with_mask, np.zeros(len(with_mask)), settings.folds, settings.seed)
     fold_of = dict(zip(with_mask, map(int, folds), strict=True))
@@ -261,7 +262,12 @@ def _cross_fit(
         given[str(k)].key: given[str(k)].example(fold_of[one]) for k, one in with_mask.items()
     }
     ensemble = kind.fit(
-        dict(sorted(examples.items())), protocol, settings, runner.cache, runner.device
+        dict(sorted(examples.items())),
+        protocol,
+        settings,
+        runner.cache,
+        runner.device,
+        runner.workers,
     )
     return ensemble, {
         str(k): ensemble.by_fold[fold_of[one]] for k, one in patients.items() if one in fold_of

@@ -56,6 +56,7 @@ class Ensemble(Segmenter):
         settings: Any,
         cache: Cache,
         device: str,
+        workers: int,
     ) -> Self:
         """Train each fold's network, or take it from the cache. Examples are by cache key."""
         raise NotImplementedError

@@ -6,7 +6,7 @@ ends that segmenter's sentence in a methods section.
 
 import inspect
 from collections.abc import Mapping
-from dataclasses import KW_ONLY, dataclass, fields
+from dataclasses import dataclass, fields
 from typing import Annotated, Any, ClassVar, Literal
 
 from annotated_types import Ge, Gt, Interval, Len, Predicate
@@ -32,6 +32,13 @@ def _names_three_axes(code: str) -> bool:
 # The direction of each axis, as nibabel and DICOM write it: LPS is left, posterior, superior.
 Orientation = Annotated[str, Predicate(_names_three_axes)]
 Share = Annotated[float, Interval(ge=0, le=1)]
+Network = Literal["unet", "segresnet", "dynunet"]
+Auto = Literal["auto"]
+_Spacing = Annotated[float, Gt(0)]
+_Filters = Annotated[tuple[Annotated[int, Ge(1)], ...], Len(3, 6)]
+_Patch = Annotated[int, Interval(ge=16, le=256)]
+_BatchSize = Annotated[int, Ge(2)]
+_Steps = Annotated[int, Ge(1)]
 
 
 @dataclass(frozen=True)
@@ -49,57 +56,26 @@ class ShippedSettings:
         return f", as shipped in segmenter={self.name}"
 
 
-@dataclass(frozen=True)
-class UNetTraining:
-    """All that decides a network's weights."""
+@dataclass(frozen=True, kw_only=True)
+class _Learning:
+    """The settings of a training that are never planned."""
 
-    spacing: Annotated[float, Gt(0)]
-    filters: Annotated[tuple[int, ...], Len(3, 6)]
-    patch: Annotated[int, Interval(ge=16, le=256)]
-    batch_size: Annotated[int, Ge(2)]
-    steps: Annotated[int, Ge(1)]
     learning_rate: Annotated[float, Gt(0)]
     channel_dropout: Share
     transplants: Share
     devices: Annotated[int, Ge(1)]
     folds: Annotated[int, Ge(2)]
     seed: Annotated[int, Ge(0)]
-    _: KW_ONLY
     symmetry: bool = False
     refine: bool = False
     soft_tissue: bool = False
     chest: bool = False
 
-    def check(self, protocol: Protocol) -> None:
-        """Refuse an option that is not for the study's images."""
-        modalities = list(protocol.channels.values())
-        if self.chest and (modalities != ["ct"] or len(protocol.labels) > 1):
-            raise InputError("segmenter.chest is for one CT channel and one tissue. Leave it out.")
-        if self.chest and (self.symmetry or self.refine):
-            raise InputError("segmenter.chest cannot go with segmenter.symmetry or refine.")
-        if self.soft_tissue and "ct" not in modalities:
-            raise InputError("segmenter.soft_tissue is a window for CT, and no channel is CT.")
-        if self.symmetry and not (protocol.brain and protocol.brain.strip_skull):
-            raise InputError("segmenter.symmetry is for skull-stripped brains, as in data=glioma.")
-        if self.refine and self.spacing < 2 * protocol.spacing:
-            raise InputError(
-                "segmenter.refine works at half of segmenter.spacing, which is finer than "
-                f"data.spacing. Give segmenter.spacing={2 * protocol.spacing:g} or more."
-            )
 
-    @property
-    def scales(self) -> tuple[float, ...]:
-        """The sizes of voxel that the networks know, as multiples of `spacing`."""
-        return (1, 2, 3, 5) if self.chest else (1,)
+@dataclass(frozen=True, kw_only=True)
+class _Use:
+    """Where the weights come from, and how their probabilities become a mask."""
 
-    def __post_init__(self) -> None:
-        multiple = 2 ** (len(self.filters) - 1)
-        if self.patch % multiple:
-            raise InputError(f"segmenter.patch is {self.patch}. Give a multiple of {multiple}.")
-
-
-@dataclass(frozen=True)
-class UNetSettings(UNetTraining):
     name: Literal["monai"]
     path: str | None
     # For a MONAI bundle whose metadata does not give them.
@@ -110,8 +86,89 @@ class UNetSettings(UNetTraining):
     smallest_share: Share
     smallest_inner: Annotated[float, Ge(0)]
     review_above: Share
-    _: KW_ONLY
     start: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class UNetTraining(_Learning):
+    """All that decides a network's weights."""
+
+    network: Network = "unet"
+    spacing: _Spacing
+    filters: _Filters
+    patch: _Patch
+    batch_size: _BatchSize
+    steps: _Steps
+
+    @property
+    def scales(self) -> tuple[float, ...]:
+        """The sizes of voxel that the networks know, as multiples of `spacing`."""
+        return (1, 2, 3, 5) if self.chest else (1,)
+
+    def __post_init__(self) -> None:
+        _check_shape(self.network, self.filters, self.patch)
+
+
+@dataclass(frozen=True, kw_only=True)
+class PlannedSettings(UNetTraining, _Use):
+    """`UNetSettings` with a value for each `auto`, as a trained segmenter keeps them."""
+
+    @property
+    def training(self) -> UNetTraining:
+        return UNetTraining(**{one.name: getattr(self, one.name) for one in fields(UNetTraining)})
+
+
+@dataclass(frozen=True)
+class PresetDefaults:
+    """From `data.networks`, with the steps scaled by the budget."""
+
+    spacing: _Spacing
+    patch: _Patch
+    steps: _Steps
+    full_size_steps: _Steps
+
+
+@dataclass(frozen=True, kw_only=True)
+class UNetSettings(_Learning, _Use):
+    network: Literal[Auto, Network] = "auto"
+    spacing: _Spacing | Auto
+    filters: _Filters | Auto
+    patch: _Patch | Auto
+    batch_size: _BatchSize | Auto
+    steps: _Steps | Auto
+    preset: PresetDefaults
+
+    def __post_init__(self) -> None:
+        if self.filters != "auto":
+            _check_shape(self.network, self.filters, 0 if self.patch == "auto" else self.patch)
+
+    @property
+    def is_for_small_unet(self) -> bool:
+        """Whether `network=auto` means radnet's own U-Net on any device."""
+        return self.filters != "auto" or self.refine or self.chest
+
+    def check(self, protocol: Protocol) -> None:
+        """Refuse an option that is not for the network, or not for the study's images."""
+        modalities = list(protocol.channels.values())
+        if self.network not in ("auto", "unet") and (self.refine or self.chest):
+            raise InputError(
+                f"segmenter.{'refine' if self.refine else 'chest'} is for segmenter.network=unet, "
+                f"and the network is {self.network}. Leave one of them out."
+            )
+        if self.chest and (modalities != ["ct"] or len(protocol.labels) > 1):
+            raise InputError("segmenter.chest is for one CT channel and one tissue. Leave it out.")
+        if self.chest and (self.symmetry or self.refine):
+            raise InputError("segmenter.chest cannot go with segmenter.symmetry or refine.")
+        if self.soft_tissue and "ct" not in modalities:
+            raise InputError("segmenter.soft_tissue is a window for CT, and no channel is CT.")
+        if self.symmetry and not (protocol.brain and protocol.brain.strip_skull):
+            raise InputError("segmenter.symmetry is for skull-stripped brains, as in data=glioma.")
+        spacing = self.preset.spacing if self.spacing == "auto" else self.spacing
+        if self.refine and spacing < 2 * protocol.spacing:
+            raise InputError(
+                "segmenter.refine works at half of segmenter.spacing, which is finer than "
+                f"data.spacing. Give segmenter.spacing={2 * protocol.spacing:g} or more."
+            )
 
     @property
     def kind(self) -> str:
@@ -127,9 +184,16 @@ class UNetSettings(UNetTraining):
         """`start` for a saved model or a report, which hold no path."""
         return self.start if self.start in (None, *SHIPPED) else "another run"
 
-    @property
-    def training(self) -> UNetTraining:
-        return UNetTraining(**{one.name: getattr(self, one.name) for one in fields(UNetTraining)})
+
+def _check_shape(network: str, filters: tuple[int, ...], patch: int) -> None:
+    if patch % (multiple := 2 ** (len(filters) - 1)):
+        raise InputError(f"segmenter.patch is {patch}. Give a multiple of {multiple}.")
+    doubling = [filters[0] * 2**level for level in range(len(filters))]
+    if network == "segresnet" and list(filters) != doubling:
+        raise InputError(
+            f"segmenter.filters is {list(filters)}, and those of segresnet double at each level. "
+            f"Give {doubling}, or another segmenter.network."
+        )
 
 
 @dataclass(frozen=True)

@@ -26,6 +26,7 @@ from omegaconf.errors import OmegaConfBaseException
 from radnet.errors import InputError, MissingExtraError
 from radnet.registry import parse
 from radnet.settings.commands import CohortSettings, RunSettings, TrainSettings
+from radnet.settings.data import NetworkSettings
 from radnet.settings.fields import default_options, default_values
 from radnet.settings.overrides import as_hydra_arguments, typed_settings
 
@@ -35,9 +36,12 @@ CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / 
 # radnet fills `out` itself.
 _HYDRA = {"run": {"dir": "."}, "sweep": {"dir": ".", "subdir": ""}, "output_subdir": None}
 
-OmegaConf.register_new_resolver(
-    "scaled", lambda count, effort: max(1, round(count * effort)), replace=True
-)
+
+def _scaled(count: float, effort: float) -> int:
+    return max(1, round(count * effort))
+
+
+OmegaConf.register_new_resolver("scaled", _scaled, replace=True)
 OmegaConf.register_new_resolver(
     "by_budget",
     lambda quick, default, paper, _root_: {"quick": quick, "default": default, "paper": paper}[
@@ -149,6 +153,8 @@ def resolve(config: DictConfig, overrides: Sequence[str] = ()) -> dict[str, Any]
             ) from error
     if "segmenter" in settings:
         settings["segmenter"] = _segmenter(config, settings["segmenter"])
+        if settings["segmenter"]["name"] == "monai":
+            _add_preset(settings["segmenter"], settings, typed)
     return dict(settings, typed=typed)
 
 
@@ -193,6 +199,23 @@ def _segmenter(config: DictConfig, settings: dict[str, Any]) -> dict[str, Any]:
             f"segmenter={name} by default. Add segmenter=monai to train your own."
         )
     return {"name": name}
+
+
+def _add_preset(
+    segmenter: dict[str, Any], settings: Mapping[str, Any], typed: Mapping[str, str]
+) -> None:
+    """The preset's part in the segmenter's plan. What the user gave there holds for any network."""
+    networks = parse(NetworkSettings, settings["data"]["networks"], "data.networks.")
+    effort = parse(float, settings["budget"]["effort"], "budget.effort")
+    segmenter["preset"] = preset = {
+        "spacing": networks.segmenter_spacing,
+        "patch": networks.segmenter_patch,
+        "steps": _scaled(networks.segmenter_steps, effort),
+        "full_size_steps": _scaled(networks.full_size_steps, effort),
+    }
+    for key in ("spacing", "patch", "steps"):
+        if f"data.networks.segmenter_{key}" in typed and segmenter[key] == "auto":
+            segmenter[key] = preset[key]
 
 
 @contextmanager

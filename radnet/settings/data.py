@@ -29,9 +29,11 @@ class LabelledInputSettings(InputSettings):
 class NetworkSettings:
     """The defaults of the segmenter and the CNN that suit an anatomy."""
 
+    # Of the small U-Net. A full-size network's spacing and patch are planned.
     segmenter_spacing: float = 2.0
     segmenter_patch: int = 32
     segmenter_steps: int = 1500
+    full_size_steps: int = 6000
     smallest_share: float = 0.1
     crop_mm: float = 128
     crop_voxels: int = 32

@@ -33,13 +33,14 @@ _IMAGING = (
 _SEGMENTER_TRAINING = (
     *("spacing", "filters", "patch", "batch_size", "steps", "learning_rate", "channel_dropout"),
     *("transplants", "devices", "folds", "seed", "configuration", "epochs", "steps_per_epoch"),
-    *("gpu_memory_gb", "symmetry", "refine", "soft_tissue", "chest", "start"),
+    *("gpu_memory_gb", "symmetry", "refine", "soft_tissue", "chest", "start", "network"),
 )
 # What a preset's entry is the default of.
 _DEFAULT_OF = {
     "data.networks.segmenter_spacing": "segmenter.spacing",
     "data.networks.segmenter_patch": "segmenter.patch",
     "data.networks.segmenter_steps": "segmenter.steps",
+    "data.networks.full_size_steps": "segmenter.steps",
     "data.networks.smallest_share": "segmenter.smallest_share",
     "data.networks.crop_mm": "deep.crop_mm",
     "data.networks.crop_voxels": "deep.crop_voxels",

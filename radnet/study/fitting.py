@@ -87,7 +87,10 @@ def fit_study(runner: Runner, design: Design, settings: TrainSettings) -> Traine
     split = design.split.subset(samples.table.index)
 
     def fit(title: str, plans: list[Plan], samples: FeatureTable) -> list[ValidatedModel]:
-        return validate(title, plans, samples, design.truth, split, runner.device, runner.workers)
+        if networks := any(plan.trains_networks for plan in plans):
+            runner.announce_device()
+        workers = runner.workers, runner.gpu_workers() if networks else 0
+        return validate(title, plans, samples, design.truth, split, runner.device, *workers)
 
     models = fit("Fitting classifiers", plans, samples)
     chain = models[0].chain

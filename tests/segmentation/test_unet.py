@@ -162,7 +162,7 @@ def test_a_volume_in_several_windows_gets_the_probabilities_of_one_window(monkey
     torch.manual_seed(0)
     network, volume = NestedUNet(1, 2, (8, 8, 8)).eval(), 5 * torch.randn(1, 9, 10, 90)
     whole = network.outputs(volume, MIRRORED)
-    monkeypatch.setattr("radnet.networks.unet._LARGEST_WINDOW", 48)
+    monkeypatch.setattr("radnet.networks.segmentation._LARGEST_WINDOW", 48)
     pieced = network.outputs(volume, MIRRORED)
     assert not torch.equal(pieced, whole)
     assert np.corrcoef(pieced[0, 0].flatten(), whole[0, 0].flatten())[0, 1] > 0.97

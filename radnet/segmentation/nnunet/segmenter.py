@@ -65,6 +65,7 @@ class NnUNetSegmenter(Ensemble):
         settings: NnUNetSettings,
         cache: Cache,
         device: str,
+        workers: int,
     ) -> Self:
         def write(folder: Path) -> None:
             with cache.scratch("nnunets", key) as scratch:

@@ -11,8 +11,10 @@ from torch.nn import functional
 from radnet.arrays import BoolArray, FloatArray
 from radnet.imaging import Scan
 from radnet.imaging.grid import Grid, bounding_box
+from radnet.networks.runtime import send
+from radnet.networks.segmentation import SegmentationNetwork
 from radnet.networks.unet import NestedUNet
-from radnet.segmentation.settings import UNetSettings, UNetTraining
+from radnet.segmentation.settings import PlannedSettings, UNetTraining
 from radnet.segmentation.unet.symmetry import with_reflection
 from radnet.segmentation.unet.volumes import Box, channel_volume
 
@@ -24,15 +26,15 @@ MIRRORED: Flips = ((), (3,))
 _REFINED_MARGIN = 3
 
 
-def new_network(channels: int, regions: int, settings: UNetTraining) -> NestedUNet:
-    return NestedUNet(
-        channels,
-        regions,
-        settings.filters,
-        symmetry=settings.symmetry,
-        soft_tissue=settings.soft_tissue,
-        refine=settings.refine,
-    )
+def new_network(channels: int, regions: int, settings: UNetTraining) -> SegmentationNetwork:
+    inputs = {"symmetry": settings.symmetry, "soft_tissue": settings.soft_tissue}
+    if settings.network == "unet":
+        return NestedUNet(channels, regions, settings.filters, refine=settings.refine, **inputs)
+    # Importing MONAI takes seconds.
+    from radnet.networks.full_size import DynUNet, SegResNet
+
+    kind = SegResNet if settings.network == "segresnet" else DynUNet
+    return kind(channels, regions, settings.filters, settings.patch, **inputs)
 
 
 @dataclass(frozen=True)
@@ -46,14 +48,16 @@ class Prediction:
     coarse: Tensor
 
     def on_grid(self) -> FloatArray:
-        return _resized(self.coarse, self.grid.shape).numpy()
+        return _resized(self.coarse, self.grid.shape).cpu().numpy()
 
 
 @dataclass(frozen=True)
 class Predictor:
-    networks: Sequence[NestedUNet]
+    """Its tensors stay on the networks' device, and its arrays are on the CPU."""
+
+    networks: Sequence[SegmentationNetwork]
     channels: Sequence[str]
-    settings: UNetSettings
+    settings: PlannedSettings
     scan: Scan
 
     def predict(self, box: Box, scale: float = 1, fill_holes: bool = False) -> Prediction:
@@ -64,34 +68,40 @@ class Predictor:
         return Prediction(box, self.scan.grid.cropped(box), outputs, mean)
 
     def volume(self, box: Box, scale: float) -> Tensor:
-        volume = channel_volume(self.scan, self.channels, box, self.settings.spacing * scale)
+        volume = self._channels(box, scale)
         return with_reflection(volume) if self.settings.symmetry else volume
 
     def probabilities(self, volume: Tensor, flips: Flips) -> FloatArray:
-        return self._mean([network.outputs(volume, flips) for network in self.networks]).numpy()
+        outputs = [network.outputs(volume, flips) for network in self.networks]
+        return self._mean(outputs).cpu().numpy()
 
     def refined(self, prediction: Prediction, lesions: BoolArray) -> FloatArray:
         """The probabilities on the working grid, corrected on finer voxels around the lesions."""
         shape = prediction.coarse.shape[1:]
-        near = functional.adaptive_max_pool3d(torch.from_numpy(lesions)[None].float(), shape)[0]
-        part = bounding_box(near.numpy() > 0, _REFINED_MARGIN)
+        found = send(torch.from_numpy(lesions), prediction.coarse.device)
+        near = functional.adaptive_max_pool3d(found[None].float(), shape)[0]
+        part = bounding_box((near > 0).cpu().numpy(), _REFINED_MARGIN)
         doubled = tuple(slice(2 * one.start, 2 * one.stop) for one in part)
         fine_shape = [2 * length for length in shape]
-        volume = channel_volume(self.scan, self.channels, prediction.box, self.settings.spacing / 2)
-        images = _resized(volume, fine_shape)[:, *doubled]
+        images = _resized(self._channels(prediction.box, 0.5), fine_shape)[:, *doubled]
         each = [
             network.refined_volume(outputs[:, :, *part], images, MIRRORED).sigmoid()
             for network, outputs in zip(self.networks, prediction.outputs, strict=True)
+            if isinstance(network, NestedUNet)
         ]
         probabilities = _resized(prediction.coarse, fine_shape).clone()
         probabilities[:, *doubled] = torch.cat(each).mean(0)
-        return _resized(probabilities, prediction.grid.shape).numpy()
+        return _resized(probabilities, prediction.grid.shape).cpu().numpy()
 
     def whole_voxels(self, box: Box) -> Box:
         """The box, trimmed so that it holds a whole number of the networks' voxels."""
         ratio = max(1, round(self.settings.spacing / self.scan.grid.spacing[0]))
         lengths = [max(1, (one.stop - one.start) // ratio * ratio) for one in box]
         return tuple(slice(one.start, one.start + n) for one, n in zip(box, lengths, strict=True))
+
+    def _channels(self, box: Box, scale: float) -> Tensor:
+        spacing, device = self.settings.spacing * scale, self.networks[0].device
+        return channel_volume(self.scan, self.channels, box, spacing, device)
 
     def _mean(self, outputs: Sequence[Tensor]) -> Tensor:
         return torch.stack(
@@ -103,11 +113,12 @@ def _filled(probabilities: Tensor) -> Tensor:
     """Each hollow of an axial slice is raised to the lowest point of its rim."""
     from skimage.morphology import reconstruction
 
-    array = probabilities[0].numpy()
+    array = probabilities[0].cpu().numpy()
     seed = array.copy()
     seed[:, 1:-1, 1:-1] = 1
     in_slice = np.pad(np.ones((1, 3, 3)), ((1, 1), (0, 0), (0, 0)))
-    return torch.from_numpy(reconstruction(seed, array, "erosion", in_slice))[None].float()
+    filled = torch.from_numpy(reconstruction(seed, array, "erosion", in_slice))
+    return send(filled[None].float(), probabilities.device)
 
 
 def _resized(volume: Tensor, shape: Sequence[int]) -> Tensor:

@@ -1,10 +1,10 @@
-"""radnet's own U-Net segmenter: the mean of one network for each fold."""
+"""The segmenter that radnet trains: the mean of one network for each fold."""
 
 import math
 import shutil
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, replace
-from functools import cached_property, partial
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -14,13 +14,17 @@ from radnet.cohort.case import Lesion
 from radnet.cohort.protocol import Protocol
 from radnet.errors import CaseError, InputError
 from radnet.execution.cache import Cache, make_key
+from radnet.execution.console import console
+from radnet.execution.devices import find_cards
 from radnet.files import file_digest, write_json
 from radnet.imaging import Scan
 from radnet.segmentation.base import Segmentation
 from radnet.segmentation.ensemble import LARGEST_RATIO, Ensemble, Example, FoldWeights
 from radnet.segmentation.lungs import find_lungs
 from radnet.segmentation.postprocessing import to_segmentation
-from radnet.segmentation.settings import ShippedSettings, UNetSettings
+from radnet.segmentation.settings import ShippedSettings, UNetSettings, UNetTraining
+from radnet.segmentation.unet.cards import train_on_cards
+from radnet.segmentation.unet.planning import as_overrides, plan
 from radnet.segmentation.unet.stored import (
     CONFIG,
     FACTS,
@@ -33,8 +37,16 @@ from radnet.segmentation.unet.stored import (
 from radnet.shipped import model_folder, shipped_model
 
 if TYPE_CHECKING:
-    from radnet.networks.unet import NestedUNet
+    import torch
+
+    from radnet.networks.segmentation import SegmentationNetwork
     from radnet.segmentation.unet.prediction import Predictor
+
+_NAMES = {
+    "unet": "radnet's own 3D U-Nets",
+    "segresnet": "MONAI's 3D SegResNets with batch normalisation",
+    "dynunet": "MONAI's 3D DynUNets with batch normalisation",
+}
 
 
 class UNetSegmenter(Ensemble):
@@ -49,8 +61,8 @@ class UNetSegmenter(Ensemble):
         super().__init__(config, members, protocol)
         self._check_protocol()
         self._largest_volume = max(map(largest_volume, members))
-        weights = [file_digest(member.path) for member in members]
-        self.key = make_key(self.version, weights, config, protocol.written_labels)
+        self._digests = [file_digest(member.path) for member in members]
+        self.key = make_key(self.version, self._digests, config, protocol.written_labels)
 
     @classmethod
     def from_settings(cls, settings: ShippedSettings, protocol: Protocol) -> Self:
@@ -64,25 +76,30 @@ class UNetSegmenter(Ensemble):
         settings: UNetSettings,
         cache: Cache,
         device: str,
+        workers: int,
     ) -> Self:
-        start = _start(settings)
+        gigabytes = min((card.gigabytes for card in find_cards(device)), default=None)
+        planned, start = plan(settings, list(examples.values()), gigabytes), _start(settings)
+        console.print(f"The segmenter's plan: {as_overrides(planned)}")
 
-        def write(cases: list[Example], fold: int, key: str, folder: Path) -> None:
-            from radnet.segmentation.unet.training.fitting import fit_member
-
-            with cache.scratch("segmenters", key) as scratch:
-                fit_member(folder, scratch, cases, protocol, settings.training, fold, device, start)
-
-        members = []
-        for fold in range(settings.folds):
+        def train(fold: int, device: str, threads: int) -> FoldWeights:
             cases = {key: example for key, example in examples.items() if example.fold != fold}
             aliases = {key: example.aliases for key, example in cases.items()}
             begun = start and (start.config, file_digest(start.member(fold).path))
             study = protocol.written_labels, list(protocol.labels)
-            key = make_key(cls.version, aliases, study, settings.training, fold, begun)
-            train = partial(write, list(cases.values()), fold, key)
-            members.append(fold_weights(cache.folder("segmenters", key, train)))
-        saved = replace(settings, start=settings.start_name)
+            key = make_key(cls.version, aliases, study, planned.training, fold, begun)
+
+            def write(folder: Path) -> None:
+                from radnet.segmentation.unet.training.fitting import fit_member
+
+                with cache.scratch("segmenters", key) as scratch:
+                    given = list(cases.values()), protocol, planned.training
+                    fit_member(folder, scratch, *given, fold, device, start, threads)
+
+            return fold_weights(cache.folder("segmenters", key, write))
+
+        members = train_on_cards(train, settings.folds, device, settings.devices, workers)
+        saved = replace(planned, start=settings.start_name)
         return cls(
             UNetConfig(dict(protocol.channels), tuple(protocol.labels), saved), members, protocol
         )
@@ -125,7 +142,7 @@ class UNetSegmenter(Ensemble):
     def methods_sentence(self, provenance: str) -> str:
         own = self.config.settings
         return (
-            f"Masks were segmented by {len(self.members)} of radnet's own 3D U-Nets "
+            f"Masks were segmented by {len(self.members)} of {_NAMES[own.network]} "
             f"({own.spacing:g} mm voxels, {own.steps} steps each, cut at a probability of "
             f"{own.threshold:g}){provenance}."
         )
@@ -163,7 +180,12 @@ class UNetSegmenter(Ensemble):
         lacking = [name for name in self.config.channels if name not in scan.channels]
         if problem := self._channel_problem(lacking):
             raise CaseError(f"the segmenter {problem}. Add that image, or give a mask.")
-        networks = [network.to(find_device(device)) for network in self._networks]
+        config, found = self.config, find_device(device)
+        shape = len(config.channels), len(config.tissues), config.settings.training
+        networks = [
+            _loaded(member.path, digest, *shape, found)
+            for member, digest in zip(self.members, self._digests, strict=True)
+        ]
         return Predictor(networks, list(self.config.channels), self.config.settings, scan)
 
     def _refuse_too_large(self, scan: Scan) -> None:
@@ -208,17 +230,22 @@ class UNetSegmenter(Ensemble):
                 "the whole lesion, or another segmenter."
             )
 
-    @cached_property
-    def _networks(self) -> list["NestedUNet"]:
-        from radnet.networks.runtime import load_weights
-        from radnet.segmentation.unet.prediction import new_network
 
-        config, networks = self.config, []
-        for member in self.members:
-            network = new_network(len(config.channels), len(config.tissues), config.settings)
-            load_weights(network, member.path)
-            networks.append(network)
-        return networks
+@lru_cache(maxsize=10)
+def _loaded(
+    path: Path,
+    digest: str,
+    channels: int,
+    regions: int,
+    settings: UNetTraining,
+    device: "torch.device",
+) -> "SegmentationNetwork":
+    """Kept by the process, since a worker gets a new copy of the segmenter with each case."""
+    from radnet.networks.runtime import load_weights
+    from radnet.segmentation.unet.prediction import new_network
+
+    load_weights(network := new_network(channels, regions, settings), path)
+    return network.to(device)
 
 
 def _start(settings: UNetSettings) -> StoredUNet | None:

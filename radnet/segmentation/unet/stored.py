@@ -9,7 +9,7 @@ from pydantic import TypeAdapter
 
 from radnet.files import read_json
 from radnet.segmentation.ensemble import FoldWeights
-from radnet.segmentation.settings import UNetSettings
+from radnet.segmentation.settings import PlannedSettings
 
 CONFIG, WEIGHTS, FACTS = "unet.json", "weights.safetensors", "member.json"
 
@@ -20,7 +20,7 @@ class UNetConfig:
 
     channels: dict[str, str]
     tissues: tuple[str, ...]
-    settings: UNetSettings
+    settings: PlannedSettings
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,7 @@
 """A head's mid-sagittal plane, and its images reflected in that plane."""
 
+from typing import TypeVar
+
 import numpy as np
 import torch
 from scipy import ndimage, optimize
@@ -7,7 +9,9 @@ from torch import Tensor
 from torch.nn import functional
 
 from radnet.arrays import FloatArray
+from radnet.networks.runtime import send
 
+Points = TypeVar("Points", FloatArray, Tensor)
 _SAMPLES = 4000
 # The search starts from the image's own axis, and from this tilt to each side, about 14 degrees.
 _TILT = 0.25
@@ -15,10 +19,12 @@ _TILT = 0.25
 
 def with_reflection(volume: Tensor) -> Tensor:
     """A (channel, z, y, x) volume of z-scores, followed by each channel's reflection."""
-    normal, offset = midplane(volume.nan_to_num().numpy())
-    voxels = np.moveaxis(np.indices(volume.shape[1:], np.float32), 0, -1)
-    places = (2 * _reflected(voxels, normal, offset) + 1) / volume.shape[1:] - 1
-    grid = torch.from_numpy(places[None, ..., ::-1].astype(np.float32))
+    normal, offset = midplane(volume.nan_to_num().cpu().numpy())
+    sizes, device = volume.shape[1:], volume.device
+    axes = (torch.arange(size, dtype=torch.float64, device=device) for size in sizes)
+    voxels = torch.stack(torch.meshgrid(*axes, indexing="ij"), dim=-1)
+    opposite = _reflected(voxels, send(torch.from_numpy(normal), device), offset)
+    grid = ((2 * opposite + 1) / send(torch.tensor(sizes), device) - 1).flip(-1).float()[None]
     reflection = functional.grid_sample(
         volume[None], grid, padding_mode="border", align_corners=False
     )
@@ -50,5 +56,5 @@ def midplane(volume: FloatArray) -> tuple[FloatArray, float]:
     return plane(optimize.minimize(asymmetry, start, method="Nelder-Mead", options=options).x)
 
 
-def _reflected(points: FloatArray, normal: FloatArray, offset: float) -> FloatArray:
+def _reflected(points: Points, normal: Points, offset: float) -> Points:
     return points - 2 * (points @ normal - offset)[..., None] * normal

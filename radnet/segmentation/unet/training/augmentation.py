@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from radnet.networks.runtime import send
 from radnet.segmentation.unet.training.patches import Patches
 from radnet.segmentation.unet.training.warps import blurred, smooth_noise
 
@@ -37,10 +38,10 @@ class ScannerAugmentation:
         device, count = patches.images.device, len(self.modalities)
         random = torch.Generator().manual_seed(seed)
         images = patches.images.unflatten(1, (-1, count))
-        normals = torch.randn(8, len(images), 1, count, 1, 1, 1, generator=random).to(device)
-        spread = self.spread.to(device)
-        drift = spread.new_tensor([_DRIFT[one] for one in self.modalities]).view_as(spread)
-        mri = spread.new_tensor([one == "mr" for one in self.modalities]).view_as(spread).bool()
+        normals = send(torch.randn(8, len(images), 1, count, 1, 1, 1, generator=random), device)
+        spread = send(self.spread, device)
+        drift = send(torch.tensor([_DRIFT[one] for one in self.modalities]), device).view_as(spread)
+        mri = send(torch.tensor([one == "mr" for one in self.modalities]), device).view_as(spread)
         changed = images
         if "mr" in self.modalities:
             changed = _as_other_mri(images, patches.regions, normals[3:], zoom).where(mri, images)
@@ -52,7 +53,9 @@ class ScannerAugmentation:
             changed.masked_fill_(blank := mri & (images == 0), 0)
             if zoom == 1:
                 _add_scalp(changed, blank)
-        changed.transpose(1, 2)[self._dropped(len(images), random)] = torch.nan
+        if self.channel_dropout:
+            dropped = send(self._dropped(len(images), random), device)
+            changed.masked_fill_(dropped[:, None, :, None, None, None], torch.nan)
         return changed.flatten(1, 2)
 
     def _dropped(self, patches: int, random: torch.Generator) -> Tensor:
@@ -73,7 +76,7 @@ def _as_other_mri(images: Tensor, regions: Tensor, normals: Tensor, zoom: int) -
     bright, dark, vivid, inner, bias = normals
     images = images * (1 + 0.2 * torch.where(images > 0, bright, dark))
     # Blurred, so that the change does not imprint the lesion's outline on the image.
-    soft = blurred(regions[:, [0, -1]], 4 * zoom)
+    soft = blurred(torch.stack([regions[:, 0], regions[:, -1]], dim=1), 4 * zoom)
     images[:, 0] *= 1 + 0.15 * (vivid[:, 0] * soft[:, :1] + inner[:, 0] * soft[:, 1:])
     field = smooth_noise(images.flatten(1, 2), 3).view_as(images) * (0.06 / zoom * bias)
     return images + (images - _NO_SIGNAL) * field
@@ -102,6 +105,6 @@ def _thicken_slices(images: Tensor, random: torch.Generator, zoom: int) -> None:
             if chance < 1 / 6:
                 slices = max(2, round(size / zoom / (1 + 2.5 * thickness)))
                 thick = functional.adaptive_avg_pool1d(torch.eye(size)[None], slices)
-                matrix = functional.interpolate(thick, size, mode="linear")[0].to(images.device)
+                matrix = send(functional.interpolate(thick, size, mode="linear")[0], images.device)
                 along = channel.movedim(1 + max(0, int(direction * 6) - 3), -1)
                 along.copy_(along @ matrix)

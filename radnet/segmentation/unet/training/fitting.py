@@ -3,12 +3,11 @@
 import math
 import shutil
 from collections.abc import Sequence
-from functools import partial
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import torch
 from monai.losses import DiceLoss
-from pytorch_lightning.callbacks import WeightAveraging
 from torch import Tensor
 from torch.nn import functional
 
@@ -16,8 +15,15 @@ from radnet.cohort.protocol import Protocol
 from radnet.execution.console import progress
 from radnet.files import write_json
 from radnet.networks.muon import Muon
-from radnet.networks.runtime import find_device, save_weights, seeded, within_memory
-from radnet.networks.training import Batch, Schedule, Task, run_task
+from radnet.networks.runtime import (
+    find_device,
+    free_gpu_memory,
+    save_weights,
+    seeded,
+    within_memory,
+)
+from radnet.networks.segmentation import SegmentationNetwork
+from radnet.networks.training import Batch, MovingAverage, Schedule, Task, run_task
 from radnet.networks.unet import NestedUNet
 from radnet.segmentation.ensemble import Example, training_digests
 from radnet.segmentation.settings import UNetTraining
@@ -45,14 +51,18 @@ def fit_member(
     fold: int,
     device: str,
     start: StoredUNet | None = None,
+    threads: int = 1,
 ) -> None:
-    """Train one fold's network into `folder`, resuming from any checkpoint in `scratch`."""
+    """Train one fold's network into `folder`, resuming from any checkpoint in `scratch`.
+
+    So many `threads` prepare the examples.
+    """
     seed = settings.seed * settings.folds + fold
     title = f"Training the segmenter, fold {fold + 1} of {settings.folds}"
-    examples = _write_examples(scratch / "examples", cases, protocol, settings)
+    examples = _write_examples(scratch / "examples", cases, protocol, settings, threads)
     channels = len(protocol.channels)
 
-    def fit(batch_size: int) -> NestedUNet:
+    def fit(batch_size: int) -> tuple[SegmentationNetwork, int]:
         network = new_network(channels, len(protocol.labels), settings)
         network.window.fit(example.lesion_voxels(channels) for example in examples)
         if start:
@@ -61,15 +71,16 @@ def fit_member(
             _SegmentationTask(network, examples, protocol, settings, batch_size, seed),
             find_device(device),
             title,
-            [WeightAveraging(avg_fn=partial(_moving_average, _AVERAGED * settings.steps))],
+            [MovingAverage(_AVERAGED * settings.steps)],
             checkpoint=scratch / "training.ckpt",
             devices=settings.devices,
             mixed_precision=True,
         )
-        return network
+        return network, batch_size
 
     with seeded(seed):
-        network = within_memory(fit, settings.batch_size)
+        network, batch_size = within_memory(fit, settings.batch_size)
+    free_gpu_memory()
     save_weights(network, folder / WEIGHTS)
     # A whole chest is searched, so it does not count towards the size of scan that is segmented.
     sized = [one for one in examples if not one.is_chest] or examples
@@ -78,30 +89,38 @@ def fit_member(
         ratio = start.config.settings.spacing / settings.spacing
         volumes.append(round(largest_volume(start.member(fold)) * ratio**3))
         seen = sorted({*seen, *start.member(fold).trained_on})
-    write_json(folder / FACTS, {"largest_volume": max(volumes), "trained_on": seen})
+    facts = {"largest_volume": max(volumes), "batch_size": batch_size, "trained_on": seen}
+    write_json(folder / FACTS, facts)
     close_examples()
 
 
 def _write_examples(
-    folder: Path, cases: Sequence[Example], protocol: Protocol, settings: UNetTraining
+    folder: Path, cases: Sequence[Example], protocol: Protocol, settings: UNetTraining, threads: int
 ) -> list[StoredExample]:
     close_examples()
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir()
+
+    def write(index: int) -> StoredExample:
+        return write_example(folder / str(index), *cases[index].load(), protocol, settings)
+
     examples = []
-    with progress("Preparing the segmenter's examples", len(cases)) as advance:
-        for index, case in enumerate(cases):
-            examples.append(write_example(folder / str(index), *case.load(), protocol, settings))
+    with (
+        progress("Preparing the segmenter's examples", len(cases)) as advance,
+        ThreadPoolExecutor(threads) as pool,
+    ):
+        for example in (pool.map if threads > 1 else map)(write, range(len(cases))):
+            examples.append(example)
             advance()
     return examples
 
 
 class _SegmentationTask(Task):
-    network: NestedUNet
+    network: SegmentationNetwork
 
     def __init__(
         self,
-        network: NestedUNet,
+        network: SegmentationNetwork,
         examples: Sequence[StoredExample],
         protocol: Protocol,
         settings: UNetTraining,
@@ -142,15 +161,11 @@ class _SegmentationTask(Task):
         outputs = self.network(images)
         loss = _loss(self.network.logits(outputs).contiguous(), regions)
         if fine:
+            assert isinstance(self.network, NestedUNet)
             parts = [one[:, *box] for one, box in zip(outputs, self.boxes, strict=True)]
             refined = self.network.refined(torch.stack(parts), fine[0])
             loss += _FINE_WEIGHT * _loss(refined.contiguous(), fine[1])
         return loss
-
-
-def _moving_average(steps: float, average: Tensor, weights: Tensor, _: Tensor | int) -> Tensor:
-    """An exponential moving average. torch's own cannot be pickled for other GPUs' processes."""
-    return average + (weights - average) / max(1, steps)
 
 
 def _loss(logits: Tensor, regions: Tensor) -> Tensor:

@@ -11,8 +11,7 @@ from torch import Tensor
 from radnet.segmentation.settings import UNetTraining
 from radnet.segmentation.unet.training.chest_patches import chest_patch
 from radnet.segmentation.unet.training.examples import FINE, StoredExample
-from radnet.segmentation.unet.training.warps import Warper, blurred, zoomed
-from radnet.segmentation.unet.volumes import Box
+from radnet.segmentation.unet.training.warps import IndexBox, Warper, blurred, zoomed
 
 _ON_LESION = 0.7
 # Where there are both whole chests and crops, the share of the patches that is from the chests.
@@ -32,7 +31,7 @@ class Patches(NamedTuple):
 class Sample:
     patches: Patches
     # For a network that refines: a box of each patch, and those boxes on voxels of half the size.
-    boxes: Sequence[Box] = ()
+    boxes: Sequence[IndexBox] = ()
     fine: Patches | None = None
 
 
@@ -67,7 +66,7 @@ class PatchSampler:
             return Sample(patches)
         return Sample(patches, [box for box, _ in zooms], self._split([fine for _, fine in zooms]))
 
-    def _patch(self, random: np.random.Generator) -> tuple[Tensor, tuple[Box, Tensor] | None]:
+    def _patch(self, random: np.random.Generator) -> tuple[Tensor, tuple[IndexBox, Tensor] | None]:
         """A patch and, for a network that refines, a box of it with that box's fine voxels."""
         place = "lesion" if random.random() < _ON_LESION else "elsewhere"
         warp = self.warper.around(self._pick(random), place, random)
@@ -108,11 +107,15 @@ class PatchSampler:
         return Patches(batch[:, : -self.regions], batch[:, -self.regions :])
 
 
-def _box_on_outline(regions: Tensor, random: np.random.Generator) -> Box:
+def _box_on_outline(regions: Tensor, random: np.random.Generator) -> IndexBox:
     """A box around a random voxel on some region's outline, or anywhere if there is none."""
     weights = (regions * (1 - regions)).sum(dim=0).clamp(min=1e-6).flatten().cumsum(dim=0)
-    chosen = int(torch.searchsorted(weights, weights[-1] * random.random()))
     size = regions.shape[1]
-    centre = np.array(np.unravel_index(min(chosen, size**3 - 1), regions.shape[1:]))
-    starts = (centre - random.integers(2, _REFINED_EDGE - 2, 3)).clip(0, size - _REFINED_EDGE)
-    return tuple(slice(start, start + _REFINED_EDGE) for start in starts.tolist())
+    chosen = torch.searchsorted(weights, weights[-1] * random.random()).clamp(max=size**3 - 1)
+    centre = chosen // size**2, chosen // size % size, chosen % size
+    before = random.integers(2, _REFINED_EDGE - 2, 3).tolist()
+    z, y, x = (
+        (at - shift).clamp(0, size - _REFINED_EDGE) + torch.arange(_REFINED_EDGE, device=at.device)
+        for at, shift in zip(centre, before, strict=True)
+    )
+    return z[:, None, None], y[:, None], x

@@ -4,14 +4,14 @@ import torch
 from safetensors.torch import load_file
 
 from radnet.cohort.protocol import Protocol
-from radnet.networks.unet import NestedUNet
+from radnet.networks.segmentation import SegmentationNetwork
 from radnet.segmentation.unet.stored import StoredUNet
-
-_FIRST_LAYERS = ("down.0.0.conv.weight", "refiner.from_images.conv.weight")
 
 
 @torch.no_grad()
-def copy_weights(start: StoredUNet, fold: int, network: NestedUNet, protocol: Protocol) -> None:
+def copy_weights(
+    start: StoredUNet, fold: int, network: SegmentationNetwork, protocol: Protocol
+) -> None:
     """A channel that the weights do not know starts with no effect.
 
     With other tissues, every region starts as the whole lesion.
@@ -22,14 +22,15 @@ def copy_weights(start: StoredUNet, fold: int, network: NestedUNet, protocol: Pr
     same = tuple(protocol.labels) == tissues
     regions = [level * same for level in range(len(protocol.labels))]
     for name, own in ours.items():
-        if name in _FIRST_LAYERS:
+        layer = name.rpartition(".")[0]
+        if layer in network.first_layers:
             # The inputs are the channels, and then again for each reflection or window.
             inputs = own.zero_().unflatten(1, (-1, network.channels))
             for here, there in pairs.items():
                 inputs[:, :, here] = theirs[name].unflatten(1, (-1, count))[:, :, there]
         elif name.startswith("window."):
             own[list(pairs)] = theirs[name][list(pairs.values())]
-        elif name.removeprefix("refiner.").startswith("head."):
+        elif layer in network.heads:
             own.copy_(theirs[name][regions])
         elif name == "refiner.from_coarse.weight":
             # Its inputs are the regions' logits, and then the features.

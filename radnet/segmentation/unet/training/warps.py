@@ -1,6 +1,6 @@
 """Random geometry for training patches, and reading an example through it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -9,9 +9,13 @@ from torch import Tensor
 from torch.nn import functional
 
 from radnet.arrays import FloatArray
+from radnet.networks.runtime import send
 from radnet.segmentation.unet.training.examples import StoredExample
 
-_BYTES_ON_DEVICE = 2**31
+# A box as an index for each axis, as `np.ix_` gives. Unlike slices, these can stay on a GPU.
+IndexBox = tuple[Tensor, ...]
+# The share of a card's memory that examples may keep.
+_OF_CARD = 0.25
 
 
 @dataclass(frozen=True)
@@ -22,7 +26,7 @@ class Warp:
     # As grid_sample takes it: (1, z, y, x, 3), with x, y and z from -1 to 1 across the volume.
     grid: Tensor
 
-    def zoomed(self, box: tuple[slice, ...]) -> "Warp":
+    def zoomed(self, box: IndexBox) -> "Warp":
         """A box of the patch, on voxels of half the size."""
         return Warp(self.example, zoomed(self.grid.movedim(-1, 1), box).movedim(1, -1))
 
@@ -33,7 +37,12 @@ class Warper:
 
     patch: int
     device: torch.device
-    _on_device: dict[tuple[StoredExample, float], Tensor] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self._on_device: dict[tuple[StoredExample, float], Tensor] = {}
+        self._room = 0.0
+        if self.device.type == "cuda":
+            self._room = _OF_CARD * torch.cuda.get_device_properties(self.device).total_memory
 
     def around(
         self,
@@ -60,7 +69,7 @@ class Warper:
         signs = random.choice((-1, 1), 3)
         voxels = knots * ((1, 1, signs[2]) if upright else signs) @ matrix.T + point
         coarse = ((2 * voxels + 1) / example.volume().shape[1:] - 1)[..., ::-1].astype(np.float32)
-        places = torch.from_numpy(coarse).to(self.device).movedim(-1, 0)[None]
+        places = send(torch.from_numpy(coarse), self.device).movedim(-1, 0)[None]
         grid = interpolated(places, self.patch, corners=True)
         return Warp(example, grid.movedim(1, -1))
 
@@ -77,19 +86,19 @@ class Warper:
         return functional.grid_sample(volume, warp.grid, padding_mode=padding, align_corners=False)
 
     def _volume(self, example: StoredExample, scale: float) -> Tensor:
-        if self.device.type == "cpu":
-            return torch.from_numpy(example.volume(scale))
-        if (example, scale) not in self._on_device:
-            if sum(kept.nbytes for kept in self._on_device.values()) > _BYTES_ON_DEVICE:
-                self._on_device.popitem()
-            self._on_device[example, scale] = torch.from_numpy(example.volume(scale)).to(
-                self.device
-            )
-        return self._on_device[example, scale]
+        """A GPU keeps the first examples that it is sent, and gets the others for each patch."""
+        if (example, scale) in self._on_device:
+            return self._on_device[example, scale]
+        volume = send(torch.from_numpy(example.volume(scale)), self.device)
+        if volume.nbytes <= self._room:
+            self._on_device[example, scale] = volume
+            self._room -= volume.nbytes
+        return volume
 
 
-def zoomed(batch: Tensor, box: tuple[slice, ...]) -> Tensor:
-    part = batch[:, :, *box]
+def zoomed(batch: Tensor, box: IndexBox) -> Tensor:
+    z, y, x = box
+    part = batch[:, :, z, y, x]
     return interpolated(part, 2 * part.shape[-1])
 
 
