@@ -200,7 +200,7 @@ def pretend_gpu(count=1, gigabytes=24, capability=(8, 6)):
 
     def properties(device=None):
         index = gpu._indexed("cuda" if device is None else device).index
-        return starting(SimpleNamespace(name="Pretend GPU", uuid=f"{id(gpu)}-{index}", **facts))()
+        return starting(SimpleNamespace(name="Pretend GPU", uuid=f"pretend-{index}", **facts))()
 
     def starting(result=None):
         def call(*_, **__):

@@ -1,5 +1,6 @@
 """The segmenter's three networks, on the CPU and the pretend GPU, and the plan that sizes them."""
 
+import os
 from contextlib import nullcontext
 from dataclasses import replace
 
@@ -13,6 +14,7 @@ from radnet.execution.cache import Cache
 from radnet.networks.runtime import load_weights, within_memory
 from radnet.segmentation import Example
 from radnet.segmentation.unet import planning
+from radnet.segmentation.unet.cards import train_on_cards
 from radnet.segmentation.unet.planning import CohortSize, as_overrides, full_size, plan
 from radnet.segmentation.unet.prediction import MIRRORED, new_network
 from radnet.segmentation.unet.segmenter import UNetSegmenter
@@ -196,3 +198,15 @@ def test_what_a_network_cannot_obey_is_refused(overrides, cause, tmp_path, capsy
     given = ["data=glioma", "segmenter=monai", *(f"segmenter.{one}" for one in overrides.split())]
     assert radnet("segment", *given, "data.table=any.csv", out=tmp_path / "out") == 2
     assert cause in capsys.readouterr().err
+
+
+def test_each_card_trains_its_own_folds():
+    def train(fold, device, threads):
+        return fold, device, os.getpid()
+
+    with pretend_gpu(count=2):
+        folds, devices, processes = zip(*train_on_cards(train, 3, "auto", 1, 2), strict=True)
+        alone = train_on_cards(train, 2, "cuda:1", 1, 2)
+    assert folds == (0, 1, 2) and devices[0] == devices[2] != devices[1]
+    assert os.getpid() not in processes
+    assert alone == [(fold, "cuda:1", os.getpid()) for fold in range(2)]

@@ -44,7 +44,7 @@ def channel_volume(
 def coarsen(volume: FloatArray, scan: Scan, spacing: float, device: torch.device = _CPU) -> Tensor:
     """A (channel, z, y, x) array of the scan's voxels, averaged onto voxels of about `spacing`."""
     fine = scan.grid.spacing[0]
-    result = send(torch.tensor(volume), device)
+    result = torch.tensor(volume, device=device)
     for axis, length in enumerate(volume.shape[1:], start=1):
         if (size := max(1, round(length * fine / spacing))) != length:
             shares = send(_shares(length, size), device)
