@@ -8,9 +8,11 @@ fold with random weights. --small shrinks all of it to try the script, and its f
 """
 
 import argparse
+import shutil
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 import warnings
 from importlib.util import find_spec
@@ -97,8 +99,8 @@ def gliomas(folder, protocol):
             for name in ("t1c", "flair", "mask")
         )
         brain = ndimage.binary_erosion(t1c > 0, iterations=2)
-        t1 = np.where(mask == 4, t1c // 3, t1c)
-        arrays = {"t1": t1, "t1c": t1c, "t2": flair, "flair": flair, "mask": mask}
+        t1, t2 = np.where(mask == 4, t1c // 3, t1c), np.where(mask == 1, 2 * flair, flair)
+        arrays = {"t1": t1, "t1c": t1c, "t2": t2, "flair": flair, "mask": mask}
         files = {name: folder / f"{row['case_id']}_{name}.nii" for name in arrays}
         for name, array in arrays.items():
             array = ndimage.zoom(array * brain, 2.5, order=int(name != "mask"))
@@ -113,26 +115,28 @@ class Watch(Callback):
     """Measures a training from the end of its first fifth to its last step."""
 
     def __init__(self, card, steps):
-        self.card, self.first, self.last, self.smi = card, steps // 5, steps, None
+        self.card, self.first, self.last = card, steps // 5, steps
+        self.busy, self.ended = [], threading.Event()
 
     def on_train_batch_end(self, trainer, *_):
         if trainer.global_step == self.first:
             self.start = self.clock()
             if self.card:
-                query = "--query-gpu=utilization.gpu", "--format=csv,noheader,nounits"
-                command = ["nvidia-smi", *query, f"--id=GPU-{self.card.uuid}", "--loop-ms=100"]
-                self.smi = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
+                threading.Thread(target=self.sample, daemon=True).start()
                 torch.cuda.set_sync_debug_mode("warn")
         elif trainer.global_step == self.last:
             if self.card:
                 torch.cuda.set_sync_debug_mode("default")
             self.step_seconds = (self.clock() - self.start) / (self.last - self.first)
-            self.stop()
+            self.ended.set()
 
-    def stop(self):
-        if self.smi and self.smi.returncode is None:
-            self.smi.terminate()
-            self.busy = [int(n) for n in self.smi.communicate()[0].split() if n.isdecimal()]
+    def sample(self):
+        query = "--query-gpu=utilization.gpu", "--format=csv,noheader,nounits"
+        command = ["nvidia-smi", *query, f"--id=GPU-{self.card.uuid}"]
+        while shutil.which(command[0]) and not self.ended.wait(0.1):
+            percent = subprocess.run(command, capture_output=True, text=True).stdout.strip()
+            if percent.isdecimal() and not self.ended.is_set():
+                self.busy.append(int(percent))
 
     def clock(self):
         if self.card:
@@ -160,10 +164,7 @@ def training(folder, cases, settings, card):
         mock.patch.object(fitting, "run_task", watched),
         warnings.catch_warnings(record=True, action="always") as caught,
     ):
-        try:
-            first = fit(folder / "first")
-        finally:
-            watch.stop()
+        first = fit(folder / "first")
     show("A training step", f"{1000 * watch.step_seconds:.0f} ms")
     if card:
         busy = f"{np.mean(watch.busy):.0f}%" if watch.busy else "nvidia-smi does not say"
