@@ -36,7 +36,7 @@ Output = TypeVar("Output")
 
 _SHOWN_FAILURES = 10
 # A worker takes as long to start on a GPU as about so many cases take there.
-_CASES_PER_GPU_WORKER = 32
+_CASES_PER_GPU_WORKER = 64
 _NO_MEMORY = "Use fewer workers, more memory, or a coarser data.spacing."
 _DIED = (
     "its process died, as when memory runs out or a damaged file crashes a library. See that its "

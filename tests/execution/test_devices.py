@@ -69,7 +69,7 @@ def test_each_process_takes_the_card_with_the_fewest(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(
     ("count", "gigabytes", "cases", "expected"),
-    [(1, 80, 500, 4), (2, 12, 500, 4), (4, 80, 500, 8), (1, 4, 500, 1), (1, 80, 40, 1)],
+    [(1, 80, 500, 4), (2, 12, 500, 4), (4, 80, 900, 8), (1, 4, 500, 1), (1, 80, 100, 1)],
 )
 def test_a_stage_on_a_gpu_gets_the_workers_that_fit(
     count, gigabytes, cases, expected, monkeypatch, capsys

@@ -99,14 +99,14 @@ class Predictor:
         lengths = [max(1, (one.stop - one.start) // ratio * ratio) for one in box]
         return tuple(slice(one.start, one.start + n) for one, n in zip(box, lengths, strict=True))
 
-    def _channels(self, box: Box, scale: float) -> Tensor:
-        spacing, device = self.settings.spacing * scale, self.networks[0].device
-        return channel_volume(self.scan, self.channels, box, spacing, device)
-
     def _mean(self, outputs: Sequence[Tensor]) -> Tensor:
         return torch.stack(
             [self.networks[0].logits(one).sigmoid().mean(0) for one in outputs]
         ).mean(0)
+
+    def _channels(self, box: Box, scale: float) -> Tensor:
+        spacing, device = self.settings.spacing * scale, self.networks[0].device
+        return channel_volume(self.scan, self.channels, box, spacing, device)
 
 
 def _filled(probabilities: Tensor) -> Tensor:
