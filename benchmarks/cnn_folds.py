@@ -3,7 +3,7 @@
 python benchmarks/cnn_folds.py SEEDS [linear]
 
 Each inner fold's classifier is scored on its held-out rows and on new cases. The difference in AUC
-is the bias. The Brier scores are for the sigmoid of an SVM, alone and within model=auto.
+is the bias. The Brier scores are for the sigmoid of an SVM.
 `linear` puts a ridge regression in place of each CNN, which is quick enough for hundreds of seeds.
 """
 
@@ -114,7 +114,7 @@ def trial(settings, effect, seed, sigmoids):
 
 if __name__ == "__main__":
     console.quiet = True
-    seeds, sigmoids = int(sys.argv[1]), ("svm", "auto")
+    seeds, sigmoids = int(sys.argv[1]), ("svm",)
     if "linear" in sys.argv:
         CrossFittedCnn._fit_one, sigmoids = Linear, ()
     settings = parse_settings("train", compose("train", ["data=table", "deep=cnn", "deep.width=4"]))

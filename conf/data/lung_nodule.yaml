@@ -9,5 +9,8 @@ networks:
   segmenter_spacing: 1.0
   segmenter_patch: 24
   smallest_share: 1.0
-  crop_mm: 40
-  crop_voxels: 24
+  crop_mm: 32
+  crop_voxels: 32
+  crop_margin_mm: 8
+  cnn_dimensions: 2
+  cnn_epochs: 50

@@ -15,7 +15,7 @@ from radnet.arrays import FloatArray, IntArray
 from radnet.estimators.background import percentile_places, quantiles, summarise
 from radnet.estimators.learners import new_learner
 from radnet.estimators.member import Blend, Candidate, Head
-from radnet.estimators.preprocessing.groups import kept_crop_channels
+from radnet.estimators.preprocessing.groups import kept_columns, kept_crop_channels
 from radnet.estimators.preprocessing.preprocessor import Preprocessor
 from radnet.estimators.preprocessing.selection import new_selector
 from radnet.estimators.scoring import Platt, best_threshold
@@ -30,6 +30,9 @@ from radnet.registry import adapter
 if TYPE_CHECKING:
     from radnet.estimators.cnn import CrossFittedCnn
     from radnet.networks.cnn import LesionCnn
+
+# The weights that are tried for the CNN in a vote. Of equals the first wins.
+_CNN_SHARES = (0.0, 0.25, 0.5, 0.75, 1.0)
 
 
 def check_steps(settings: ModelSettings) -> None:
@@ -75,10 +78,10 @@ class Classifier(ClassifierMixin, BaseEstimator):
         self, samples: FeatureTable, y: IntArray, shared: dict[str, Any]
     ) -> FloatArray:
         """Fit, and return each training row's probabilities from the inner folds."""
-        training = self._fit(samples, y, shared)
+        training, scores = self._fit(samples, y, shared)
         with threadpool_limits(1, "blas"):
             each = [training.out_of_fold(m.candidate) for m in self.head_.members.values()]
-        return self.settings.outcome.scores(self.head_.blend(each))
+        return self.settings.outcome.scores(self.head_.blend(each, scores))
 
     def inputs(self, samples: FeatureTable) -> FloatArray:
         """The head's input matrix: the preprocessed table, then the CNN's columns."""
@@ -133,7 +136,10 @@ class Classifier(ClassifierMixin, BaseEstimator):
     def decide(self, probabilities: FloatArray) -> IntArray:
         return self.settings.outcome.decide(probabilities, self.threshold_)
 
-    def _fit(self, samples: FeatureTable, classes: IntArray, shared: dict[str, Any]) -> TrainingSet:
+    def _fit(
+        self, samples: FeatureTable, classes: IntArray, shared: dict[str, Any]
+    ) -> tuple[TrainingSet, FloatArray]:
+        """Returns the training set, and the CNN's out-of-fold columns if it shares the vote."""
         settings = self.settings
         check_steps(settings)
         settings.outcome.require_fittable(classes)
@@ -141,6 +147,9 @@ class Classifier(ClassifierMixin, BaseEstimator):
         self.cnn_, inner_scores = None, None
         if self.uses_cnn and not settings.joint:
             self.cnn_, scores, inner_scores = self._cross_fit(samples, classes, shared)
+        in_vote = scores[:, :0]
+        if self._shares_vote(samples):
+            scores, in_vote, inner_scores = in_vote, scores, None
         if not (self.uses_cnn and settings.joint):
             samples = replace(samples, crops=None)
         # These matrices are too small for threads to pay.
@@ -148,11 +157,17 @@ class Classifier(ClassifierMixin, BaseEstimator):
             training = self._training_set(samples, classes, scores, inner_scores, shared)
             candidates = self._choose(training)
             members = {name: training.fit(candidate) for name, candidate in candidates.items()}
-            blend, self.threshold_ = self._blend(training, list(candidates.values()))
+            blend, self.threshold_ = self._blend(training, list(candidates.values()), in_vote)
         first, rows = next(iter(members.values())), np.arange(len(samples))
         inputs = training.with_embeddings(first, training.whole.inputs, rows)
-        self._keep_used(training, Head(members, blend), inputs)
-        return training
+        self._keep_used(training, Head(members, blend), np.hstack([inputs, in_vote]))
+        return training, in_vote
+
+    def _shares_vote(self, samples: FeatureTable) -> bool:
+        """Whether the CNN's score joins a vote. As one column among hundreds it would be lost."""
+        model = self.settings.model
+        votes = self.cnn_ is not None and model.method == "voting" and len(model.members) > 1
+        return votes and bool(kept_columns(samples.columns, self.settings.groups))
 
     def _training_set(
         self,
@@ -168,7 +183,9 @@ class Classifier(ClassifierMixin, BaseEstimator):
         steps = repr(
             vars(settings) | dict.fromkeys(("model", "search", "calibration", "threshold"))
         )
-        key = make_key(steps, settings.joint, table.index.tolist(), classes.tolist(), clinical)
+        key = make_key(
+            steps, settings.joint, scores.shape, table.index.tolist(), classes.tolist(), clinical
+        )
         if key not in shared:
             shared[key] = TrainingSet(samples, classes, scores, inner_scores, settings, self.device)
         return shared[key]
@@ -219,8 +236,10 @@ class Classifier(ClassifierMixin, BaseEstimator):
         ]
         return {board[0][0]: board[0][1]} if settings.model.method == "best" else chosen
 
-    def _blend(self, training: TrainingSet, candidates: list[Candidate]) -> tuple[Blend, float]:
-        """Stacking, calibration and the threshold, all from out-of-fold predictions."""
+    def _blend(
+        self, training: TrainingSet, candidates: list[Candidate], cnn: FloatArray
+    ) -> tuple[Blend, float]:
+        """Stacking, the CNN's share, calibration and the threshold, from out-of-fold scores."""
         settings, classes, blend = self.settings, training.truth, Blend()
 
         def out_of_fold() -> list[FloatArray]:
@@ -228,13 +247,18 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
         if settings.model.method == "stacking":
             blend = Blend.stacking(out_of_fold(), classes)
+        if cnn.size:
+            blend = max(
+                (replace(blend, cnn_share=share) for share in _CNN_SHARES),
+                key=lambda one: settings.outcome.tuning_score(classes, one(out_of_fold(), cnn)),
+            )
         if settings.calibration == "sigmoid":
-            blend = replace(blend, calibration=Platt.fit(blend(out_of_fold()), classes))
+            blend = replace(blend, calibration=Platt.fit(blend(out_of_fold(), cnn), classes))
         if isinstance(settings.threshold, float):
             return blend, settings.threshold
         if not settings.outcome.binary:
             return blend, 0.5
-        risk = settings.outcome.scores(blend(out_of_fold()))[:, 1]
+        risk = settings.outcome.scores(blend(out_of_fold(), cnn))[:, 1]
         return blend, best_threshold(settings.threshold, classes == 1, risk)
 
     def _keep_used(self, training: TrainingSet, head: Head, inputs: FloatArray) -> None:

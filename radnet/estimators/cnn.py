@@ -15,7 +15,7 @@ from radnet.cohort.split import patient_folds
 from radnet.estimators.preprocessing.groups import kept_crop_channels
 from radnet.estimators.rows import patient_splits
 from radnet.estimators.settings import ModelSettings
-from radnet.networks.cnn import LesionCnn, augment
+from radnet.networks.cnn import LesionCnn
 from radnet.networks.runtime import find_device, load_weights, save_weights, seeded
 
 _BATCH = 32
@@ -72,18 +72,27 @@ class CrossFittedCnn:
         return _log_odds(logits)
 
     def _fit_one(self, crops: FloatArray, classes: IntArray, device: str) -> LesionCnn:
+        from radnet.networks.muon import Muon
         from radnet.networks.training import Schedule, fit_network
 
-        cnn = new_cnn(self.model)
+        cnn, place, outcome = new_cnn(self.model), find_device(device), self.model.outcome
         cnn.fit_window(crops)
+
+        def loss(truth: Tensor, crops: Tensor) -> Tensor:
+            shares = torch.eye(outcome.outputs, device=place)[truth]
+            inputs, shares = _mixup(cnn.inputs(crops), shares)
+            return outcome.loss(cnn.classify(cnn.encode(inputs)), shares)
+
         steps = self.settings.epochs * batches_per_epoch(len(classes))
         fit_network(
             cnn,
-            batches(classes, None, crops),
-            lambda truth, crop: self.model.outcome.loss(cnn(crop), truth),
+            batches(place, classes, None, cnn, crops),
+            loss,
             Schedule(steps, self.settings.learning_rate, weight_decay=0.1),
-            find_device(device),
+            place,
             "Training the CNN",
+            optimizer=Muon,
+            mixed_precision=True,
         )
         return cnn
 
@@ -142,9 +151,18 @@ def load_each(folder: Path, stem: str, build: Callable[[], nn.Module]) -> list:
 
 
 def new_cnn(model: ModelSettings) -> LesionCnn:
-    assert model.cnn is not None
+    cnn = model.cnn
+    assert cnn is not None
     images, masks = kept_crop_channels(model.groups, model.layout)
-    return LesionCnn(images, masks, model.outcome.outputs, model.cnn.width)
+    visible = -1 if cnn.margin_mm else masks[0]
+    shape = cnn.network, cnn.dimensions, cnn.filters, cnn.crop_voxels
+    return LesionCnn(images, masks, visible, model.outcome.outputs, *shape)
+
+
+def _mixup(*parts: Tensor) -> list[Tensor]:
+    """Blend each row with the one before (Zhang et al. 2018), by a share from Beta(1/2, 1/2)."""
+    share = (math.pi / 2 * torch.rand(len(parts[0]), device=parts[0].device)).sin().square()
+    return [part.lerp(part.roll(1, 0), share.view(-1, *[1] * (part.ndim - 1))) for part in parts]
 
 
 def _log_odds(logits: FloatArray) -> FloatArray:
@@ -157,17 +175,23 @@ def batches_per_epoch(cases: int) -> int:
 
 
 def batches(
-    classes: IntArray, table: FloatArray | None, crops: FloatArray | None
+    device: torch.device,
+    classes: IntArray,
+    table: FloatArray | None,
+    cnn: LesionCnn | None,
+    crops: FloatArray | None,
 ) -> Callable[[], tuple[Tensor, ...]]:
-    """A function that samples a batch: the outcomes, the columns and the augmented crops."""
+    """A function that samples a batch on the device: the outcomes, the columns and the crops."""
+    takers: list[Callable[[Tensor], Tensor]] = [
+        torch.from_numpy(classes).long().to(device).__getitem__
+    ]
+    if table is not None:
+        takers.append(torch.from_numpy(table).float().to(device).__getitem__)
+    if cnn is not None and crops is not None:
+        takers.append(cnn.sampler(torch.from_numpy(crops).to(device)))
 
     def draw() -> tuple[Tensor, ...]:
-        rows = torch.randperm(len(classes))[:_BATCH].numpy()
-        batch = [torch.from_numpy(classes[rows]).long()]
-        if table is not None:
-            batch.append(torch.from_numpy(table[rows]).float())
-        if crops is not None:
-            batch.append(augment(torch.from_numpy(crops[rows])))
-        return tuple(batch)
+        rows = torch.randperm(len(classes), device=device)[:_BATCH]
+        return tuple(take(rows) for take in takers)
 
     return draw

@@ -95,12 +95,13 @@ class Dnn(Learner):
         per_epoch = batches_per_epoch(len(classes))
         fit_network(
             network,
-            batches(classes, table, crops),
+            batches(device, classes, table, network.cnn, crops),
             loss,
             Schedule(settings.epochs * per_epoch, settings.learning_rate, weight_decay=0.1),
             device,
             "Training the network",
-            held_out=(tuple(map(torch.from_numpy, held_out)), per_epoch),
+            held_out=(tuple(torch.from_numpy(part).to(device) for part in held_out), per_epoch),
+            mixed_precision=network.cnn is not None and device.type == "cuda",
         )
         return network
 

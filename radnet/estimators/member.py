@@ -88,11 +88,13 @@ class Member:
 
 @dataclass(frozen=True)
 class Blend:
-    """From members' logits to the model's: voting, or with `weights` stacking, then calibration."""
+    """From members' logits to the model's: voting or stacking, the CNN's share, calibration."""
 
     # A row for each class of each member, then the intercepts; a column for each class.
     weights: list[list[float]] | None = None
     calibration: Platt = field(default_factory=Platt)
+    # The weight of the CNN's log-odds. None where there are none, or the members take them.
+    cnn_share: float | None = None
 
     @classmethod
     def stacking(cls, each: list[FloatArray], classes: IntArray) -> "Blend":
@@ -105,7 +107,8 @@ class Blend:
             (np.hstack([0 * weights, weights]) if meta.coef_.shape[0] == 1 else weights).tolist()
         )
 
-    def __call__(self, each: list[FloatArray]) -> FloatArray:
+    def __call__(self, each: list[FloatArray], inputs: FloatArray) -> FloatArray:
+        """Of `inputs` only the CNN's columns are read, which are the last."""
         if self.weights is not None:
             weights = np.array(self.weights)
             logits = _side_by_side(each) @ weights[:-1] + weights[-1]
@@ -113,6 +116,9 @@ class Blend:
             logits = each[0]
         else:
             logits = logsumexp(log_softmax(each, axis=2), axis=0)
+        if self.cnn_share:
+            cnn = np.pad(inputs[:, 1 - logits.shape[1] :], [(0, 0), (1, 0)])
+            logits = (1 - self.cnn_share) * logits + self.cnn_share * cnn
         return self.calibration(logits)
 
 
@@ -134,7 +140,7 @@ class Head:
         return next(iter(self.members.values())) if single else None
 
     def logits(self, inputs: FloatArray) -> FloatArray:
-        return self.blend([member.logits(inputs) for member in self.members.values()])
+        return self.blend([member.logits(inputs) for member in self.members.values()], inputs)
 
     def save(self, folder: Path) -> None:
         write_json(

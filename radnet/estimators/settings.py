@@ -7,6 +7,7 @@ from annotated_types import Ge, Gt, Interval, MinLen
 from pydantic import BeforeValidator, Field
 
 from radnet.cohort.outcome import Outcome
+from radnet.execution.devices import find_cards
 
 Count = Annotated[int, Ge(1)]
 Folds = Annotated[int, Ge(2)]
@@ -62,17 +63,43 @@ class EnsembleSettings:
 @dataclass(frozen=True)
 class CnnSettings:
     name: Literal["cnn"]
+    network: Literal["auto", "small", "resnet", "densenet"]
+    dimensions: Literal[2, 3]
     crop_mm: Positive
     crop_voxels: Annotated[int, Interval(ge=16, le=128)]
-    width: Count
+    margin_mm: Annotated[float, Ge(0)]
+    width: Count | None
     epochs: Count
     learning_rate: Positive
     folds: Folds
     joint: bool
 
     @property
-    def crop(self) -> tuple[float, int]:
-        return self.crop_mm, self.crop_voxels
+    def crop(self) -> tuple[float, int, float]:
+        return self.crop_mm, self.crop_voxels, self.margin_mm
+
+    @property
+    def filters(self) -> int:
+        """In the first layer."""
+        usual = {2: 24, 3: 8}[self.dimensions] if self.network == "small" else 64
+        return self.width or usual
+
+    def resolved(self, device: str) -> Self:
+        """With the network that suits the device, and its width."""
+        if self.network == "auto":
+            return replace(self, network="resnet" if find_cards(device) else "small").resolved(
+                device
+            )
+        return replace(self, width=self.filters)
+
+    def __str__(self) -> str:
+        name = {"resnet": "ResNet-10", "densenet": "DenseNet"}.get(self.network, "CNN")
+        part = "axial sections of " * (self.dimensions == 2)
+        margin = f" and {self.margin_mm:g} mm around it" * bool(self.margin_mm)
+        return (
+            f"{self.dimensions}D {name} of width {self.filters} on {part}the lesion{margin}, in a "
+            f"{self.crop_mm:g} mm cube"
+        )
 
 
 @dataclass(frozen=True)

@@ -97,6 +97,5 @@ class TrainingSet:
     def _sigmoid(self, candidate: Candidate) -> Platt:
         if not new_learner(candidate.model, self.settings).needs_sigmoid:
             return Platt()
-        # The default model needs a sigmoid. Nesting it takes six times the CNNs, and gains nothing
-        # in benchmarks/cnn_folds.py.
+        # Nesting a sigmoid takes six times the CNNs, and gains nothing in benchmarks/cnn_folds.py.
         return Platt.fit(self._raw_out_of_fold(candidate, 0, nested=False), self.truth)

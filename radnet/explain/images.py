@@ -1,5 +1,6 @@
-"""Where in the lesion the CNN finds evidence for a class."""
+"""Where in the lesion and its margin the CNN finds evidence for a class."""
 
+import copy
 import warnings
 from collections.abc import Callable, Sequence
 
@@ -11,10 +12,16 @@ from torch import Tensor
 from radnet.arrays import FloatArray
 from radnet.explain.score import contrast
 from radnet.networks.cnn import LesionCnn
+from radnet.networks.runtime import find_device
 
 _STEPS = 12
 _SUPERVOXELS = 24
 _LIME_SAMPLES_PER_PART = 6
+
+
+def networks_on(networks: Sequence[LesionCnn], device: str) -> list[LesionCnn]:
+    """Copies on the device. A model's own stay on the CPU, so that its scores do not vary."""
+    return [copy.deepcopy(network).to(find_device(device)) for network in networks]
 
 
 def image_maps(
@@ -31,12 +38,12 @@ def image_maps(
     they are. Grad-CAM looks at a layer in which the channels are already mixed, so it gives one
     map, with no channel.
     """
-    first = networks[0]
-    weights = torch.tensor(contrast(first.classify.out_features, explained), dtype=torch.float32)
-    case = torch.tensor(crop[None], dtype=torch.float32)
+    first, device = networks[0], networks[0].window.centre.device
+    weights = torch.tensor(contrast(first.classify.out_features, explained)).float().to(device)
+    case = torch.tensor(crop[None], dtype=torch.float32, device=device)
     plain = case.clone()
     plain[:, first.images] = torch.stack([cnn.window.centre for cnn in networks]).mean(dim=0)
-    inside = (case[0, first.masks[0]] > 0).numpy()
+    inside = crop[first.visible] > 0
 
     def score(crops: Tensor) -> Tensor:
         return torch.stack([cnn(crops) @ weights for cnn in networks]).mean(dim=0)
@@ -50,7 +57,7 @@ def image_maps(
             )
         if "integrated_gradients" in methods:
             found = IntegratedGradients(score).attribute(case, plain, n_steps=_STEPS)
-            by_channel["integrated_gradients"] = found[0].detach().numpy()
+            by_channel["integrated_gradients"] = found[0].numpy(force=True)
         if "lime" in methods:
             by_channel["lime"] = _lime(score, case, plain, first.images, inside, seed)
     for method, values in by_channel.items():
@@ -59,14 +66,19 @@ def image_maps(
 
 
 def _gradcam(cnn: LesionCnn, case: Tensor, weights: Tensor) -> FloatArray:
-    """Grad-CAM at the second block, since the last has too few voxels to localise anything."""
+    """Grad-CAM at an early block, since the last has too few voxels to localise anything."""
     from scipy import ndimage
 
-    method = LayerGradCam(lambda crops: cnn(crops) @ weights, cnn.convolutions[5])
-    coarse = method.attribute(case, relu_attributions=True)[0, 0].detach().numpy()
-    # Two convolutions of stride 2 centre their voxel i on the crop's voxel 4i.
+    method = LayerGradCam(lambda crops: cnn(crops) @ weights, cnn.mapped_layer)
+    if cnn.dimensions == 3:
+        coarse = method.attribute(case, relu_attributions=True)[0, 0]
+    else:
+        sections = method.attribute(case[0].transpose(0, 1), relu_attributions=True)[:, 0]
+        coarse = sections * cnn.section_weights(case)[0, :, None, None]
+    # Two steps of stride 2 centre their voxel i on the crop's voxel 4i.
+    steps = np.diag([1 / 4 if cnn.dimensions == 3 else 1, 1 / 4, 1 / 4])
     return ndimage.affine_transform(
-        coarse, np.eye(3) / 4, 0, case.shape[2:], order=1, mode="nearest"
+        coarse.numpy(force=True), steps, 0, case.shape[2:], order=1, mode="nearest"
     )
 
 
@@ -83,9 +95,9 @@ def _lime(
     from skimage.segmentation import slic
 
     count = int(min(_SUPERVOXELS, max(2, inside.sum() // 8)))
-    colours = np.moveaxis(case[0, images].numpy(), 0, -1)
+    colours = np.moveaxis(case[0, images].numpy(force=True), 0, -1)
     regions = slic(colours, count, compactness=0.3, convert2lab=False, mask=inside)
-    # Part 0 is what never changes: the masks, and all that is outside the lesion.
+    # Part 0 is what never changes: the masks, and all that the CNN does not see.
     parts = np.zeros(case.shape[1:], dtype=int)
     for order, channel in enumerate(images):
         parts[channel] = np.where(regions > 0, regions + order * regions.max(), 0)
@@ -98,12 +110,12 @@ def _lime(
         scores = torch.cat(
             [
                 score(torch.where(rows[:, parts], case, plain))
-                for rows in torch.tensor(switches > 0).split(32)
+                for rows in torch.tensor(switches > 0, device=case.device).split(32)
             ]
         )
     surrogate = LimeBase(lambda distance: np.exp(-(distance**2)), random_state=seed)
     slopes = surrogate.explain_instance_with_data(
-        switches, scores.numpy()[:, None], 1 - switches.mean(axis=1), 0, total + 1, "none"
+        switches, scores.numpy(force=True)[:, None], 1 - switches.mean(axis=1), 0, total + 1, "none"
     )[1]
     # Spread over its voxels, a part's weight is comparable with integrated gradients.
     values = np.array([slope for _, slope in sorted(slopes)])

@@ -25,7 +25,10 @@ def scores_along(
         return _row_by_row(output.score, start, end, np.argsort(turn))
     head = output.classifier.head_
     each = [_logits_along(member, start, end, turn) for member in head.members.values()]
-    return head.blend(each) @ output.contrast
+    # The blend may take the CNN's columns, which are the last, and fewer than the classes.
+    last = slice(1 - len(output.contrast), None)
+    inputs = np.where(turn[last] < np.arange(len(turn) + 1)[:, None], end[last], start[last])
+    return head.blend(each, inputs) @ output.contrast
 
 
 def _logits_along(member: Member, start: FloatArray, end: FloatArray, turn: IntArray) -> FloatArray:

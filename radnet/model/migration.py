@@ -21,6 +21,8 @@ def migrated_classifier(content: dict[str, Any], target: str, version: int) -> d
     if version < 3:
         settings = content["settings"] = content.pop("recipe")
         settings["outcome"] = {"name": target, "classes": settings.pop("classes")}
+    if version < 4 and (cnn := content["settings"]["cnn"]):
+        cnn |= {"network": "small", "dimensions": 3, "margin_mm": 0}
     return content
 
 

@@ -54,7 +54,7 @@ def write_pages(folder: Path, runner: Runner, cases: PredictedCases) -> list[str
     model = cases.model
     ids, patients = cases.samples.table.index, cases.samples.patients
     findings = _findings(cases)
-    maps = _crop_maps(cases)
+    maps = _crop_maps(cases, runner.device)
     statuses, of_patient = runner.statuses(ids), patients.groupby(patients).groups
     jobs = {
         case_id: (
@@ -127,13 +127,14 @@ def _findings(cases: PredictedCases) -> dict[str, list[Finding]]:
     return findings
 
 
-def _crop_maps(cases: PredictedCases) -> dict[str, CropMaps]:
+def _crop_maps(cases: PredictedCases, device: str) -> dict[str, CropMaps]:
     """For the predicted class of each target."""
     links = {target: link for target, link in cases.model.chain.links.items() if link.uses_cnn}
     if not links or not cases.explain or not cases.explain.maps or not len(cases.mapped):
         return {}
-    from radnet.explain.images import image_maps
+    from radnet.explain.images import image_maps, networks_on
 
+    networks = {target: networks_on(link.cnns, device) for target, link in links.items()}
     maps: dict[str, CropMaps] = {}
     with progress("Mapping the CNN's evidence", len(cases.mapped)) as advance:
         for case_id in cases.mapped:
@@ -145,7 +146,7 @@ def _crop_maps(cases: PredictedCases) -> dict[str, CropMaps]:
                     cases.predictions[target].classes[case_id]
                 )
                 found = image_maps(
-                    link.cnns,
+                    networks[target],
                     crop,
                     predicted,
                     settings.layout.channels,

@@ -52,6 +52,7 @@ def _predict(classifier: Classifier, numbers: FloatArray) -> FloatArray:
     crops = None
     if settings.cnn:
         channels = len(settings.layout.channels) + len(settings.layout.regions)
+        channels += bool(settings.cnn.margin_mm)
         shape = (_CASES, channels, *[settings.cnn.crop_voxels] * 3)
         crops = np.sin(np.arange(np.prod(shape)) / 7).reshape(shape) ** 2
     return classifier.predict_proba(FeatureTable(table, {}, table.index.to_series(), sites, crops))

@@ -41,6 +41,9 @@ def fit_network(
     device: torch.device,
     title: str,
     held_out: tuple[Batch, int] | None = None,
+    *,
+    optimizer: Callable[..., torch.optim.Optimizer] | None = None,
+    mixed_precision: bool = False,
 ) -> None:
     """Minimise `loss(*draw_batch())`. The network comes back on the CPU, in evaluation mode.
 
@@ -55,8 +58,13 @@ def fit_network(
         def training_step(self, batch: Batch) -> Tensor:
             return loss(*batch)
 
+        def optimizer(self) -> torch.optim.Optimizer:
+            if optimizer is None:
+                return super().optimizer()
+            return optimizer(self.parameters(), schedule.learning_rate, schedule.weight_decay)
+
     callbacks = [_EarlyStopping(*held_out)] if held_out else []
-    run_task(LossTask(network, schedule), device, title, callbacks)
+    run_task(LossTask(network, schedule), device, title, callbacks, mixed_precision=mixed_precision)
 
 
 class Task(lightning.LightningModule):
@@ -71,7 +79,9 @@ class Task(lightning.LightningModule):
 
     def optimizer(self) -> torch.optim.Optimizer:
         rate, decay = self.schedule.learning_rate, self.schedule.weight_decay
-        return torch.optim.AdamW(self.parameters(), rate, weight_decay=decay, fused=True)
+        # Under mixed precision Lightning does not clip the gradients of a fused optimiser.
+        fused = self.trainer.precision == "32-true"
+        return torch.optim.AdamW(self.parameters(), rate, weight_decay=decay, fused=fused)
 
     def on_after_batch_transfer(self, *_: Any) -> Batch:
         # Sampling in this hook runs in full precision, and in the process that uses the batch.

@@ -29,8 +29,8 @@ class MeasurementPlan:
 
     protocol: Protocol
     extractors: Sequence[Extractor]
-    # The edge of the CNN's cube, in mm and in voxels.
-    crop: tuple[float, int] | None = None
+    # The edge of the CNN's cube, in mm and in voxels, and its margin around the lesion.
+    crop: tuple[float, int, float] | None = None
 
     @property
     def features(self) -> dict[str, Feature]:
@@ -60,13 +60,13 @@ def measure(masked: MaskedScan, plan: MeasurementPlan, cache: Cache) -> Measurem
 
         return cache.folder("features", make_key(key, extractor.identity), write)
 
-    def cut(size_mm: float, voxels: int) -> FloatArray:
+    def cut(shape: tuple[float, int, float]) -> FloatArray:
         def write(folder: Path) -> None:
             masks = np.stack([sitk.GetArrayViewFromImage(one) > 0 for one in case.regions.values()])
-            cube = crop.lesion_crop(case.scan.array(), masks, protocol.spacing, size_mm, voxels)
+            cube = crop.lesion_crop(case.scan.array(), masks, protocol.spacing, *shape)
             np.save(folder / "crop.npy", cube)
 
-        folder = cache.folder("crops", make_key(key, crop.VERSION, size_mm, voxels), write)
+        folder = cache.folder("crops", make_key(key, crop.VERSION, *shape), write)
         return np.load(folder / "crop.npy")
 
     values: dict[str, float] = {}
@@ -81,7 +81,7 @@ def measure(masked: MaskedScan, plan: MeasurementPlan, cache: Cache) -> Measurem
         values |= {f"{extractor.channel}.{name}": value for name, value in found.items()}
         maps |= {(extractor.channel, path.name): path for path in folder.glob("*.nii.gz")}
         notes += own_notes
-    cube = cut(*plan.crop) if plan.crop else None
+    cube = cut(plan.crop) if plan.crop else None
     return Measurements(values, maps, cube, notes=notes)
 
 

@@ -194,7 +194,9 @@ def modelling(target: str, link: Classifier, columns: Sequence[Feature]) -> Iter
             if link.cnn_ is None
             else "added its cross-fitted score"
         )
-        yield f"A 3D CNN on a {settings.cnn.crop_mm:g} mm cube around the lesion {use}."
+        if (share := link.head_.blend.cnn_share) is not None:
+            use = f"got a weight of {share:g} in the log-odds, chosen by cross-validation"
+        yield f"A {settings.cnn}, {use}."
     balance = settings.balance.name
     yield (
         "Classes were not rebalanced."

@@ -37,6 +37,9 @@ class NetworkSettings:
     smallest_share: float = 0.1
     crop_mm: float = 128
     crop_voxels: int = 32
+    crop_margin_mm: float = 0
+    cnn_dimensions: int = 3
+    cnn_epochs: int = 20
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -84,6 +84,8 @@ def fit_study(runner: Runner, design: Design, settings: TrainSettings) -> Traine
     for one in plans[0].models.values():
         check_groups(samples.columns, one.groups, one.layout, one.cnn is not None)
     console.print(used_line(samples, plans[0]))
+    if cnn := next(iter(plans[0].models.values())).cnn:
+        console.print(f"Deep branch: a {cnn} (deep.network={cnn.network})")
     split = design.split.subset(samples.table.index)
 
     def fit(title: str, plans: list[Plan], samples: FeatureTable) -> list[ValidatedModel]:

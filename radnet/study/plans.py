@@ -86,7 +86,7 @@ def model_settings(
         raise InputError(f"search={settings.search.name} needs model.space, the values to try.")
     return ModelSettings(
         model=_model(model, settings),
-        cnn=settings.cnn,
+        cnn=settings.cnn and settings.cnn.resolved(settings.device),
         groups=Groups(
             settings.groups["only"] if link.only is None else link.only,
             (*settings.groups["without"], *link.without),

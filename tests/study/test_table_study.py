@@ -223,7 +223,7 @@ def test_results_are_replaced_only_when_asked_and_a_users_files_never(run, cohor
     ("name", "change", "message"),
     [
         ("classifier/link0/member3/xgboost.json", lambda old: old[:-9], "xgboost.json has changed"),
-        ("manifest.json", lambda old: old.replace(b'"format": 3', b'"format": 4'), "has format 4"),
+        ("manifest.json", lambda old: old.replace(b'"format": 4', b'"format": 5'), "has format 5"),
         ("manifest.json", lambda old: old[:20], "damaged"),
     ],
 )
