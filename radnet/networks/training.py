@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -123,6 +124,7 @@ def run_task(
                 *callbacks,
                 *([_ShowProgress(advance)] if devices == 1 else []),
                 *([_SaveCheckpoint(checkpoint)] if checkpoint else []),
+                *([_TinyMapsIn32Bits()] if mixed_precision and device.type == "cpu" else []),
             ],
             # Without this, Lightning treats a run inside a SLURM job as one rank of many.
             plugins=[LightningEnvironment()],
@@ -140,6 +142,28 @@ def _half_precision(device: torch.device) -> Literal["16-mixed", "bf16-mixed", "
         # A card from before Ampere has only float16, whose loss scaling waits for it in each step.
         return "bf16-mixed" if torch.cuda.get_device_capability(device)[0] >= 8 else "16-mixed"
     return "bf16-mixed" if torch.cpu._is_avx512_bf16_supported() else "32-true"
+
+
+class _TinyMapsIn32Bits(lightning.Callback):
+    """On a CPU, torch 2.14 can give a wrong bfloat16 gradient, or NaN, to a kernel that is larger
+    than its input, as on the deepest level of a network.
+    """
+
+    def on_train_start(self, trainer: lightning.Trainer, task: Any) -> None:
+        self.layers = [one for one in task.modules() if isinstance(one, nn.Conv2d | nn.Conv3d)]
+        for layer in self.layers:
+            vars(layer)["forward"] = partial(self._forward, layer.forward)
+
+    def on_train_end(self, *_: Any) -> None:
+        for layer in self.layers:
+            del vars(layer)["forward"]
+
+    @staticmethod
+    def _forward(convolve: Callable[[Tensor], Tensor], maps: Tensor) -> Tensor:
+        if min(maps.shape[2:]) > 2:
+            return convolve(maps)
+        with torch.autocast("cpu", enabled=False):
+            return convolve(maps.float())
 
 
 class _ShowProgress(lightning.Callback):
@@ -162,10 +186,10 @@ class _SaveCheckpoint(lightning.Callback):
 
     def on_train_batch_end(self, trainer: lightning.Trainer, *_: Any) -> None:
         if trainer.global_step % _SAVE_EVERY == 0 and trainer.global_step < trainer.max_steps:
-            partial = self.path.with_suffix(".partial")
-            trainer.save_checkpoint(partial, weights_only=False)
+            unfinished = self.path.with_suffix(".partial")
+            trainer.save_checkpoint(unfinished, weights_only=False)
             if trainer.is_global_zero:
-                partial.replace(self.path)
+                unfinished.replace(self.path)
 
 
 class MovingAverage(lightning.Callback):

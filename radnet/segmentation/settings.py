@@ -7,7 +7,7 @@ ends that segmenter's sentence in a methods section.
 import inspect
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, TypeVar
 
 from annotated_types import Ge, Gt, Interval, Len, Predicate
 from pydantic import BeforeValidator, Discriminator, Field, Tag
@@ -34,6 +34,12 @@ Orientation = Annotated[str, Predicate(_names_three_axes)]
 Share = Annotated[float, Interval(ge=0, le=1)]
 Network = Literal["unet", "segresnet", "dynunet"]
 Auto = Literal["auto"]
+T = TypeVar("T")
+# Tagged, so that a wrong number is not also told that it should be `auto`.
+_OrAuto = Annotated[
+    Annotated[T, Tag("given")] | Annotated[Auto, Tag("auto")],
+    Discriminator(lambda value: "auto" if value == "auto" else "given"),
+]
 _Spacing = Annotated[float, Gt(0)]
 _Filters = Annotated[tuple[Annotated[int, Ge(1)], ...], Len(3, 6)]
 _Patch = Annotated[int, Interval(ge=16, le=256)]
@@ -131,11 +137,11 @@ class PresetDefaults:
 @dataclass(frozen=True, kw_only=True)
 class UNetSettings(_Learning, _Use):
     network: Literal[Auto, Network] = "auto"
-    spacing: _Spacing | Auto
-    filters: _Filters | Auto
-    patch: _Patch | Auto
-    batch_size: _BatchSize | Auto
-    steps: _Steps | Auto
+    spacing: _OrAuto[_Spacing]
+    filters: _OrAuto[_Filters]
+    patch: _OrAuto[_Patch]
+    batch_size: _OrAuto[_BatchSize]
+    steps: _OrAuto[_Steps]
     preset: PresetDefaults
 
     def __post_init__(self) -> None:

@@ -191,6 +191,7 @@ def test_more_devices_than_there_are_cards_is_refused(examples, tmp_path):
         ("network=segresnet filters=[8,24,48]", "Give [8, 16, 32]"),
         ("network=dynunet start=glioma", "that of segmenter.start"),
         ("network=dynunet path=run/model", "this one is trained already"),
+        ("patch=7", "greater than or equal to 16"),
         ("network=vnet", "'auto', 'unet', 'segresnet' or 'dynunet'"),
     ],
 )
