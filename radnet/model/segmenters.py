@@ -25,7 +25,7 @@ _FOR_PREDICTION = (
     "mirroring",
 )
 # What training from other weights takes from them: always, and unless the user gives it.
-_ARCHITECTURE = ("filters", "symmetry", "refine", "soft_tissue")
+_ARCHITECTURE = ("network", "filters", "symmetry", "refine", "soft_tissue")
 _INHERITED = ("folds", "threshold", "smallest_inner", "confidence_share", "review_above")
 # A lower rate keeps more of what those weights have learned. For other tissues it is too slow.
 _RATE_FROM_START = 0.25
@@ -59,7 +59,9 @@ def _continuing(
     """The settings for training, completed from the weights of `segmenter.start`."""
     if settings.start is not None:
         if not (folder := segmenter_folder(Path(settings.start)) / CONFIG).is_file():
-            raise InputError(f"segmenter.start={settings.start} is not one of radnet's own U-Nets.")
+            raise InputError(
+                f"segmenter.start={settings.start} is not a network that radnet trained."
+            )
         start = StoredUNet.read(folder.parent).config
         if not set(start.channels.values()) & set(protocol.channels.values()):
             raise InputError(
@@ -69,6 +71,8 @@ def _continuing(
         reason = "the network is that of segmenter.start"
         refuse_typed(typed, (f"segmenter.{key}" for key in _ARCHITECTURE), reason)
         taken = {key: getattr(start.settings, key) for key in (*_ARCHITECTURE, *_INHERITED)}
+        if start.settings.network != "unet" and settings.spacing == "auto":
+            taken["spacing"] = start.settings.spacing
         if tuple(protocol.labels) == start.tissues:
             taken["learning_rate"] = _RATE_FROM_START * settings.learning_rate
         given = {

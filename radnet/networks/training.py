@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -16,6 +17,7 @@ from torch import Tensor, nn
 
 from radnet.errors import InputError
 from radnet.execution.console import progress
+from radnet.networks.runtime import confined_to, send
 
 Batch = tuple[Tensor, ...]
 # Early stopping's patience, as a fraction of all steps.
@@ -40,6 +42,9 @@ def fit_network(
     device: torch.device,
     title: str,
     held_out: tuple[Batch, int] | None = None,
+    *,
+    optimizer: Callable[..., torch.optim.Optimizer] | None = None,
+    mixed_precision: bool = False,
 ) -> None:
     """Minimise `loss(*draw_batch())`. The network comes back on the CPU, in evaluation mode.
 
@@ -54,8 +59,13 @@ def fit_network(
         def training_step(self, batch: Batch) -> Tensor:
             return loss(*batch)
 
+        def optimizer(self) -> torch.optim.Optimizer:
+            if optimizer is None:
+                return super().optimizer()
+            return optimizer(self.parameters(), schedule.learning_rate, schedule.weight_decay)
+
     callbacks = [_EarlyStopping(*held_out)] if held_out else []
-    run_task(LossTask(network, schedule), device, title, callbacks)
+    run_task(LossTask(network, schedule), device, title, callbacks, mixed_precision=mixed_precision)
 
 
 class Task(lightning.LightningModule):
@@ -70,11 +80,13 @@ class Task(lightning.LightningModule):
 
     def optimizer(self) -> torch.optim.Optimizer:
         rate, decay = self.schedule.learning_rate, self.schedule.weight_decay
-        return torch.optim.AdamW(self.parameters(), rate, weight_decay=decay, fused=True)
+        # Under mixed precision Lightning does not clip the gradients of a fused optimiser.
+        fused = self.trainer.precision == "32-true"
+        return torch.optim.AdamW(self.parameters(), rate, weight_decay=decay, fused=fused)
 
     def on_after_batch_transfer(self, *_: Any) -> Batch:
         # Sampling in this hook runs in full precision, and in the process that uses the batch.
-        return tuple(part.to(self.device) for part in self.draw())
+        return tuple(send(part, self.device) for part in self.draw())
 
     def configure_optimizers(self) -> Any:
         optimizer, steps = self.optimizer(), self.schedule.steps
@@ -94,9 +106,12 @@ def run_task(
     devices: int = 1,
     mixed_precision: bool = False,
 ) -> None:
-    """Train to the last step, resuming from `checkpoint` if that file exists."""
+    """Train to the last step, resuming from `checkpoint` if that file exists.
+
+    Several `devices` are that one and those that follow it.
+    """
     steps, first = task.schedule.steps, device.index
-    with _quiet_lightning(), progress(title, steps) as advance:
+    with _quiet_lightning(), confined_to(device), progress(title, steps) as advance:
         trainer = lightning.Trainer(
             accelerator=device.type,
             devices=devices if first is None else list(range(first, first + devices)),
@@ -109,6 +124,7 @@ def run_task(
                 *callbacks,
                 *([_ShowProgress(advance)] if devices == 1 else []),
                 *([_SaveCheckpoint(checkpoint)] if checkpoint else []),
+                *([_TinyMapsIn32Bits()] if mixed_precision and device.type == "cpu" else []),
             ],
             # Without this, Lightning treats a run inside a SLURM job as one rank of many.
             plugins=[LightningEnvironment()],
@@ -123,8 +139,31 @@ def run_task(
 def _half_precision(device: torch.device) -> Literal["16-mixed", "bf16-mixed", "32-true"]:
     """A CPU with bfloat16 instructions trains twice as fast with them. Others emulate it slowly."""
     if device.type == "cuda":
-        return "16-mixed"
+        # A card from before Ampere has only float16, whose loss scaling waits for it in each step.
+        return "bf16-mixed" if torch.cuda.get_device_capability(device)[0] >= 8 else "16-mixed"
     return "bf16-mixed" if torch.cpu._is_avx512_bf16_supported() else "32-true"
+
+
+class _TinyMapsIn32Bits(lightning.Callback):
+    """On a CPU, torch 2.14 can give a wrong bfloat16 gradient, or NaN, to a kernel that is larger
+    than its input, as on the deepest level of a network.
+    """
+
+    def on_train_start(self, trainer: lightning.Trainer, task: Any) -> None:
+        self.layers = [one for one in task.modules() if isinstance(one, nn.Conv2d | nn.Conv3d)]
+        for layer in self.layers:
+            vars(layer)["forward"] = partial(self._forward, layer.forward)
+
+    def on_train_end(self, *_: Any) -> None:
+        for layer in self.layers:
+            del vars(layer)["forward"]
+
+    @staticmethod
+    def _forward(convolve: Callable[[Tensor], Tensor], maps: Tensor) -> Tensor:
+        if min(maps.shape[2:]) > 2:
+            return convolve(maps)
+        with torch.autocast("cpu", enabled=False):
+            return convolve(maps.float())
 
 
 class _ShowProgress(lightning.Callback):
@@ -147,10 +186,40 @@ class _SaveCheckpoint(lightning.Callback):
 
     def on_train_batch_end(self, trainer: lightning.Trainer, *_: Any) -> None:
         if trainer.global_step % _SAVE_EVERY == 0 and trainer.global_step < trainer.max_steps:
-            partial = self.path.with_suffix(".partial")
-            trainer.save_checkpoint(partial, weights_only=False)
+            unfinished = self.path.with_suffix(".partial")
+            trainer.save_checkpoint(unfinished, weights_only=False)
             if trainer.is_global_zero:
-                partial.replace(self.path)
+                unfinished.replace(self.path)
+
+
+class MovingAverage(lightning.Callback):
+    """Ends a training with an exponential moving average of the weights over about `steps`.
+
+    Lightning's WeightAveraging waits for the GPU twice in each step.
+    """
+
+    def __init__(self, steps: float) -> None:
+        self.steps = max(1, steps)
+        self.average: list[Tensor] = []
+
+    def on_train_start(self, trainer: lightning.Trainer, task: Any) -> None:
+        self.current = [one for one in task.state_dict().values() if one.is_floating_point()]
+        self.average = [one.to(task.device) for one in self.average]
+
+    def on_train_batch_end(self, *_: Any) -> None:
+        self.average = self.average or [one.clone() for one in self.current]
+        changes = torch._foreach_sub(self.current, self.average)
+        torch._foreach_div_(changes, self.steps)
+        torch._foreach_add_(self.average, changes)
+
+    def on_train_end(self, *_: Any) -> None:
+        torch._foreach_copy_(self.current, self.average)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"average": self.average}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self.average = state_dict["average"]
 
 
 class _EarlyStopping(lightning.Callback):

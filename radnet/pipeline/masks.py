@@ -244,6 +244,7 @@ def _cross_fit(
             f"patients have a usable one where it needs {settings.folds}. Add a mask column, or "
             "take a trained segmenter with segmenter.path=<run>/model."
         )
+    runner.announce_device()
     kind = find_class(Ensemble, settings.kind, "trainable segmenter")
     folds = patient_folds(with_mask, np.zeros(len(with_mask)), settings.folds, settings.seed)
     fold_of = dict(zip(with_mask, map(int, folds), strict=True))
