@@ -7,6 +7,7 @@ from .formats.export import require_seg_writer as require_seg_writer
 from .formats.export import write_dicom_seg as write_dicom_seg
 from .formats.reading import read_image as read_image
 from .formats.source_files import files_read as files_read
+from .formats.source_files import is_scan_file as is_scan_file
 from .masks.labels import labels_as_drawn as labels_as_drawn
 from .masks.labels import read_labels as read_labels
 from .prepare import READING_VERSION as READING_VERSION

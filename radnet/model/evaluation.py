@@ -37,7 +37,7 @@ def evaluate(settings: EvaluateSettings, model: Model | None = None) -> Results:
     model = open_model(settings, model)
     inputs, protocol = model.inputs, model.inputs.protocol
     if (sheet := input_sheet(settings, inputs)) is None:
-        raise InputError(f"{settings.input} is a folder. Give a table that has the outcomes too.")
+        raise InputError(f"{settings.input} is no table. Give one that has the outcomes too.")
     everyone = read_cohort(sheet, protocol, inputs.predictors, strict=False, partial=True)
     columns, truth = _read_truth(sheet, model, settings)
     known = {*columns, *map(sheet.find, inputs.predictors)}

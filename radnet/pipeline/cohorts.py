@@ -29,14 +29,14 @@ MEASURING = "Measuring features"
 def open_sheet(
     source: Path | pd.DataFrame, cases: str | None, patients: str | None
 ) -> Sheet | None:
-    """The table, or None for a folder. `cases` and `patients` are the headers of their ids."""
+    """The table, or None for scans. `cases` and `patients` are the headers of their ids."""
     if isinstance(source, pd.DataFrame):
         return sheet_from_frame(source, cases, patients)
-    if not source.is_dir():
+    if not (source.is_dir() or imaging.is_scan_file(source)):
         return read_sheet(source, cases, patients)
     if cases or patients:
         raise InputError(
-            f"data.id and data.patient name a table's columns, and {source} is a folder."
+            f"data.id and data.patient name a table's columns, and {source} is no table."
         )
     return None
 
@@ -53,10 +53,10 @@ def found_cases(
     partial: bool,
     find_masks: bool = False,
 ) -> Cohort:
-    """The cases in a folder. With `partial`, a case may lack some channels."""
+    """The cases in a folder or a file. With `partial`, a case may lack some channels."""
     if protocol is None or predictors:
         raise InputError(
-            f"The model needs columns that a folder cannot give ({', '.join(list(predictors)[:8])}"
+            f"The model needs columns that scans cannot give ({', '.join(list(predictors)[:8])}"
             "). Give a table as input."
         )
     return Cohort.of_cases(imaging.find_cases(folder.absolute(), protocol, partial, find_masks))

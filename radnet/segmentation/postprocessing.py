@@ -1,6 +1,7 @@
 """From probabilities on a part of the working grid to a mask on the user's grid."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 from scipy import ndimage
@@ -21,7 +22,7 @@ _NOISE_FLOOR = 0.1
 def chosen_lesions(found: BoolArray, grid: Grid, scan: Scan, smallest_share: float) -> BoolArray:
     """The connected part at the scan's point or, with no point, the large parts, if any."""
     if scan.point is None:
-        return _large_parts(found, smallest_share)
+        return _best_parts(found, found, len, smallest_share)
     point = scan.grid.affine[:3] @ (*scan.point[::-1], 1)
     distances = np.linalg.norm(grid.positions(found) - point, axis=1)
     if distances.min(initial=np.inf) > _POINT_TOLERANCE_MM:
@@ -37,13 +38,7 @@ def confidence(probabilities: FloatArray) -> float:
 
 def surest_parts(lesions: BoolArray, probability: FloatArray, share: float) -> BoolArray:
     """The connected parts whose confidence is at least a share of the surest part's."""
-    parts, count = ndimage.label(lesions, np.ones((3, 3, 3)))
-    if count < 2:
-        return lesions
-    each = ndimage.labeled_comprehension(
-        probability, parts, range(1, count + 1), confidence, float, 0
-    )
-    return np.array([False, *(each >= share * each.max())])[parts]
+    return _best_parts(lesions, probability, confidence, share)
 
 
 def to_segmentation(
@@ -71,13 +66,19 @@ def to_segmentation(
     return Segmentation(mask, uncertainty, tuple(warnings))
 
 
-def _large_parts(region: BoolArray, smallest_share: float) -> BoolArray:
-    """The connected parts that have at least a share of the largest part's volume."""
-    parts, count = ndimage.label(region, np.ones((3, 3, 3)))
+def _best_parts(
+    region: BoolArray, values: FloatArray | BoolArray, score: Callable[[Any], float], share: float
+) -> BoolArray:
+    """The connected parts whose values score at least a share of the best part's."""
+    if not region.any():
+        return region
+    box, kept = bounding_box(region), np.zeros_like(region)
+    parts, count = ndimage.label(region[box], np.ones((3, 3, 3)))
     if count < 2:
         return region
-    sizes = np.bincount(parts[region])
-    return region & (sizes >= smallest_share * sizes.max())[parts]
+    scores = ndimage.labeled_comprehension(values[box], parts, range(1, count + 1), score, float, 0)
+    kept[box] = np.array([False, *(scores >= share * scores.max())])[parts]
+    return kept
 
 
 def _uncertainty(probabilities: FloatArray, regions: BoolArray) -> float:

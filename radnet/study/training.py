@@ -38,7 +38,7 @@ def train(settings: TrainSettings) -> Results:
     outputs.check_out(settings.out, settings.overwrite, writes_model=True)
     with open_runner(settings.cache, settings.workers, settings.device) as runner:
         if (sheet := cohort_sheet(settings, runner.cache)) is None:
-            raise InputError(f"{settings.source} is a folder. `radnet check` makes a table of it.")
+            raise InputError(f"{settings.source} is no table. `radnet check` makes one from scans.")
         design = read_design(sheet, settings)
         outputs.refuse_replacing(settings.out, [*settings.inputs(), *design.cohort.files()])
         trained = fit_study(runner, design, settings)

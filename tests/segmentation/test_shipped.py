@@ -137,6 +137,17 @@ def test_the_shipped_model_takes_a_whole_chest_to_an_explained_page(shared_data,
     assert "mm across, and those in training were" in predictions["message"]["LUNG1-001"]
 
 
+def test_one_scans_file_is_an_input_where_the_study_has_one_channel(shared_data, tmp_path, capsys):
+    scan = tmp_path / "new patient.nrrd"
+    sitk.WriteImage(
+        sitk.ReadImage(located(shared_data / "lung_nodule" / "cohort.csv")["ct"][12]), scan
+    )
+    assert radnet("predict", "checkpoint=lung_nodule", input=scan, out=tmp_path / "a") == 0
+    assert read(tmp_path / "a", "predictions")["case_id"].tolist() == ["new patient"]
+    assert radnet("segment", "data=glioma", input=scan, out=tmp_path / "b") == 2
+    assert "is one file, and the study has t1, t1c" in capsys.readouterr().err
+
+
 def test_a_large_scan_without_lungs_is_not_searched(shared_data, tmp_path):
     sitk.WriteImage(
         sitk.ReadImage(shared_data / "chest" / "ct.nii.gz")[..., :26], tmp_path / "a.nii"

@@ -20,7 +20,7 @@ from radnet.segmentation.unet.stored import StoredUNet
 from radnet.segmentation.unet.symmetry import midplane, with_reflection
 from radnet.segmentation.unet.training.examples import write_example
 from radnet.segmentation.unet.training.patches import PatchSampler
-from radnet.segmentation.unet.training.transfer import copy_weights
+from radnet.segmentation.unet.training.transfer import copy_weights, mix_with_start
 from radnet.segmentation.unet.training.warps import Warper, interpolated
 from radnet.segmentation.unet.volumes import channel_volume, imaged_box
 from radnet.shipped import shipped_model
@@ -93,6 +93,18 @@ def test_copied_weights_give_what_the_start_gives_for_the_channels_that_a_study_
     torch.testing.assert_close(
         ours(images[:, :, [3, 1]].flatten(1, 2))[:, :1], expected, atol=1e-4, rtol=1e-4
     )
+
+
+@pytest.mark.parametrize(("cases", "kept"), [(4, 0.5), (36, 0.9)])
+def test_more_cases_move_the_weights_further_from_their_start(cases, kept):
+    start = StoredUNet.read(shipped_model("lung_nodule") / "segmenter")
+    network, study = new_network(1, 1, start.config.settings), protocol(["ct"])
+    copy_weights(start, 0, network, study)
+    bias = network.state_dict()[f"{network.heads[0]}.bias"]
+    before = bias.item()
+    bias += 1
+    mix_with_start(start, 0, network, study, cases)
+    assert bias.item() == pytest.approx(before + kept, abs=1e-5)
 
 
 def test_training_from_shipped_weights_stays_out_of_fold_for_their_own_patients(

@@ -1,17 +1,23 @@
-"""Cases from a patient's folder, or from a folder of them."""
+"""Cases from a scan's file, from a patient's folder, or from a folder of them."""
 
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
-from radnet.cohort.case import Case
+from radnet.cohort.case import Case, Source
 from radnet.cohort.protocol import Protocol
 from radnet.errors import CaseError, InputError
 from radnet.imaging.discovery.by_products import is_organ_folder
 from radnet.imaging.discovery.dicom_trees import dicom_cases
 from radnet.imaging.discovery.image_files import file_cases
 from radnet.imaging.formats.reading import quiet
-from radnet.imaging.formats.source_files import files_under, is_image_file, subfolders
+from radnet.imaging.formats.source_files import (
+    files_under,
+    is_image_file,
+    is_scan_file,
+    stem_of,
+    subfolders,
+)
 from radnet.imaging.names import is_non_scan_folder
 
 
@@ -23,6 +29,8 @@ def find_cases(
     With `partial`, a case needs only one of the channels. With `masks`, a case gets the label
     map that lies with its images, if there is just one.
     """
+    if is_scan_file(folder):
+        return [_single_scan(folder.absolute(), protocol)]
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder. Give a patient's folder, or a folder of them.")
     folder = folder.absolute()
@@ -43,6 +51,16 @@ def find_cases(
         )
     found += _empty_folders(folder, [home for home, _ in found])
     return sorted(_with_unique_ids(folder, found), key=lambda case: case.case_id)
+
+
+def _single_scan(path: Path, protocol: Protocol) -> Case:
+    channel, *others = protocol.channels
+    if others:
+        raise InputError(
+            f"{path} is one file, and the study has {', '.join(protocol.channels)}. Give the "
+            "patient's folder, or a table that says which image is which."
+        )
+    return Case(stem_of(path) if is_image_file(path) else path.stem, {channel: Source(path)})
 
 
 def _files(folder: Path) -> tuple[list[Path], dict[Path, str]]:

@@ -143,6 +143,12 @@ def is_archive(path: Path) -> bool:
     return path.suffix.lower() == ".zip" and path.is_file()
 
 
+def is_scan_file(path: Path) -> bool:
+    """Whether a file's name says that it holds a scan, and so no table."""
+    is_dicom = path.suffix.lower() == ".dcm" and path.is_file()
+    return is_image_file(path) or is_archive(path) or is_dicom
+
+
 def unpack_archive(archive: Path, into: Path) -> Path:
     """Unpack an archive into a folder of its name. zipfile keeps every member inside it."""
     with zipfile.ZipFile(archive) as opened:

@@ -32,7 +32,7 @@ from radnet.segmentation.unet.stored import FACTS, WEIGHTS, StoredUNet, largest_
 from radnet.segmentation.unet.training.augmentation import ScannerAugmentation
 from radnet.segmentation.unet.training.examples import StoredExample, close_examples, write_example
 from radnet.segmentation.unet.training.patches import PatchSampler
-from radnet.segmentation.unet.training.transfer import copy_weights
+from radnet.segmentation.unet.training.transfer import copy_weights, mix_with_start
 from radnet.segmentation.unet.training.warps import Warper
 
 # The weights that are kept are a moving average over about this share of the steps.
@@ -81,6 +81,8 @@ def fit_member(
     with seeded(seed):
         network, batch_size = within_memory(fit, settings.batch_size)
     free_gpu_memory()
+    if start and tuple(protocol.labels) == start.config.tissues:
+        mix_with_start(start, fold, network, protocol, len(cases))
     save_weights(network, folder / WEIGHTS)
     # A whole chest is searched, so it does not count towards the size of scan that is segmented.
     sized = [one for one in examples if not one.is_chest] or examples

@@ -1,11 +1,16 @@
 """Starting a network from another study's weights, whose channels and tissues may differ."""
 
+import copy
+
 import torch
 from safetensors.torch import load_file
 
 from radnet.cohort.protocol import Protocol
 from radnet.networks.segmentation import SegmentationNetwork
 from radnet.segmentation.unet.stored import StoredUNet
+
+# With so many training cases, the old and the new weights count equally.
+_EQUAL_AT = 4
 
 
 @torch.no_grad()
@@ -39,6 +44,20 @@ def copy_weights(
             own[:, :kept] = theirs[name][:, :kept]
         else:
             own.copy_(theirs[name])
+
+
+@torch.no_grad()
+def mix_with_start(
+    start: StoredUNet, fold: int, network: SegmentationNetwork, protocol: Protocol, cases: int
+) -> None:
+    """Average the weights with those that they started from, which few cases make them forget.
+
+    Wortsman et al. (2022) found this more robust than either.
+    """
+    copy_weights(start, fold, first := copy.deepcopy(network), protocol)
+    for new, old in zip(network.state_dict().values(), first.state_dict().values(), strict=True):
+        if new.is_floating_point():
+            new.lerp_(old, _EQUAL_AT / (_EQUAL_AT + cases))
 
 
 def _matching_channels(theirs: dict[str, str], protocol: Protocol) -> dict[int, int]:
