@@ -1,6 +1,7 @@
 """Devices, seeds and stored weights."""
 
 import gc
+import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -17,6 +18,7 @@ from radnet.execution.console import console
 from radnet.execution.devices import own_card
 
 T = TypeVar("T")
+_CARD_ORDER = "CUDA_DEVICE_ORDER"
 # From cuBLAS and CUDA itself, or from another GPU's process, it arrives as another class of error.
 _NO_MEMORY = re.compile(r"OutOfMemoryError|CUDA error: out of memory|_STATUS_\w*ALLOC\w*_FAILED")
 
@@ -43,12 +45,16 @@ def confined_to(device: torch.device) -> Iterator[None]:
     available, cudnn = torch.cuda.is_available, torch.backends.cudnn
     before = cudnn.deterministic, cudnn.benchmark
     cudnn.deterministic, cudnn.benchmark = True, False
+    order = os.environ.get(_CARD_ORDER)
     if device.type == "cpu":
         torch.cuda.is_available = lambda: False
     try:
         yield
     finally:
         torch.cuda.is_available, (cudnn.deterministic, cudnn.benchmark) = available, before
+        # Lightning sets it, and later workers would then number the cards in another order.
+        os.environ.pop(_CARD_ORDER, None)
+        os.environ.update({_CARD_ORDER: order} if order else {})
 
 
 @contextmanager

@@ -81,9 +81,11 @@ def test_a_step_with_every_option_waits_only_on_a_card_without_bfloat16(
 ):
     options = {"refine": True, "symmetry": True, "channel_dropout": 0.5, "transplants": 1}
     settings, cases = replace(TINY, spacing=2, steps=6, **options), list(examples.values())
+    order = os.environ.get("CUDA_DEVICE_ORDER")
     # So little memory that one example stays on the card, and the others are sent for each patch.
     with pretend_gpu(gigabytes=0.0002, capability=capability) as gpu:
         fitting.fit_member(tmp_path, tmp_path, cases, GLIOMA, settings, 0, "cuda", threads=2)
+        assert os.environ.get("CUDA_DEVICE_ORDER") == order
     assert [len(one) for one in gpu.steps[1:]] == [waits] * 5, gpu.steps[1:]
 
 
