@@ -84,6 +84,8 @@ class CrossFittedCnn:
             return outcome.loss(cnn.classify(cnn.encode(inputs)), shares)
 
         steps = self.settings.epochs * batches_per_epoch(len(classes))
+        # On a CPU, bfloat16 convolutions can give wrong gradients where a map has one voxel.
+        safe_on_cpu = self.settings.network == "small" and self.settings.crop_voxels >= 32
         fit_network(
             cnn,
             batches(place, classes, None, cnn, crops),
@@ -92,7 +94,7 @@ class CrossFittedCnn:
             place,
             "Training the CNN",
             optimizer=Muon,
-            mixed_precision=True,
+            mixed_precision=place.type == "cuda" or safe_on_cpu,
         )
         return cnn
 

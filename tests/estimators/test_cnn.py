@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 
 from radnet.estimators.classifier import Classifier
 from radnet.estimators.cnn import CrossFittedCnn, new_cnn
@@ -52,8 +53,10 @@ def reopened(model, folder, version=4, without=()):
     ],
 )
 def test_a_network_trains_on_a_gpu_without_waiting_and_predicts_on_a_cpu(
-    network, dimensions, name, tmp_path
+    network, dimensions, name, tmp_path, monkeypatch
 ):
+    # The pretend GPU computes on the CPU, where oneDNN's bfloat16 fails on maps of one voxel.
+    monkeypatch.setattr(torch.backends.mkldnn, "enabled", False)
     shape = f"deep.network={network}", f"deep.dimensions={dimensions}", "deep.margin_mm=2"
     joint = "models.dnn.seeds=2", "models.dnn.epochs=1"
     model = classifier(f"model={name}", *BRIEF, *shape, *joint, **IMAGES).set_params(device="cuda")

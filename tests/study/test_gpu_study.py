@@ -13,7 +13,7 @@ TINY = [
     *("segmenter.steps=30", "segmenter.patch=16", "segmenter.filters=[4,8,16]"),
     *("segmenter.network=segresnet", "segmenter.batch_size=4", "segmenter.learning_rate=0.03"),
     *("segmenter.spacing=5", "features.ith=null", "features.regions=[wt]"),
-    *("model=dnn", "model.epochs=1", "model.seeds=2", "deep.width=4"),
+    *("model=dnn", "model.epochs=1", "model.seeds=2", "deep.network=small"),
     *("explain=default", "explain.cases=1", "explain.stability_cases=1", "explain.refits=1"),
 ]
 
