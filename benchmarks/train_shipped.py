@@ -24,7 +24,7 @@ SEGMENTERS = {
         "channel_dropout": 0.5,
         "transplants": 0.3,
         "threshold": 0.38,
-        "confidence_share": 0.9,
+        "confidence_share": 0.8,
         "review_above": 0.15,
         "smallest_inner": 300,
     },

@@ -37,8 +37,15 @@ def confidence(probabilities: FloatArray) -> float:
 
 
 def surest_parts(lesions: BoolArray, probability: FloatArray, share: float) -> BoolArray:
-    """The connected parts whose confidence is at least a share of the surest part's."""
-    return _best_parts(lesions, probability, confidence, share)
+    """The parts whose confidence is at least a share of the surest part's.
+
+    Parts that are at most four voxels apart count as one.
+    """
+
+    def score(values: FloatArray) -> float:
+        return confidence(values[values > 0])
+
+    return lesions & _best_parts(_surroundings(lesions), probability * lesions, score, share)
 
 
 def to_segmentation(

@@ -174,7 +174,7 @@ def test_a_part_far_smaller_than_the_largest_is_dropped(ball, smallest_share, ke
     assert chosen_lesions(found, scan.grid, scan, smallest_share).sum() == kept
 
 
-@pytest.mark.parametrize(("share", "kept"), [(0.9, [5, 6]), (0.7, [0, 1, 2, 3, 5, 6])])
-def test_a_part_far_less_sure_than_another_is_dropped_even_if_larger(share, kept):
-    probability = np.array([[[0.6, 0.8, 0.7, 0.7, 0.1, 0.55, 1]]])
-    assert np.flatnonzero(surest_parts(probability > 0.5, probability, share)).tolist() == kept
+@pytest.mark.parametrize(("share", "gap", "kept"), [(0.9, 5, 2), (0.7, 5, 6), (0.9, 4, 6)])
+def test_a_distant_part_far_less_sure_than_another_is_dropped_even_if_larger(share, gap, kept):
+    probability = np.array([[[0.6, 0.8, 0.7, 0.7, *[0.1] * gap, 0.55, 1]]])
+    assert surest_parts(probability > 0.5, probability, share).sum() == kept

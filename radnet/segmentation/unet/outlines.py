@@ -127,7 +127,7 @@ def _cut(
     # The odds are scaled so that the threshold becomes a half.
     nested = probabilities * (1 - cut) / (cut + probabilities * (1 - 2 * cut))
     lesions = chosen_lesions(nested[0] > 0.5, grid, predictor.scan, settings.smallest_share)
-    if settings.confidence_share:
+    if settings.confidence_share and lesions.any():
         lesions = surest_parts(lesions, probabilities[0], settings.confidence_share)
     return Outline(grid, nested, lesions)
 

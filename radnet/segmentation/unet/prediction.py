@@ -90,8 +90,10 @@ class Predictor:
         fine_shape = [2 * length for length in shape]
         images = _resized(self._channels(prediction.box, 0.5), fine_shape)[:, *doubled]
         each = [
-            network.refined_volume(outputs[:, :, *part], images, MIRRORED).sigmoid()
-            for network, outputs in zip(self.networks, prediction.outputs, strict=True)
+            network.refined_volume(outputs[:, :, *part], images, self._views(index, 1)).sigmoid()
+            for index, (network, outputs) in enumerate(
+                zip(self.networks, prediction.outputs, strict=True)
+            )
             if isinstance(network, NestedUNet)
         ]
         probabilities = _resized(prediction.coarse, fine_shape).clone()
@@ -105,6 +107,9 @@ class Predictor:
         return tuple(slice(one.start, one.start + n) for one, n in zip(box, lengths, strict=True))
 
     def _views(self, network: int, scale: float) -> Flips:
+        if self.settings.refine and len(self.networks) > 2:
+            # Refining is costly, and so many networks can share the two views.
+            return [MIRRORED[network % 2]]
         if scale > 1 or not self.settings.chest:
             return MIRRORED
         pairs = _OPPOSITES[network % len(_OPPOSITES) :: len(self.networks)]
