@@ -1,8 +1,8 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 VENV := .venv
 BIN := $(VENV)/bin
 # The release of torch that radnet is tested with. `make run TORCH=torch` takes the newest.
-TORCH ?= torch==2.14.1
+TORCH ?= torch==2.16.0
 
 .PHONY: run test lint
 

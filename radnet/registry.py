@@ -3,17 +3,16 @@
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache
 from types import CodeType, FunctionType
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
 from radnet.errors import InputError
 
-T = TypeVar("T")
 adapter: Callable[[type], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
-def find_class(base: type[T], name: str, what: str) -> type[T]:
+def find_class[T](base: type[T], name: str, what: str) -> type[T]:
     """The subclass of `base` whose `name` this is, among those that have been imported.
 
     A saved model gives only the name, so opening one never imports code.
@@ -27,12 +26,12 @@ def find_class(base: type[T], name: str, what: str) -> type[T]:
     return known[name]
 
 
-def named_classes(base: type[T]) -> dict[str, type[T]]:
+def named_classes[T](base: type[T]) -> dict[str, type[T]]:
     """The imported subclasses of `base` that have a `name` of their own, by that name."""
     return {vars(one)["name"]: one for one in _subclasses(base) if "name" in vars(one)}
 
 
-def _subclasses(base: type[T]) -> Iterator[type[T]]:
+def _subclasses[T](base: type[T]) -> Iterator[type[T]]:
     for one in base.__subclasses__():
         yield one
         yield from _subclasses(one)
@@ -51,7 +50,7 @@ def outside_code(kind: type) -> list[str]:
     return [text(one.__code__) for one in own if isinstance(one, FunctionType)]
 
 
-def parse(kind: type[T], values: Mapping[str, Any], prefix: str = "") -> T:
+def parse[T](kind: type[T], values: Mapping[str, Any], prefix: str = "") -> T:
     """Settings as a dataclass. A wrong or unknown one is refused under the key that users type."""
     try:
         return adapter(kind).validate_python(values, extra="forbid")

@@ -1,10 +1,10 @@
 """From a command line to help, one job or a sweep."""
 
+from argparse import ArgumentParser
 from collections.abc import Sequence
 
 from hydra import version
 from hydra._internal.hydra import Hydra
-from hydra._internal.utils import get_args_parser
 from hydra.core.config_loader import ConfigLoader
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.types import RunMode
@@ -33,11 +33,8 @@ _FUNCTIONS = {
 
 def run_command(command: str, arguments: Sequence[str]) -> int:
     """Run a command. hydra.main would compose twice, and choose a sweep's folder itself."""
-    parser = get_args_parser()
-    parser.prog = f"radnet {command}"
+    parser = _parser(command)
     given = parser.parse_args(as_hydra_arguments(arguments))
-    if given.config_name or given.config_path or given.experimental_rerun or given.shell_completion:
-        raise InputError("A command has its own configuration. --config-dir adds options to it.")
     version.setbase("1.3")
     overrides = given.overrides
     with plain_errors():
@@ -69,6 +66,24 @@ def run_command(command: str, arguments: Sequence[str]) -> int:
     settings = parse_settings(command, values)
     refuse_unused(command, [values])
     return run_job(command, settings)
+
+
+def _parser(command: str) -> ArgumentParser:
+    """Those of Hydra's flags that apply here. Hydra 1.3 cannot build its own on Python 3.14."""
+    parser = ArgumentParser(f"radnet {command}", add_help=False)
+    add = parser.add_argument
+    add("overrides", nargs="*", help="Settings, as key=value")
+    add("--help", "-h", action="store_true", help="List the command's settings")
+    add("--hydra-help", action="store_true", help="List these flags")
+    add("--run", "-r", action="store_true", help="Run one job, which is the default")
+    add("--multirun", "-m", action="store_true", help="Run a sweep")
+    add("--config-dir", "-cd", help="A folder of more options for the groups")
+    add("--cfg", "-c", choices=["job", "hydra", "all"], help="Print the settings, and stop")
+    add("--package", "-p", help="With --cfg, the group to print")
+    add("--resolve", action="store_true", help="With --cfg, fill in the interpolations")
+    topics = ["all", "config", "defaults", "defaults-tree", "plugins", "searchpath"]
+    add("--info", "-i", nargs="?", const="all", choices=topics, help="Describe the composition")
+    return parser
 
 
 def run_job(command: str, settings: RunSettings) -> int:

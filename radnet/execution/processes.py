@@ -8,16 +8,13 @@ from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import BrokenExecutor
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import joblib
 from joblib.externals.loky import ProcessPoolExecutor, process_executor
 from joblib.externals.loky.process_executor import TerminatedWorkerError
 
 from radnet.execution.lifetime import end_with
-
-Item = TypeVar("Item")
-Output = TypeVar("Output")
 
 # A lone worker's function and items. They arrive together, so a shared network is loaded once.
 _stage: dict[str, Any] = {}
@@ -39,7 +36,7 @@ def _start_worker(parent: int) -> None:
     process_executor._MAX_MEMORY_LEAK_SIZE = sys.maxsize
 
 
-def each_in_workers(
+def each_in_workers[Item, Output](
     work: Callable[[Item], Output], items: Mapping[str, Item], workers: int
 ) -> Iterator[tuple[str, Output | Died]]:
     """Each item's name and result as it finishes, on two or more workers of joblib's backend.
@@ -82,7 +79,7 @@ def each_in_workers(
                     yield name, Died()
 
 
-def _run_named(
+def _run_named[Item, Output](
     work: Callable[[Item], Output], name: str, item: Item, folder: Path
 ) -> tuple[str, Output]:
     # A reused worker may be in an earlier working folder. A remote one may not have this folder.
@@ -96,7 +93,7 @@ def can_start_worker() -> bool:
     return not (multiprocessing.current_process().daemon or _holds_gpu())
 
 
-def each_in_lone_worker(
+def each_in_lone_worker[Item, Output](
     work: Callable[[Item], Output], items: Mapping[str, Item]
 ) -> Iterator[tuple[str, Output | Died]]:
     """Each item's name and result, in order. If the worker dies, a new one tries the item again.
@@ -162,7 +159,9 @@ def _is_reusable(worker: ProcessPoolExecutor) -> bool:
         return False
 
 
-def _load(work: Callable[[Item], Output], items: Mapping[str, Item], folder: Path) -> None:
+def _load[Item, Output](
+    work: Callable[[Item], Output], items: Mapping[str, Item], folder: Path
+) -> None:
     os.chdir(folder)
     _stage.update(work=work, items=items)
 

@@ -11,7 +11,7 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import joblib
 import pandas as pd
@@ -30,9 +30,6 @@ from radnet.execution.processes import (
     each_in_workers,
     worker_options,
 )
-
-Item = TypeVar("Item")
-Output = TypeVar("Output")
 
 _SHOWN_FAILURES = 10
 # A worker takes as long to start on a GPU as about so many cases take there.
@@ -88,7 +85,7 @@ class Runner:
         self._isolated = False
         self._announced = False
 
-    def each(
+    def each[Item, Output](
         self,
         title: str,
         stage: Callable[[Item, Cache], Output],
@@ -149,7 +146,7 @@ class Runner:
         # A cluster's workers are elsewhere.
         return min(room, 1 if self.remote else self.workers)
 
-    def _outcomes(
+    def _outcomes[Item, Output](
         self, work: Callable[[Item], Output], items: Mapping[str, Item], workers: int
     ) -> Iterator[tuple[str, Output | Died]]:
         if workers > 1:
@@ -231,7 +228,7 @@ def _threads(workers: int) -> int:
     return max(1, min(share, int(allowed)) if allowed.isdecimal() else share)
 
 
-def _attempt(
+def _attempt[Item, Output](
     stage: Callable[[Item, Cache], Output], root: Path, threads: int, item: Item
 ) -> tuple[Output, int] | CaseError:
     """The outcome, and how many cache entries were computed for it."""

@@ -4,11 +4,8 @@ import itertools
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TypeVar
 
 from radnet.imaging import contrast
-
-T = TypeVar("T")
 
 # The kinds of image that have usual names, with their modality.
 KINDS = {"t1": "mr", "t1c": "mr", "t2": "mr", "flair": "mr", "ct": "ct", "pet": "pet"}
@@ -193,7 +190,7 @@ def case_folder(folder: Path, root: Path, channels: Sequence[str]) -> Path:
     return folder
 
 
-def match_choice(choice: str, named: Mapping[T, Sequence[str]]) -> list[T]:
+def match_choice[T](choice: str, named: Mapping[T, Sequence[str]]) -> list[T]:
     """The items that a choice matches: by a whole name, else by its end, else by a part of it.
 
     In `a|b`, b is tried if a matches nothing. A number must match a whole name.

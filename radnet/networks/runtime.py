@@ -6,7 +6,6 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -17,7 +16,6 @@ from radnet.errors import InputError
 from radnet.execution.console import console
 from radnet.execution.devices import own_card
 
-T = TypeVar("T")
 _CARD_ORDER = "CUDA_DEVICE_ORDER"
 # From cuBLAS and CUDA itself, or from another GPU's process, it arrives as another class of error.
 _NO_MEMORY = re.compile(r"OutOfMemoryError|CUDA error: out of memory|_STATUS_\w*ALLOC\w*_FAILED")
@@ -70,7 +68,7 @@ def seeded(seed: int) -> Iterator[None]:
         np.random.set_state(state)  # noqa: NPY002
 
 
-def within_memory(run: Callable[[int], T], batch: int) -> T:
+def within_memory[T](run: Callable[[int], T], batch: int) -> T:
     """`run(batch)`, with the batch halved for as long as the GPU runs out of memory."""
     while True:
         try:

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 import SimpleITK as sitk
@@ -20,7 +19,6 @@ from radnet.segmentation.base import Segmentation
 from radnet.segmentation.postprocessing import chosen_lesions, to_segmentation
 from radnet.segmentation.settings import Orientation, Share
 
-T = TypeVar("T")
 # The last two letters of the orientation of a file that is stored in axial slices.
 _AXIAL = ("PS", "AS", "PI", "AI")
 
@@ -95,7 +93,7 @@ def model_images(scan: Scan, channels: Sequence[str], orientation: str) -> list[
     return [sitk.DICOMOrient(scan.unscaled(name), orientation) for name in channels]
 
 
-def read_config(kind: type[T], path: Path) -> T:
+def read_config[T](kind: type[T], path: Path) -> T:
     try:
         return TypeAdapter(kind).validate_python(read_json(path))
     except (OSError, ValueError) as error:

@@ -7,7 +7,7 @@ ends that segmenter's sentence in a methods section.
 import inspect
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
-from typing import Annotated, Any, ClassVar, Literal, TypeVar
+from typing import Annotated, Any, ClassVar, Literal
 
 from annotated_types import Ge, Gt, Interval, Len, Predicate
 from pydantic import BeforeValidator, Discriminator, Field, Tag
@@ -34,9 +34,8 @@ Orientation = Annotated[str, Predicate(_names_three_axes)]
 Share = Annotated[float, Interval(ge=0, le=1)]
 Network = Literal["unet", "segresnet", "dynunet"]
 Auto = Literal["auto"]
-T = TypeVar("T")
 # Tagged, so that a wrong number is not also told that it should be `auto`.
-_OrAuto = Annotated[
+type _OrAuto[T] = Annotated[
     Annotated[T, Tag("given")] | Annotated[Auto, Tag("auto")],
     Discriminator(lambda value: "auto" if value == "auto" else "given"),
 ]

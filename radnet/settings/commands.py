@@ -33,7 +33,7 @@ from radnet.features.extractors import FeatureSettings
 from radnet.features.pretrained import PretrainedSettings
 from radnet.segmentation.settings import SegmenterSettings
 from radnet.settings.data import DataSettings, InputSettings, LabelledInputSettings
-from radnet.settings.fields import CohortSource, OneOrMany, T, UserPath, composed, option
+from radnet.settings.fields import CohortSource, OneOrMany, UserPath, composed, option
 
 _BY_NAME = Field(discriminator="name")
 _GLIOMA_SUBTYPES = {
@@ -45,7 +45,7 @@ _GLIOMA_SUBTYPES = {
 }
 
 
-def unless_off(settings: T | Off) -> T | None:
+def unless_off[T](settings: T | Off) -> T | None:
     return None if isinstance(settings, Off) else settings
 
 

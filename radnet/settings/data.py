@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from radnet.cohort.protocol import BrainSteps, Protocol
 from radnet.datasets import DemoSettings
-from radnet.settings.fields import CohortSource, OneOrMany, T, composed
+from radnet.settings.fields import CohortSource, OneOrMany, composed
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -94,5 +94,5 @@ def _network_spacing(channels: Mapping[str, str]) -> float:
     return 2.5 if "pet" in channels.values() else 1.0
 
 
-def _given(entries: Mapping[str, T | None]) -> dict[str, T]:
+def _given[T](entries: Mapping[str, T | None]) -> dict[str, T]:
     return {name: value for name, value in entries.items() if value is not None}

@@ -2,13 +2,12 @@
 
 from dataclasses import MISSING, field, fields, is_dataclass
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import pandas as pd
 from pydantic import BeforeValidator, Field, InstanceOf
 
-T = TypeVar("T")
-OneOrMany = Annotated[
+type OneOrMany[T] = Annotated[
     tuple[T, ...], BeforeValidator(lambda v: v if isinstance(v, list | tuple) else [v])
 ]
 UserPath = Annotated[Path, BeforeValidator(lambda v: Path(str(v)).expanduser())]

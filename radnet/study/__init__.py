@@ -1,14 +1,14 @@
 """The functions of the Python API. Their keywords are the commands' settings."""
 
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import pandas as pd
 
 from radnet.model.results import Results
 from radnet.settings.keywords import from_keywords
 
-CohortLike: TypeAlias = str | Path | pd.DataFrame
+type CohortLike = str | Path | pd.DataFrame
 
 
 def train(cohort: CohortLike | None = None, **settings: Any) -> Results:

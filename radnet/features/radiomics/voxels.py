@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import SimpleITK as sitk
 from numpy.typing import NDArray
@@ -18,7 +18,7 @@ from radnet.errors import CaseError
 from radnet.features.radiomics.region import Box
 from radnet.imaging.grid import Grid
 
-ImageSource: TypeAlias = sitk.Image | str | Path
+type ImageSource = sitk.Image | str | Path
 _NIFTI = "NiftiImageIO"
 # ITK takes a millisecond for any read, so a file of up to this many bytes is read once, whole.
 _SMALL_FILE = 100_000

@@ -1,7 +1,6 @@
 """Giving the folds' trainings to a machine's GPUs."""
 
 from collections.abc import Callable
-from typing import TypeVar
 
 import joblib
 
@@ -10,10 +9,8 @@ from radnet.execution.console import progress, quiet
 from radnet.execution.devices import find_cards, own_card
 from radnet.execution.processes import worker_options
 
-T = TypeVar("T")
 
-
-def train_on_cards(
+def train_on_cards[T](
     train: Callable[[int, str, int], T], folds: int, device: str, together: int, workers: int
 ) -> list[T]:
     """Each `train(fold, device, threads)`. With several cards, each trains its own folds.

@@ -1,7 +1,5 @@
 """A head's mid-sagittal plane, and its images reflected in that plane."""
 
-from typing import TypeVar
-
 import numpy as np
 import torch
 from scipy import ndimage, optimize
@@ -11,7 +9,6 @@ from torch.nn import functional
 from radnet.arrays import FloatArray
 from radnet.networks.runtime import send
 
-Points = TypeVar("Points", FloatArray, Tensor)
 _SAMPLES = 4000
 # The search starts from the image's own axis, and from this tilt to each side, about 14 degrees.
 _TILT = 0.25
@@ -56,5 +53,7 @@ def midplane(volume: FloatArray) -> tuple[FloatArray, float]:
     return plane(optimize.minimize(asymmetry, start, method="Nelder-Mead", options=options).x)
 
 
-def _reflected(points: Points, normal: Points, offset: float) -> Points:
+def _reflected[Points: (FloatArray, Tensor)](
+    points: Points, normal: Points, offset: float
+) -> Points:
     return points - 2 * (points @ normal - offset)[..., None] * normal
