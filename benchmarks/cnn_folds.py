@@ -15,9 +15,9 @@ import pandas as pd
 from scipy.special import softmax
 from sklearn.metrics import brier_score_loss, roc_auc_score
 
-from radnet.cohort.outcome import Outcome
-from radnet.estimators.classifier import Classifier
+from radnet.cohort.outcome import Classes
 from radnet.estimators.cnn import CrossFittedCnn
+from radnet.estimators.estimator import Estimator
 from radnet.estimators.member import Head
 from radnet.estimators.scoring import Platt
 from radnet.estimators.settings import InputLayout
@@ -67,9 +67,9 @@ def trial(settings, effect, seed, sigmoids):
 
     def fitted(name):
         plan = replace(
-            model_settings(settings, Outcome("y", ("a", "b")), layout, Link(model=name)), seed=seed
+            model_settings(settings, Classes("y", ("a", "b")), layout, Link(model=name)), seed=seed
         )
-        return Classifier(plan).fit(samples, classes, shared)
+        return Estimator(plan).fit(samples, classes, shared)
 
     model = fitted("logistic")
     (training,) = (one for one in shared.values() if isinstance(one, TrainingSet))

@@ -10,7 +10,7 @@ import pandas as pd
 from scipy.special import expit
 from sklearn.metrics import roc_auc_score
 
-from radnet.cohort.outcome import Outcome
+from radnet.cohort.outcome import Classes
 from radnet.evaluation.bootstrap import patient_weights
 from radnet.evaluation.comparison import compare
 from radnet.evaluation.metrics import metric_table, resampled_metrics
@@ -22,7 +22,7 @@ truth, models = random.integers(0, 2, 1000), []
 for number in range(10):
     risk = expit(random.normal(size=1000) + truth - 0.5)
     rows = (ids, ids, 0 * ids, truth, (risk > 0.5).astype(int), np.c_[1 - risk, risk])
-    models.append(Scored(str(number), Outcome("y", ("no", "yes")), "test", *rows))
+    models.append(Scored(str(number), Classes("y", ("no", "yes")), "test", *rows, 0 * ids))
 
 start = time.perf_counter()
 resampled = [resampled_metrics(model, 0) for model in models]

@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 from sklearn.model_selection import StratifiedKFold, cross_validate
 
-from radnet.cohort.outcome import Outcome
-from radnet.estimators.classifier import Classifier
+from radnet.cohort.outcome import Classes
+from radnet.estimators.estimator import Estimator
 from radnet.estimators.settings import InputLayout
 from radnet.execution.console import console
 from radnet.settings.commands import Link
@@ -24,7 +24,7 @@ METRICS = ["roc_auc", "neg_brier_score"]
 
 def classifier(overrides):
     settings = parse_settings("train", compose("train", ["data=table", *overrides]))
-    return Classifier(model_settings(settings, Outcome("y", ("0", "1")), InputLayout(), Link()))
+    return Estimator(model_settings(settings, Classes("y", ("0", "1")), InputLayout(), Link()))
 
 
 def main():

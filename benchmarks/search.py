@@ -20,6 +20,7 @@ from sklearn.preprocessing import FunctionTransformer, RobustScaler
 from sklearn.svm import SVC
 from threadpoolctl import threadpool_limits
 
+from radnet.cohort.outcome import Classes
 from radnet.estimators.rows import patient_splits
 from radnet.execution.console import console
 
@@ -55,7 +56,7 @@ def main():
             step = type(estimator).__name__.lower()
             space = {f"{step}__{k}": v for k, v in ours.settings.model.members[kind].space.items()}
             space["selectkbest__k"] = ours.settings.select[0].space["k"]
-            folds = patient_splits(np.arange(len(table)), outcome, 5, 0)
+            folds = patient_splits(Classes("y", ("0", "1")), np.arange(len(table)), outcome, 5, 0)
             pipeline = plain_pipeline(estimator)
             theirs = GridSearchCV(pipeline, space, scoring="roc_auc", cv=folds)
             seconds = []
@@ -64,7 +65,10 @@ def main():
                 with threadpool_limits(1):
                     model.fit(data, outcome)
                 seconds.append(time.process_time() - start)
-            with mock.patch("radnet.cohort.metrics.macro_auc", library_auc), threadpool_limits(1):
+            with (
+                mock.patch("radnet.cohort.statistics.classes.macro_auc", library_auc),
+                threadpool_limits(1),
+            ):
                 start = time.process_time()
                 ours.fit(table, outcome)
                 with_library = time.process_time() - start

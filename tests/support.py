@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from radnet.cli import main
-from radnet.cohort.outcome import Outcome
+from radnet.cohort.outcome import Classes
 
 ROOT = Path(__file__).parents[1]
 FORMAT_1 = ROOT / "tests" / "bundles" / "format_1"
@@ -38,7 +38,7 @@ def settings(*overrides):
 
 
 def classifier(*overrides, classes=2, clinical=(), channels=(), regions=()):
-    from radnet.estimators.classifier import Classifier
+    from radnet.estimators.estimator import Estimator
     from radnet.estimators.settings import InputLayout
     from radnet.settings.commands import Link
     from radnet.study.plans import model_settings
@@ -49,8 +49,8 @@ def classifier(*overrides, classes=2, clinical=(), channels=(), regions=()):
         rest, link = [t for t in overrides if not t.startswith("model=")], Link(model=named[0])
     else:
         rest, link = overrides, Link()
-    outcome = Outcome("y", tuple("abcde"[:classes]))
-    return Classifier(
+    outcome = Classes("y", tuple("abcde"[:classes]))
+    return Estimator(
         model_settings(settings(*rest), outcome, InputLayout(clinical, channels, regions), link)
     )
 

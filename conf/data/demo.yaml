@@ -2,7 +2,7 @@
 demo:
   patients: 120
   seed: 0
-target: grade
+target: grade # or os_days, with event=dead
 clinical: [age, sex]
 channels: { t1c: mr, flair: mr }
 spacing: 2.5

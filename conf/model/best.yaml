@@ -1,4 +1,6 @@
-# The member with the best AUC in cross-validation among the training patients.
+# The member with the best AUC, R2 or C-index in cross-validation among the training patients.
 name: best
 method: best
-members: [logistic, svm, knn, naive_bayes, forest, extra_trees, xgboost]
+members: >-
+  ${by_task:[logistic,svm,knn,naive_bayes,forest,extra_trees,xgboost],
+  [linear,forest,extra_trees,xgboost],[cox,forest,extra_trees,xgboost]}

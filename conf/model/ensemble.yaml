@@ -1,3 +1,4 @@
 name: ensemble
-method: voting # the mean probability; or stacking
-members: [logistic, forest, xgboost] # change one with, say, models.forest.max_depth=4
+method: voting # the mean prediction; or stacking
+# Change one with, say, models.forest.max_depth=4.
+members: ["${by_task:logistic,linear,cox}", forest, xgboost]

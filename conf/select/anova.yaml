@@ -1,4 +1,4 @@
-# The k columns with the largest F.
+# The k columns with the largest F or, for survival, Cox score test.
 anova:
   k: 50
   space:

@@ -78,7 +78,8 @@ def order_classes(
     if len(classes) > MAX_CLASSES:
         raise InputError(
             f"{target} has {len(classes)} different values, over the limit of {MAX_CLASSES} "
-            "classes. radnet classifies: group a measurement into classes first."
+            "classes. If it is a measurement, add task=regression. If it is a time to an event, "
+            "name the column that says who had one, as in event=dead."
         )
     if len(classes) > 2:
         keys = [class_key(name) for name in classes]

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
-from scipy.special import chdtrc
+from scipy.special import chdtrc, gammaln
 
 from radnet.cohort.patients import implied_patients, refuse_repeating
 from radnet.cohort.protocol import Protocol
@@ -24,6 +24,8 @@ _CASES_PER_VALUE = 4
 _MOST_LEVELS, _MOST_CODES = 6, 12
 # A near copy removes this share of the errors of always guessing the commonest class.
 _NEAR_COPY = 0.7
+# A number that has this rank correlation with the outcome, over so many cases, may be a copy.
+_SAME_ORDER, _FEWEST_PAIRS = 0.98, 10
 _OUTCOMES = (
     r"(outcome|label|target|endpoint|dead|death|died|deceased|alive|mortality|vital|event|censor\w*"
     r"|recur\w*|relapse\w*|progress\w*|respon[sd]\w*|pcr|metasta\w*|toxicity|diagnosis|pathology"
@@ -86,6 +88,51 @@ def find_leaks(
             "well by recognising the scanner, so its figures do not show that it knows the disease."
         )
         found.insert(0, StudyWarning("site", message, target))
+    return found
+
+
+def find_copies(
+    target: str, values: pd.Series, predictors: pd.DataFrame, named: Collection[str] = ()
+) -> list[StudyWarning]:
+    """Refuse a predictor that is a numeric outcome in another unit, or cut into groups.
+
+    Returns warnings about those that stay, for being image features or `named`.
+    """
+    warnings = []
+    for name, (finding, exact) in _copies(predictors, values).items():
+        if exact:
+            raise InputError(
+                f"The predictor {name!r} equals {target}, up to its unit. Take it out of "
+                "data.clinical, or list it in data.ignore."
+            )
+        if name not in named and not _IMAGE_FEATURE.fullmatch(name):
+            raise InputError(
+                f"The column {name!r} {finding} {target}, so it may be the outcome under another "
+                f"name. {_REMEDY.format(name)}"
+            )
+        warnings.append(f"The predictor {name} alone {finding} {target}.")
+    return [StudyWarning("leak", message, target) for message in warnings[:3]]
+
+
+def _copies(predictors: pd.DataFrame, values: pd.Series) -> dict[str, tuple[str, bool]]:
+    """The columns that follow the values too closely for chance, and whether each does exactly."""
+    found, chance = {}, np.log(0.01 / max(1, predictors.shape[1]))
+    counts, numbers = predictors.nunique(), predictors.select_dtypes("number")
+    numbers = numbers.loc[:, (numbers.count() >= _FEWEST_PAIRS) & (counts[numbers.columns] > 2)]
+    # Each column is compared with the ranks of its own cases' values.
+    theirs = (0 * numbers).add(values, axis=0)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        ranked = numbers.rank().corrwith(theirs.rank()).abs()
+        for name in ranked.index[ranked >= _SAME_ORDER]:
+            exact = abs(numbers[name].corr(values)) > 1 - 1e-9
+            found[name] = f"has a rank correlation of {ranked[name]:.3f} with", exact
+    for name in counts.index[counts.between(2, _MOST_CODES)].difference(list(found)):
+        ends = values.groupby(predictors[name]).agg(["min", "max", "size"]).sort_values("min")
+        orders = gammaln(len(ends) + 1) + gammaln(ends["size"] + 1).sum()
+        apart = (ends["max"].to_numpy()[:-1] <= ends["min"].to_numpy()[1:]).all()
+        tied = ends["max"].to_numpy()[:-1] == ends["min"].to_numpy()[:-1]
+        if apart and not tied.any() and orders - gammaln(ends["size"].sum() + 1) < chance:
+            found[name] = "has groups that do not overlap in", False
     return found
 
 

@@ -34,12 +34,15 @@ def choose_predictors(
     clinical: Sequence[str] = (),
     ignore: Sequence[str] = (),
     features: Sequence[str] = (),
+    event: str | None = None,
 ) -> Predictors:
     """With images, the clinical columns. Without, also every column of measurements.
 
     `features` narrows those down. A column that is named in full is used whatever it holds.
     """
     reasons = _roles(sheet, protocol, targets)
+    if event:
+        reasons[sheet.require(event, "the event")] = "the event"
     wanted = matching_columns(sheet, features, "data.features")
     ignored = matching_columns(sheet, ignore, "data.ignore")
     named = {column: "data.features" for column in map(sheet.find, features) if column}
@@ -52,9 +55,8 @@ def choose_predictors(
         if column in map(sheet.find, ignore):
             raise InputError(f"{setting} and data.ignore both list {column!r}. Keep it in one.")
     numbers = NumberReader(sheet)
-    predictions = tuple(
-        f"{kind}_{column_key(t)}_" for kind in ("predicted", "prob") for t in targets
-    )
+    kinds = ("predicted", "prob", *("risk", "risk_group", "survival") * bool(event))
+    predictions = tuple(f"{kind}_{column_key(t)}_" for kind in kinds for t in targets)
     numeric = {}
     ids = dict.fromkeys((case_column(sheet), patient_column(sheet)))
     left_out = [name for name in ids if name and column_key(name) not in RESERVED]

@@ -71,21 +71,23 @@ def make_split(
     validation: Validation,
     seed: int,
 ) -> Split:
-    """Split by patient, keeping the classes' shares, unless a `split` column decides."""
-    strata = pd.concat([one.strata(truth[one.name]) for one in outcomes], axis=1).agg(
-        "|".join, axis=1
-    )
+    """Split by patient, keeping the outcomes' shares, unless a `split` column decides."""
+
+    def strata(ids: pd.Index) -> pd.Series:
+        each = [outcome.strata(truth.loc[ids]) for outcome in outcomes]
+        return pd.concat(each, axis=1).agg("|".join, axis=1)
+
     parts = pd.Series(TRAIN, cohort.ids, dtype=object)
     if validation.name != "none" and cohort.splits is not None:
         parts = _checked_parts(cohort.splits, cohort.patients)
     elif validation.name == "holdout" and validation.test_share:
-        place = _place_in_class(cohort.patients, strata, seed)
+        place = _place_in_class(cohort.patients, strata(cohort.ids), seed)
         parts[place < validation.test_share + (validation.validation_share or 0)] = "validation"
         parts[place < validation.test_share] = "test"
     training = cohort.subset(parts.index[parts == TRAIN])
     for outcome in outcomes:
-        outcome.require_patients(truth[outcome.name], training.patients, validation.folds or 2)
-    return Split(parts, tuple(_folds(training, strata[training.ids], validation, seed)))
+        outcome.require_patients(truth, training.patients, validation.folds or 2)
+    return Split(parts, tuple(_folds(training, strata(training.ids), validation, seed)))
 
 
 def _folds(cohort: Cohort, strata: pd.Series, validation: Validation, seed: int) -> Iterator[Fold]:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from annotated_types import Ge, Interval
 
-VERSION = 1
+VERSION = 2
 COHORT = "cohort.csv"
 NEW_PATIENTS = "new_patients"
 

@@ -50,6 +50,7 @@ def _write_patient(folder: Path, index: int, seed: int, labelled: bool) -> dict[
     images = _synthetic_head(aggression, SITES[site], random)
     if labelled:
         row["grade"] = "high" if risk > 0 else "low"
+        row |= _follow_up(aggression + 0.03 * (age - 55), random)
     else:
         del images["mask"]
     (folder / case_id).mkdir(parents=True)
@@ -57,6 +58,13 @@ def _write_patient(folder: Path, index: int, seed: int, labelled: bool) -> dict[
         row[name] = path = f"{case_id}/{name}.nii.gz"
         sitk.WriteImage(image, folder / path)
     return row
+
+
+def _follow_up(log_hazard: float, random: np.random.Generator) -> dict[str, int]:
+    """Weibull times to death, of which about a third are censored."""
+    death = 700 * (random.exponential() / np.exp(log_hazard)) ** (1 / 1.3)
+    end = random.uniform(200, 1800)
+    return {"os_days": int(np.ceil(min(death, end))), "dead": int(death <= end)}
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from radnet.arrays import FloatArray
-from radnet.cohort.outcome import Outcome
-from radnet.estimators.classifier import Classifier
+from radnet.cohort.outcome import Classes, Outcome
+from radnet.estimators.estimator import Estimator
 from radnet.estimators.learners import new_learner
 from radnet.estimators.settings import ModelSettings, Upstream
 from radnet.features.table import FeatureTable
@@ -21,16 +21,14 @@ Subtypes = Mapping[str, Mapping[str, str]]
 
 @dataclass(frozen=True)
 class Prediction:
-    """For one target: each class's probability, and the predicted class."""
+    """For one target: the outcome's scores, and the class or risk group that follows from them."""
 
     outcome: Outcome
-    probabilities: pd.DataFrame
-    classes: pd.Series
+    scores: pd.DataFrame
+    decided: pd.Series
 
     def table(self) -> pd.DataFrame:
-        table = self.probabilities.set_axis(self.outcome.score_columns, axis=1)
-        table.insert(0, self.outcome.predicted_column, self.classes.to_numpy())
-        return table
+        return self.outcome.table(self.scores, self.decided)
 
 
 def prediction_table(predictions: Mapping[str, Prediction]) -> pd.DataFrame:
@@ -60,17 +58,17 @@ class Plan:
         self, samples: FeatureTable, truth: pd.DataFrame, device: str, shared: dict[str, Any]
     ) -> "Chain":
         """A link learns from the rows that have its outcome, and passes on out-of-fold results."""
-        links: dict[str, Classifier] = {}
+        links: dict[str, Estimator] = {}
         upstream: tuple[str, ...] = ()
         for target, settings in self.models.items():
             layout = replace(settings.layout, clinical=(*settings.layout.clinical, *upstream))
-            link = links[target] = Classifier(replace(settings, layout=layout), device)
-            classes = settings.outcome.encode(truth.loc[samples.ids, target])
-            known = np.flatnonzero(classes >= 0)
+            link = links[target] = Estimator(replace(settings, layout=layout), device)
+            known = np.flatnonzero(settings.outcome.known(truth.loc[samples.ids]))
+            y = settings.outcome.encode(truth.loc[samples.ids[known]])
             if self.upstream == "none" or len(links) == len(self.models):
-                link.fit(samples.take(known), classes[known], shared)
+                link.fit(samples.take(known), y, shared)
                 continue
-            out_of_fold = link.fit_out_of_fold(samples.take(known), classes[known], shared)
+            out_of_fold = link.fit_out_of_fold(samples.take(known), y, shared)
             probabilities = link.predict_proba(samples)
             probabilities[known] = out_of_fold
             labels = truth if self.upstream == "labels" else None
@@ -82,7 +80,7 @@ class Plan:
 @dataclass(frozen=True)
 class Chain:
     name: str
-    links: Mapping[str, Classifier]
+    links: Mapping[str, Estimator]
     upstream: Upstream
     subtypes: Subtypes
 
@@ -101,10 +99,11 @@ class Chain:
         predictions, ids = {}, samples.table.index
         for target, link in self.links.items():
             outcome = link.settings.outcome
-            names = pd.Index(outcome.classes)
-            found = link.predict_proba(samples) if len(ids) else np.empty((0, len(names)))
-            decided = pd.Series(names[link.decide(found)], ids)
-            predictions[target] = Prediction(outcome, pd.DataFrame(found, ids, names), decided)
+            nothing = np.empty((0, outcome.outputs))
+            found = link.predict_proba(samples) if len(ids) else link.scores(nothing)
+            scores = pd.DataFrame(found, ids).rename(columns=dict(enumerate(outcome.output_names)))
+            decided = pd.Series(pd.Index(outcome.labels)[link.decide(found)], ids)
+            predictions[target] = Prediction(outcome, scores, decided)
             if self.upstream != "none" and len(predictions) < len(self.links):
                 columns = _upstream_columns(outcome, found, ids, labels)
                 samples = samples.with_columns(columns, "chain")
@@ -124,7 +123,7 @@ def _upstream_columns(
 ) -> pd.DataFrame:
     """The columns that a link passes on: its probabilities or, given `labels`, the true class."""
     if labels is not None:
-        known = labels.loc[ids, [outcome.name]].to_numpy() == outcome.classes
+        known = labels.loc[ids, [outcome.name]].to_numpy() == outcome.labels
         found = np.where(known.any(axis=1, keepdims=True), known, found)
     return pd.DataFrame(found, ids, outcome.score_columns).iloc[:, 1:]
 
@@ -137,7 +136,7 @@ def decode(predictions: Mapping[str, Prediction], subtypes: Subtypes) -> Predict
     products = pd.DataFrame(
         {
             name: pd.concat(
-                [predictions[target].probabilities[value] for target, value in classes.items()],
+                [predictions[target].scores[value] for target, value in classes.items()],
                 axis=1,
             ).prod(axis=1)
             for name, classes in subtypes.items()
@@ -145,7 +144,7 @@ def decode(predictions: Mapping[str, Prediction], subtypes: Subtypes) -> Predict
     ).clip(lower=1e-300)
     probabilities = products.div(products.sum(axis=1), axis=0)
     return Prediction(
-        Outcome(SUBTYPE, tuple(subtypes)), probabilities, probabilities.idxmax(axis=1)
+        Classes(SUBTYPE, tuple(subtypes)), probabilities, probabilities.idxmax(axis=1)
     )
 
 

@@ -50,28 +50,31 @@ class CrossFittedCnn:
         self.networks: list[LesionCnn] = []
 
     def fit(
-        self, crops: FloatArray, classes: IntArray, patients: np.ndarray, device: str
+        self, crops: FloatArray, truth: np.ndarray, patients: np.ndarray, device: str
     ) -> FloatArray:
         """Returns the out-of-fold columns of the training cases."""
-        splits = patient_splits(patients, classes, self.settings.folds, self.model.seed)
-        return self.fit_splits(crops, classes, splits, device)
+        splits = patient_splits(
+            self.model.outcome, patients, truth, self.settings.folds, self.model.seed
+        )
+        return self.fit_splits(crops, truth, splits, device)
 
     @one_thread()
     def fit_splits(
         self,
         crops: FloatArray,
-        classes: IntArray,
+        truth: np.ndarray,
         splits: Sequence[tuple[IntArray, IntArray]],
         device: str,
     ) -> FloatArray:
-        logits = np.empty((len(classes), self.model.outcome.outputs))
+        logits = np.empty((len(truth), self.model.outcome.outputs))
+        truth = self.model.outcome.standardised(truth)
         with seeded(self.model.seed):
             for fit_on, held in splits:
-                self.networks.append(self._fit_one(crops[fit_on], classes[fit_on], device))
+                self.networks.append(self._fit_one(crops[fit_on], truth[fit_on], device))
                 logits[held] = self.networks[-1].logits(crops[held])
         return _log_odds(logits)
 
-    def _fit_one(self, crops: FloatArray, classes: IntArray, device: str) -> LesionCnn:
+    def _fit_one(self, crops: FloatArray, truth: np.ndarray, device: str) -> LesionCnn:
         from radnet.networks.muon import Muon
         from radnet.networks.training import Schedule, fit_network
 
@@ -79,16 +82,17 @@ class CrossFittedCnn:
         cnn.fit_window(crops)
 
         def loss(truth: Tensor, crops: Tensor) -> Tensor:
-            shares = torch.eye(outcome.outputs, device=place)[truth]
-            inputs, shares = _mixup(cnn.inputs(crops), shares)
-            return outcome.loss(cnn.classify(cnn.encode(inputs)), shares)
+            inputs = cnn.inputs(crops)
+            if (mixable := outcome.mixable(truth)) is not None:
+                inputs, truth = _mixup(inputs, mixable)
+            return outcome.loss(cnn.classify(cnn.encode(inputs)), truth)
 
-        steps = self.settings.epochs * batches_per_epoch(len(classes))
+        steps = self.settings.epochs * batches_per_epoch(len(truth))
         # On a CPU, bfloat16 convolutions can give wrong gradients where a map has one voxel.
         safe_on_cpu = self.settings.network == "small" and self.settings.crop_voxels >= 32
         fit_network(
             cnn,
-            batches(place, classes, None, cnn, crops),
+            batches(place, truth, None, cnn, crops),
             loss,
             Schedule(steps, self.settings.learning_rate, weight_decay=0.1),
             place,
@@ -96,6 +100,8 @@ class CrossFittedCnn:
             optimizer=Muon,
             mixed_precision=place.type == "cuda" or safe_on_cpu,
         )
+        if outcome.recalibrated:
+            rescale([cnn.classify], *outcome.rescaling(truth, cnn.logits(crops)))
         return cnn
 
     @one_thread()
@@ -114,32 +120,35 @@ class NestedScores:
     """The CNN's columns for an inner fold, from networks that saw none of its held-out patients.
 
     The whole training set's out-of-fold columns will not do. Those of the rows to fit on come from
-    networks that learned the held-out rows' outcomes, which makes the inner AUC optimistic.
+    networks that learned the held-out rows' outcomes, which makes the inner score optimistic.
     """
 
     def __init__(
         self,
         crops: FloatArray,
-        classes: IntArray,
+        truth: np.ndarray,
         patients: np.ndarray,
         model: ModelSettings,
         device: str,
     ) -> None:
-        self.crops, self.classes, self.patients = crops, classes, patients
+        self.crops, self.truth, self.patients = crops, truth, patients
         self.model, self.device = model, device
         self._found: dict[bytes, tuple[FloatArray, FloatArray]] = {}
 
     def __call__(self, fit_on: IntArray, held: IntArray) -> tuple[FloatArray, FloatArray]:
         if (key := held.tobytes()) not in self._found:
-            cnn, classes = CrossFittedCnn(self.model), self.classes[fit_on]
+            cnn, truth = CrossFittedCnn(self.model), self.truth[fit_on]
             # Unlike `patient_splits`, this allows for a class with one patient left.
             folds = patient_folds(
-                self.patients[fit_on], classes, cnn.settings.folds, self.model.seed
+                self.patients[fit_on],
+                self.model.outcome.groups(truth),
+                cnn.settings.folds,
+                self.model.seed,
             )
             splits = [
                 (np.flatnonzero(folds != k), np.flatnonzero(folds == k)) for k in np.unique(folds)
             ]
-            scores = cnn.fit_splits(self.crops[fit_on], classes, splits, self.device)
+            scores = cnn.fit_splits(self.crops[fit_on], truth, splits, self.device)
             self._found[key] = scores, cnn.columns(self.crops[held])
         return self._found[key]
 
@@ -161,6 +170,19 @@ def new_cnn(model: ModelSettings) -> LesionCnn:
     return LesionCnn(images, masks, visible, model.outcome.outputs, *shape)
 
 
+@torch.no_grad()
+def rescale(layers: Sequence[nn.Linear], slope: float, intercept: float) -> None:
+    """Change a network's output, which is the sum of these layers'. Only the first has a bias."""
+    for layer in layers:
+        layer.weight.mul_(slope)
+    layers[0].bias.mul_(slope).add_(intercept)
+
+
+def truth_tensor(truth: np.ndarray) -> Tensor:
+    """Numbers in double precision, which keeps close times apart."""
+    return torch.from_numpy(truth.astype(float if truth.dtype.kind == "f" else np.int64))
+
+
 def _mixup(*parts: Tensor) -> list[Tensor]:
     """Blend each row with the one before (Zhang et al. 2018), by a share from Beta(1/2, 1/2)."""
     share = (math.pi / 2 * torch.rand(len(parts[0]), device=parts[0].device)).sin().square()
@@ -168,8 +190,8 @@ def _mixup(*parts: Tensor) -> list[Tensor]:
 
 
 def _log_odds(logits: FloatArray) -> FloatArray:
-    """The log-odds of each other class against the first."""
-    return logits[:, 1:] - logits[:, :1]
+    """The log-odds of each other class against the first, or the one output."""
+    return logits[:, 1:] - logits[:, :1] if logits.shape[1] > 1 else logits
 
 
 def batches_per_epoch(cases: int) -> int:
@@ -178,22 +200,20 @@ def batches_per_epoch(cases: int) -> int:
 
 def batches(
     device: torch.device,
-    classes: IntArray,
+    truth: np.ndarray,
     table: FloatArray | None,
     cnn: LesionCnn | None,
     crops: FloatArray | None,
 ) -> Callable[[], tuple[Tensor, ...]]:
     """A function that samples a batch on the device: the outcomes, the columns and the crops."""
-    takers: list[Callable[[Tensor], Tensor]] = [
-        torch.from_numpy(classes).long().to(device).__getitem__
-    ]
+    takers: list[Callable[[Tensor], Tensor]] = [truth_tensor(truth).to(device).__getitem__]
     if table is not None:
         takers.append(torch.from_numpy(table).float().to(device).__getitem__)
     if cnn is not None and crops is not None:
         takers.append(cnn.sampler(torch.from_numpy(crops).to(device)))
 
     def draw() -> tuple[Tensor, ...]:
-        rows = torch.randperm(len(classes), device=device)[:_BATCH]
+        rows = torch.randperm(len(truth), device=device)[:_BATCH]
         return tuple(take(rows) for take in takers)
 
     return draw

@@ -12,8 +12,17 @@ from torch import Tensor
 
 from radnet.arrays import FloatArray, IntArray
 from radnet.errors import InputError
-from radnet.estimators.cnn import batches, batches_per_epoch, load_each, new_cnn, one_thread
+from radnet.estimators.cnn import (
+    batches,
+    batches_per_epoch,
+    load_each,
+    new_cnn,
+    one_thread,
+    rescale,
+    truth_tensor,
+)
 from radnet.estimators.learners import Learner
+from radnet.estimators.learners.base import EVERY_TASK
 from radnet.estimators.preprocessing.balance import class_weights, resample
 from radnet.estimators.preprocessing.selection import emphasise
 from radnet.estimators.rows import Rows
@@ -42,7 +51,9 @@ class Dnn(Learner):
     Its inputs are the table's columns, then each network's embedding of the crop.
     """
 
-    name, is_network = "dnn", True
+    name, tasks, is_network = "dnn", EVERY_TASK, True
+    # With one output: each training row's, from the network that only stopped early on it.
+    held_out_logits: FloatArray
 
     def __init__(self, step: Step, settings: ModelSettings, device: str) -> None:
         super().__init__(step, settings, device)
@@ -57,9 +68,12 @@ class Dnn(Learner):
                 f"balance={balance.name} works on table rows, and model=dnn also trains on "
                 "images. Use balance=weights, or deep=none."
             )
+        self.held_out_logits = np.empty((len(rows.truth), rows.outcome.outputs))
         with seeded(rows.seed):
             for fit_on, held in rows.splits(self.own.seeds):
                 self.networks.append(self._fit_one(rows, fit_on, held, balance))
+                if rows.outcome.recalibrated:
+                    self.held_out_logits[held] = _rescaled(self.networks[-1], rows, fit_on)[held]
 
     def _fit_one(
         self, rows: Rows, fit_on: IntArray, held: IntArray, balance: Balance
@@ -67,40 +81,41 @@ class Dnn(Learner):
         from radnet.networks.training import Schedule, fit_network
 
         settings, device = self.own, find_device(self.device)
-        table, classes = resample(balance, rows.inputs[fit_on], rows.truth[fit_on], rows.seed)
+        table, truth = resample(balance, rows.inputs[fit_on], rows.truth[fit_on], rows.seed)
         network = self._new(table.shape[1], rows.crops is not None)
         # Were the held rows to help weigh the columns, they could no longer show overfitting.
         factors = emphasise(rows.take(fit_on), settings.emphasis)
-        network.start_from(table, classes, factors)
-        crops, held_out = None, [rows.truth[held], rows.inputs[held].astype(np.float32)]
+        network.start_from(table, rows.outcome.prior(truth), factors)
+        crops, held_out = None, [rows.inputs[held].astype(np.float32)]
         if rows.crops is not None and network.cnn is not None:
             crops = rows.crops[fit_on]
             network.cnn.fit_window(crops)
             held_out.append(rows.crops[held].astype(np.float32))
         weights = None
         if balance.name == "weights":
-            weights = torch.tensor(class_weights(classes), dtype=torch.float32, device=device)
+            weights = torch.tensor(class_weights(truth), dtype=torch.float32, device=device)
 
-        def loss(truth: Tensor, columns: Tensor, *crop: Tensor) -> Tensor:
+        def loss(y: Tensor, columns: Tensor, *crop: Tensor) -> Tensor:
             embedding = network.embed(columns, *crop)
-            total = rows.outcome.loss(network(columns, embedding), truth, weights)
+            total = rows.outcome.loss(network(columns, embedding), y, weights)
             if not network.training:
                 return total
             if network.cnn is not None:
                 # The table is fitted long before the CNN, which would then get no gradient
                 # without a loss of its own.
-                total = total + rows.outcome.loss(network.cnn.classify(embedding), truth, weights)
-            return total + settings.penalty / len(classes) * network.squared_weights()
+                total = total + rows.outcome.loss(network.cnn.classify(embedding), y, weights)
+            return total + settings.penalty / len(truth) * network.squared_weights()
 
-        per_epoch = batches_per_epoch(len(classes))
+        per_epoch = batches_per_epoch(len(truth))
+        checked = truth_tensor(rows.truth[held]), *map(torch.from_numpy, held_out)
         fit_network(
             network,
-            batches(device, classes, table, network.cnn, crops),
+            batches(device, truth, table, network.cnn, crops),
             loss,
             Schedule(settings.epochs * per_epoch, settings.learning_rate, weight_decay=0.1),
             device,
             "Training the network",
-            held_out=(tuple(torch.from_numpy(part).to(device) for part in held_out), per_epoch),
+            held_out=(tuple(part.to(device) for part in checked), per_epoch),
             mixed_precision=network.cnn is not None and device.type == "cuda",
         )
         return network
@@ -135,3 +150,15 @@ class Dnn(Learner):
     def load(self, folder: Path, trusted: Sequence[type | str]) -> None:
         shape = read_json(folder / "dnn.json")
         self.networks = load_each(folder, "dnn", lambda: self._new(**shape))
+
+
+def _rescaled(network: JointNetwork, rows: Rows, fit_on: IntArray) -> FloatArray:
+    """Put a network on the scale that all share, and return its logits of every row."""
+    table = torch.tensor(rows.inputs, dtype=torch.float32)
+    with torch.inference_mode():
+        cnn, crops = network.cnn, rows.crops
+        embedding = table[:, :0] if cnn is None or crops is None else cnn.embeddings(crops)
+        logits = network(table, embedding).double().numpy()
+    slope, intercept = rows.outcome.rescaling(rows.truth[fit_on], logits[fit_on])
+    rescale([network.linear, network.output], slope, intercept)
+    return slope * logits + intercept

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +10,10 @@ import numpy as np
 from scipy.special import log_softmax, logsumexp
 
 from radnet.arrays import FloatArray, IntArray
+from radnet.cohort.outcome import Outcome
 from radnet.estimators.learners import Learner, new_learner
+from radnet.estimators.linear import fit_linear
+from radnet.estimators.preprocessing.weighting import Ranks
 from radnet.estimators.scoring import Platt
 from radnet.estimators.settings import ModelSettings, Step
 from radnet.files import read_json, write_json
@@ -50,10 +53,12 @@ class Member:
     factors: FloatArray
     learner: Learner
     sigmoid: Platt
+    ranks: Ranks | None = None
 
     def view(self, inputs: FloatArray) -> FloatArray:
         """The learner's inputs: its columns of the head's inputs, times their factors."""
         taken = inputs if len(self.columns) == inputs.shape[1] else inputs[:, self.columns]
+        taken = self.ranks(taken) if self.ranks else taken
         return taken if (self.factors == 1).all() else taken * self.factors.astype(inputs.dtype)
 
     def logits(self, inputs: FloatArray) -> FloatArray:
@@ -74,6 +79,8 @@ class Member:
         }
         arrays = {"columns": self.columns.tolist(), "factors": self.factors.tolist()}
         write_json(folder / "member.json", content | arrays)
+        if self.ranks:
+            np.savez(folder / "ranks.npz", **asdict(self.ranks))
         self.learner.save(folder)
 
     @classmethod
@@ -83,7 +90,11 @@ class Member:
         learner = new_learner(candidate.model, settings)
         learner.load(folder, trusted)
         columns, factors = np.array(content["columns"], int), np.array(content["factors"])
-        return cls(candidate, columns, factors, learner, Platt(**content["sigmoid"]))
+        member = cls(candidate, columns, factors, learner, Platt(**content["sigmoid"]))
+        if not (folder / "ranks.npz").exists():
+            return member
+        with np.load(folder / "ranks.npz") as arrays:
+            return replace(member, ranks=Ranks(**arrays))
 
 
 @dataclass(frozen=True)
@@ -95,13 +106,17 @@ class Blend:
     calibration: Platt = field(default_factory=Platt)
     # The weight of the CNN's log-odds. None where there are none, or the members take them.
     cnn_share: float | None = None
+    # With one output, this puts the CNN's on the members' scale.
+    cnn_scale: Platt = field(default_factory=Platt)
 
     @classmethod
-    def stacking(cls, each: list[FloatArray], classes: IntArray) -> "Blend":
-        """A logistic regression on the members' out-of-fold log-probabilities."""
+    def stacking(cls, outcome: Outcome, each: list[FloatArray], truth: np.ndarray) -> "Blend":
+        """A penalised regression of the outcome on the members' out-of-fold logits."""
+        if outcome.outputs == 1:
+            return cls(_stacked_weights(outcome, np.hstack(each), truth)[:, None].tolist())
         from sklearn.linear_model import LogisticRegression
 
-        meta = LogisticRegression(C=0.1, max_iter=1000).fit(_side_by_side(each), classes)
+        meta = LogisticRegression(C=0.1, max_iter=1000).fit(_side_by_side(each), truth)
         weights = np.vstack([meta.coef_.T, meta.intercept_])
         return cls(
             (np.hstack([0 * weights, weights]) if meta.coef_.shape[0] == 1 else weights).tolist()
@@ -112,17 +127,34 @@ class Blend:
         if self.weights is not None:
             weights = np.array(self.weights)
             logits = _side_by_side(each) @ weights[:-1] + weights[-1]
-        elif len(each) == 1:
-            logits = each[0]
+        elif len(each) == 1 or each[0].shape[1] == 1:
+            logits = np.mean(each, axis=0)
         else:
             logits = logsumexp(log_softmax(each, axis=2), axis=0)
         if self.cnn_share:
-            cnn = np.pad(inputs[:, 1 - logits.shape[1] :], [(0, 0), (1, 0)])
+            outputs = logits.shape[1]
+            cnn = self.cnn_scale(inputs[:, -max(1, outputs - 1) :])
+            cnn = np.pad(cnn, [(0, 0), (outputs - cnn.shape[1], 0)])
             logits = (1 - self.cnn_share) * logits + self.cnn_share * cnn
         return self.calibration(logits)
 
 
+def _stacked_weights(outcome: Outcome, logits: FloatArray, truth: np.ndarray) -> FloatArray:
+    """Each member's weight, and the intercept. A member that would count against is left out."""
+    unit, level = outcome.rescaling(truth, np.zeros(1))
+    likelihood, kept = outcome.likelihood(outcome.standardised(truth)), list(range(logits.shape[1]))
+    while (fitted := fit_linear(logits[:, kept] / unit, likelihood, 1 / len(truth))).min() <= 0:
+        if len(kept) == 1:
+            return np.append(np.full(logits.shape[1], 1 / logits.shape[1]), 0)
+        del kept[fitted.argmin()]
+    weights = np.zeros(logits.shape[1])
+    weights[kept] = fitted
+    return np.append(weights, level - logits.mean(axis=0) @ weights)
+
+
 def _side_by_side(each: list[FloatArray]) -> FloatArray:
+    if each[0].shape[1] == 1:
+        return np.hstack(each)
     return np.hstack([logits - logits.mean(axis=1, keepdims=True) for logits in each])
 
 

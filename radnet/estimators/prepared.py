@@ -9,7 +9,8 @@ from radnet.errors import InputError
 from radnet.estimators.learners import new_learner
 from radnet.estimators.member import Candidate, Member
 from radnet.estimators.preprocessing.preprocessor import Preprocessor
-from radnet.estimators.preprocessing.selection import emphasise, select
+from radnet.estimators.preprocessing.selection import select
+from radnet.estimators.preprocessing.weighting import WeightingSettings, fit_weighting
 from radnet.estimators.rows import Rows
 from radnet.estimators.scoring import Platt
 from radnet.estimators.settings import ModelSettings, Step
@@ -22,7 +23,7 @@ class PreparedRows:
     def __init__(
         self,
         samples: FeatureTable,
-        truth: IntArray,
+        truth: np.ndarray,
         scores: FloatArray,
         settings: ModelSettings,
         device: str,
@@ -38,6 +39,8 @@ class PreparedRows:
         sources = self.preprocessor.encoder.sources
         table = [name in clinical or samples.features[name].measure == PRESENT for name in sources]
         self._protected = np.array(table + [True] * scores.shape[1], dtype=bool)
+        given = [name in settings.layout.clinical for name in sources]
+        self._clinical = np.array(given + [True] * scores.shape[1], dtype=bool)
         self._selections: dict[str, IntArray] = {}
 
     def transform(self, samples: FeatureTable, scores: FloatArray) -> FloatArray:
@@ -48,16 +51,22 @@ class PreparedRows:
         columns = np.union1d(self.selected(candidate.select), np.flatnonzero(self._protected))
         inputs = self.inputs.take(columns, axis=1)
         learner = new_learner(candidate.model, self.settings, self.device)
-        emphasis = None if learner.is_network else candidate.model.params.get("emphasis")
-        factors = emphasise(self._rows(inputs), emphasis)
-        inputs *= factors
+        how = WeightingSettings() if learner.is_network else WeightingSettings.of(candidate.model)
+        ranks, factors = fit_weighting(how, self._rows(inputs), self._clinical[columns])
+        inputs = (ranks(inputs) if ranks else inputs) * factors
         learner.fit(replace(self._rows(inputs), crops=self.crops))
-        member = Member(candidate, columns, factors, learner, Platt())
-        if self.crops is None:
-            return member
-        added = np.arange(member.dnn.columns(self.crops[:1]).shape[1])
-        columns = np.append(columns, self.inputs.shape[1] + added)
-        return replace(member, columns=columns, factors=np.append(factors, np.ones(len(added))))
+        member = Member(candidate, columns, factors, learner, Platt(), ranks)
+        if self.crops is not None:
+            added = np.arange(member.dnn.columns(self.crops[:1]).shape[1])
+            columns = np.append(columns, self.inputs.shape[1] + added)
+            factors = np.append(factors, np.ones(len(added)))
+        outcome, scale = self.settings.outcome, Platt()
+        if outcome.outputs == 1:
+            if self.crops is not None:
+                inputs = np.hstack([inputs, member.dnn.columns(self.crops)])
+            slope, intercept = outcome.rescaling(self.truth, learner.logits(inputs))
+            scale = Platt(slope, (intercept,))
+        return replace(member, columns=columns, factors=factors, sigmoid=scale)
 
     def selected(self, steps: tuple[Step, ...]) -> IntArray:
         """The columns that some selection steps keep. Each prefix of steps is computed once."""
@@ -71,4 +80,5 @@ class PreparedRows:
         return self._selections[key]
 
     def _rows(self, inputs: FloatArray) -> Rows:
-        return Rows(inputs, self.settings.outcome, self.truth, self.patients, self.settings.seed)
+        outcome, seed = self.settings.outcome, self.settings.seed
+        return Rows(inputs, outcome, outcome.standardised(self.truth), self.patients, seed)

@@ -7,14 +7,13 @@ import numpy as np
 from radnet.arrays import FloatArray, IntArray
 from radnet.cohort.outcome import Outcome
 from radnet.cohort.split import patient_folds
-from radnet.errors import InputError
 
 
 @dataclass(frozen=True)
 class Rows:
     inputs: FloatArray
     outcome: Outcome
-    truth: IntArray
+    truth: np.ndarray
     patients: np.ndarray
     seed: int
     crops: FloatArray | None = None
@@ -28,23 +27,22 @@ class Rows:
     def feature_scores(self) -> tuple[FloatArray, FloatArray]:
         return self.outcome.feature_scores(self.inputs, self.truth)
 
+    def centred_truth(self) -> FloatArray:
+        """What a plain regressor learns: numbers less their mean, or times' log-rank scores."""
+        return self.outcome.likelihood(self.truth).residuals(np.zeros(len(self.truth)))
+
     def splits(self, count: int, repeats: int = 1) -> list[tuple[IntArray, IntArray]]:
         return [
             pair
-            for repeat in range(repeats)
-            for pair in patient_splits(self.patients, self.truth, count, self.seed + repeat)
+            for seed in range(self.seed, self.seed + repeats)
+            for pair in patient_splits(self.outcome, self.patients, self.truth, count, seed)
         ]
 
 
 def patient_splits(
-    patients: np.ndarray, classes: IntArray, count: int, seed: int
+    outcome: Outcome, patients: np.ndarray, truth: np.ndarray, count: int, seed: int
 ) -> list[tuple[IntArray, IntArray]]:
-    """Rows to fit on and rows to predict. There are fewer folds where a class is small."""
-    fewest = min(len(set(patients[classes == value])) for value in set(classes))
-    if fewest < 2:
-        raise InputError(
-            "A class has one training patient in some fold, and this model needs two for its "
-            "inner cross-validation. Add patients of that class, or merge it with another."
-        )
-    folds = patient_folds(patients, classes, min(count, fewest), seed)
+    """Rows to fit on and rows to predict. There are fewer folds where a class or events are few."""
+    count = min(count, outcome.most_folds(truth, patients))
+    folds = patient_folds(patients, outcome.groups(truth), count, seed)
     return [(np.flatnonzero(folds != k), np.flatnonzero(folds == k)) for k in np.unique(folds)]

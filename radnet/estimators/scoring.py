@@ -6,6 +6,8 @@ import numpy as np
 from scipy.special import log_softmax
 
 from radnet.arrays import FloatArray, IntArray
+from radnet.cohort.outcome import Outcome
+from radnet.estimators.linear import fit_linear
 from radnet.estimators.settings import Threshold
 
 # A fitted slope of zero or less would turn noise into a reversed ranking.
@@ -14,7 +16,10 @@ _SMALLEST_SLOPE = 0.05
 
 @dataclass(frozen=True)
 class Platt:
-    """One slope for all logits and an intercept for each class. For two classes, a sigmoid."""
+    """One slope for all logits and an intercept for each class. For two classes, a sigmoid.
+
+    With one output it is a plain line.
+    """
 
     slope: float = 1.0
     intercepts: tuple[float, ...] = (0.0,)
@@ -43,6 +48,25 @@ class Platt:
 
     def __call__(self, logits: FloatArray) -> FloatArray:
         return self.slope * logits + np.array(self.intercepts)
+
+    def after(self, first: "Platt") -> "Platt":
+        intercepts = self(np.array(first.intercepts))
+        return Platt(self.slope * first.slope, tuple(intercepts.tolist()))
+
+
+def fit_calibration(outcome: Outcome, logits: FloatArray, truth: np.ndarray) -> Platt:
+    """From out-of-fold logits to log-odds, log hazard ratios or the target's own unit."""
+    if outcome.outputs > 1:
+        return Platt.fit(logits, truth)
+    centre, spread = float(logits.mean()), float(logits.std())
+    if spread < 1e-9:
+        return Platt()
+    # The penalty of one case keeps the slope finite where a few patients are ranked perfectly.
+    likelihood = outcome.likelihood(outcome.standardised(truth))
+    (fitted,) = fit_linear((logits - centre) / spread, likelihood, 1 / len(truth))
+    slope = max(float(fitted), _SMALLEST_SLOPE) / spread
+    unit, level = outcome.rescaling(truth, np.zeros(1))
+    return Platt(unit * slope, (level - unit * slope * centre,))
 
 
 def best_threshold(rule: Threshold, positive: np.ndarray, risk: FloatArray) -> float:

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from annotated_types import Ge, Gt, Interval, MinLen
 from pydantic import BeforeValidator, Field
 
-from radnet.cohort.outcome import Outcome
+from radnet.cohort.outcome import AnyOutcome
 from radnet.execution.devices import find_cards
 
 Count = Annotated[int, Ge(1)]
@@ -162,7 +162,7 @@ class ModelSettings:
     inner_folds: Folds
     inner_repeats: Count
     layout: InputLayout
-    outcome: Outcome
+    outcome: AnyOutcome
     seed: int
 
     @property

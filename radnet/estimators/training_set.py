@@ -10,7 +10,7 @@ from radnet.estimators.learners import new_learner
 from radnet.estimators.member import Candidate, Member
 from radnet.estimators.prepared import PreparedRows
 from radnet.estimators.rows import patient_splits
-from radnet.estimators.scoring import Platt
+from radnet.estimators.scoring import Platt, fit_calibration
 from radnet.estimators.settings import ModelSettings
 from radnet.features.table import FeatureTable
 
@@ -26,7 +26,7 @@ class TrainingSet:
     def __init__(
         self,
         samples: FeatureTable,
-        truth: IntArray,
+        truth: np.ndarray,
         scores: FloatArray,
         inner_scores: InnerScores | None,
         settings: ModelSettings,
@@ -42,27 +42,29 @@ class TrainingSet:
         self._out_of_fold: dict[tuple[str, int, bool], FloatArray] = {}
 
     def fit(self, candidate: Candidate) -> Member:
-        """A member whose logits are log-odds, whatever its learner's scores are."""
-        if (key := repr(candidate)) not in self._members:
-            member = self.whole.fit(candidate)
-            self._members[key] = replace(member, sigmoid=self._sigmoid(candidate))
-        return self._members[key]
+        """A member whose logits are on the outcome's scale, whatever its learner's scores are."""
+        member = self._uncalibrated(candidate)
+        return replace(member, sigmoid=self._sigmoid(candidate).after(member.sigmoid))
+
+    def for_calibration(self, candidate: Candidate) -> FloatArray:
+        """As `out_of_fold`, but with no more networks than were trained already."""
+        return self._sigmoid(candidate)(self._unnested(candidate))
 
     def out_of_fold(self, candidate: Candidate) -> FloatArray:
         """Each row's logits from a fit, preprocessing included, that did not see its patient."""
         return self._sigmoid(candidate)(self._raw_out_of_fold(candidate, 0, self._nested))
 
     def score(self, candidate: Candidate) -> float:
-        """The mean AUC of the inner folds, over every repeat."""
-        aucs = []
+        """The mean headline metric of the inner folds, over every repeat."""
+        found = []
         for repeat in range(self.settings.inner_repeats):
             logits = self._raw_out_of_fold(candidate, repeat, self._nested)
             folds = self._inner(repeat, self._nested)
-            aucs += [
+            found += [
                 self.settings.outcome.tuning_score(self.truth[held], logits[held])
                 for _, held, _ in folds
             ]
-        return float(np.nanmean(aucs))
+        return float(np.nanmean(found))
 
     def with_embeddings(self, member: Member, inputs: FloatArray, rows: IntArray) -> FloatArray:
         if self.samples.crops is None:
@@ -72,7 +74,9 @@ class TrainingSet:
     def _inner(self, repeat: int, nested: bool) -> list[InnerFold]:
         if (key := (repeat, nested)) not in self._folds:
             count, seed = self.settings.inner_folds, self.settings.seed + repeat
-            splits = patient_splits(self.whole.patients, self.truth, count, seed)
+            splits = patient_splits(
+                self.settings.outcome, self.whole.patients, self.truth, count, seed
+            )
             self._folds[key] = [self._fold(*split, nested) for split in splits]
         return self._folds[key]
 
@@ -94,8 +98,21 @@ class TrainingSet:
             self._out_of_fold[key] = logits
         return self._out_of_fold[key]
 
-    def _sigmoid(self, candidate: Candidate) -> Platt:
-        if not new_learner(candidate.model, self.settings).needs_sigmoid:
-            return Platt()
+    def _uncalibrated(self, candidate: Candidate) -> Member:
+        if (key := repr(candidate)) not in self._members:
+            self._members[key] = self.whole.fit(candidate)
+        return self._members[key]
+
+    def _unnested(self, candidate: Candidate) -> FloatArray:
+        """A learner's own held-out logits will do, unless a selection has seen those rows."""
+        if new_learner(candidate.model, self.settings).is_network and not candidate.select:
+            member = self._uncalibrated(candidate)
+            return member.sigmoid(member.dnn.held_out_logits)
         # Nesting a sigmoid takes six times the CNNs, and gains nothing in benchmarks/cnn_folds.py.
-        return Platt.fit(self._raw_out_of_fold(candidate, 0, nested=False), self.truth)
+        return self._raw_out_of_fold(candidate, 0, nested=False)
+
+    def _sigmoid(self, candidate: Candidate) -> Platt:
+        outcome = self.settings.outcome
+        if not (outcome.recalibrated or new_learner(candidate.model, self.settings).needs_sigmoid):
+            return Platt()
+        return fit_calibration(outcome, self._unnested(candidate), self.truth)

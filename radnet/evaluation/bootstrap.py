@@ -26,3 +26,9 @@ def percentiles(values: FloatArray) -> tuple[float, float]:
         return np.nan, np.nan
     low, high = np.percentile(resampled, (2.5, 97.5))
     return float(low), float(high)
+
+
+def standard_error(values: FloatArray) -> float:
+    """Likewise, the standard deviation of the resamples."""
+    resampled = values[1:][np.isfinite(values[1:])]
+    return float(resampled.std(ddof=1)) if len(resampled) > 1 else np.nan

@@ -7,7 +7,7 @@ import pandas as pd
 from scipy import stats
 
 from radnet.arrays import BoolArray, FloatArray
-from radnet.evaluation.bootstrap import percentiles
+from radnet.evaluation.bootstrap import percentiles, standard_error
 from radnet.evaluation.delong import paired_test
 from radnet.evaluation.scored import Scored
 
@@ -23,30 +23,35 @@ def mcnemar(first_right: BoolArray, second_right: BoolArray, patients: np.ndarra
     return float(stats.chi2.sf(shares.sum() ** 2 / max((shares**2).sum(), 1e-12), 1))
 
 
-def compare(
-    first: Scored, second: Scored, first_aucs: FloatArray, second_aucs: FloatArray
-) -> dict[str, Any]:
-    """The paired AUC difference and, with one prediction for each case, its tests."""
-    gain = first_aucs - second_aucs
+def compare(first: Scored, second: Scored, ours: FloatArray, theirs: FloatArray) -> dict[str, Any]:
+    """The paired difference in the headline metric, from each model's resamples, and its tests."""
+    metric, gain = first.outcome.metric, ours - theirs
     low, high = percentiles(gain)
+    values = {metric: ours[0], f"{metric}_against": theirs[0], "difference": gain[0]}
+    tests = _class_tests(first, second) if first.outcome.outputs > 1 else _bootstrap_test(gain)
+    return first.keys | {"against": second.model, **values, "low": low, "high": high, **tests}
+
+
+def _class_tests(first: Scored, second: Scored) -> dict[str, float]:
+    """They need one prediction for each case."""
     delong = errors = np.nan
     if not first.repeated:
         errors = mcnemar(
             first.decided == first.truth, second.decided == second.truth, first.patients
         )
         if first.binary:
-            scores = first.probabilities[:, 1], second.probabilities[:, 1]
+            scores = first.scores[:, 1], second.scores[:, 1]
             delong = paired_test(first.truth == 1, *scores, first.patients)[1]
-    return first.keys | {
-        "against": second.model,
-        "auc": first_aucs[0],
-        "auc_against": second_aucs[0],
-        "difference": gain[0],
-        "low": low,
-        "high": high,
-        "delong_p": delong,
-        "mcnemar_p": errors,
-    }
+    return {"delong_p": delong, "mcnemar_p": errors}
+
+
+def _bootstrap_test(gain: FloatArray) -> dict[str, float]:
+    return {"bootstrap_p": z_test(gain[0], standard_error(gain))}
+
+
+def z_test(difference: float, error: float) -> float:
+    """The two-sided p. With no variance there is no test."""
+    return float(2 * stats.norm.sf(abs(difference) / error)) if error > 1e-12 else np.nan
 
 
 def holm(p_values: pd.Series) -> pd.Series:

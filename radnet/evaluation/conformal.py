@@ -21,7 +21,7 @@ class Conformal:
     @classmethod
     def fit(cls, scored: Scored) -> "Conformal":
         """Calibrate on one case of each patient, as a patient's cases are not independent."""
-        own = scored.probabilities[np.arange(len(scored.truth)), scored.truth]
+        own = scored.scores[np.arange(len(scored.truth)), scored.truth]
         rows = pd.DataFrame({"patient": scored.patients, "truth": scored.truth, "own": own})
         rows = rows.sample(frac=1, random_state=0).drop_duplicates(["patient", "truth"])
         groups = rows.groupby("truth")["own"]
@@ -33,10 +33,10 @@ class Conformal:
         The rank is how many of the class's n patients got at most this probability.
         """
         kept = {}
-        for name, probabilities in prediction.probabilities.items():
+        for name, probabilities in prediction.scores.items():
             own = self.own_probabilities.get(str(name), [])
             p_values = (1 + np.searchsorted(own, probabilities, side="right")) / (1 + len(own))
-            kept[name] = (p_values > 1 - coverage + 1e-12) | (prediction.classes == name)
+            kept[name] = (p_values > 1 - coverage + 1e-12) | (prediction.decided == name)
         table = pd.DataFrame(kept)
         sets = [_BETWEEN_CLASSES.join(table.columns[row]) for row in table.to_numpy()]
         return pd.Series(sets, table.index, dtype=object)

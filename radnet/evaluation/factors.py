@@ -1,6 +1,6 @@
 """Comparing the jobs of a sweep on their cross-validated predictions.
 
-Every AUC is computed on the same resamples of the patients. So any mean or difference of them, over
+Every job is scored on the same resamples of the patients. So any mean or difference of scores, over
 seeds or over the other factors, has a paired interval.
 """
 
@@ -14,14 +14,13 @@ import numpy as np
 import pandas as pd
 
 from radnet.arrays import FloatArray
-from radnet.cohort.metrics import ranking_metrics
 from radnet.evaluation.bootstrap import patient_weights, percentiles
 from radnet.evaluation.metrics import interval
 from radnet.evaluation.scored import Scored
 
 Levels = tuple[str, ...]
 _RANKING_COLUMNS = [
-    *("rank", "auc", "low", "high"),
+    *("low", "high"),
     *("against_best", "against_best_low", "against_best_high"),
     *("seeds", "sd_over_seeds", "jobs"),
 ]
@@ -34,17 +33,18 @@ class JobPredictions:
     job: int
     factors: Mapping[str, str]
     scored: Scored
-    # The true class of each of the job's cases, held out or not. Missing where it is not known.
-    classes: pd.Series
+    # The true outcome of each of the job's cases, held out or not. Missing where it is not known.
+    truth: pd.Series
     held_out_patients: frozenset[str]
 
     def is_comparable(self, other: "JobPredictions") -> bool:
-        """Whether the two have the same target and classes, and share over half of their cases."""
-        ours, theirs = self.classes.align(other.classes, join="inner")
+        """Whether the two have the same outcome, and share over half of their cases."""
+        ours, theirs = self.truth.align(other.truth, join="inner")
         return (
             self.scored.target == other.scored.target
+            and self.scored.outcome.task == other.scored.outcome.task
             and set(self.scored.names) == set(other.scored.names)
-            and 2 * len(ours) > max(len(self.classes), len(other.classes))
+            and 2 * len(ours) > max(len(self.truth), len(other.truth))
             and bool(((ours == theirs) | ours.isna() | theirs.isna()).all())
         )
 
@@ -65,10 +65,11 @@ def is_seed(factor: str) -> bool:
 
 
 class JobComparison:
-    """Paired AUCs of comparable jobs. Those that differ only in a seed repeat one setting."""
+    """Paired metrics of comparable jobs. Those that differ only in a seed repeat one setting."""
 
     def __init__(self, entries: Sequence[JobPredictions], seed: int) -> None:
         self.entries, self.target = entries, entries[0].scored.target
+        self.metric = entries[0].scored.outcome.metric
         varied = [k for k in entries[0].factors if len({e.factors[k] for e in entries}) > 1]
         self.factors = [name for name in varied if not is_seed(name)]
         by_seed = defaultdict(list)
@@ -77,8 +78,8 @@ class JobComparison:
         self.seeds = list(by_seed)
         self.patients = pd.Index(np.unique(np.concatenate([e.scored.patients for e in entries])))
         weights = patient_weights(self.patients.to_numpy(), seed)
-        # Setting, then seed, to the AUC of the sample and of each resample.
-        self.aucs: defaultdict[Levels, dict[Levels, FloatArray]] = defaultdict(dict)
+        # Setting, then seed, to the metric of the sample and of each resample.
+        self.values: defaultdict[Levels, dict[Levels, FloatArray]] = defaultdict(dict)
         self.jobs: defaultdict[Levels, list[JobPredictions]] = defaultdict(list)
         # The most cases that any one job loses because another lacks them.
         self.dropped = 0
@@ -89,12 +90,12 @@ class JobComparison:
                 scored = entry.scored.take(pd.Index(entry.scored.ids).isin(common))
                 own = weights[:, self.patients.get_indexer(scored.patients)]
                 setting = tuple(entry.factors[name] for name in self.factors)
-                self.aucs[setting][seeds] = _aucs(scored, own)
+                self.values[setting][seeds] = _headline(scored, own)
                 self.jobs[setting].append(entry)
 
     @property
     def lacks_seeds(self) -> bool:
-        return any(len(found) < len(self.seeds) for found in self.aucs.values())
+        return any(len(found) < len(self.seeds) for found in self.values.values())
 
     @property
     def held_out_but_scored(self) -> int:
@@ -105,19 +106,20 @@ class JobComparison:
     def ranking(self) -> pd.DataFrame:
         """A row for each setting, best first, indexed by its levels."""
         means = {
-            setting: np.mean([*found.values()], axis=0) for setting, found in self.aucs.items()
+            setting: np.mean([*found.values()], axis=0) for setting, found in self.values.items()
         }
         order = sorted(means, key=lambda setting: -np.nan_to_num(means[setting][0]))
         rows = []
         for rank, setting in enumerate(order, start=1):
             jobs = self.jobs[setting]
-            low, high = interval("auc", means[setting], jobs[0].scored)
+            low, high = interval(self.metric, means[setting], jobs[0].scored)
             against_best = _mean_difference(self._differences(setting, order[0]))
-            by_seed = pd.Series(aucs[0] for aucs in self.aucs[setting].values())
+            by_seed = pd.Series(values[0] for values in self.values[setting].values())
             job_list = " ".join(str(entry.job) for entry in jobs)
-            auc = means[setting][0], low, high
-            rows.append((rank, *auc, *against_best, len(by_seed), by_seed.std(), job_list))
-        return pd.DataFrame(rows, pd.Index(order, tupleize_cols=False), _RANKING_COLUMNS)
+            value = means[setting][0], low, high
+            rows.append((rank, *value, *against_best, len(by_seed), by_seed.std(), job_list))
+        columns = ["rank", self.metric, *_RANKING_COLUMNS]
+        return pd.DataFrame(rows, pd.Index(order, tupleize_cols=False), columns)
 
     def effects(self) -> pd.DataFrame:
         columns = ["factor", "level", "against", "pairs", "difference", "low", "high"]
@@ -130,7 +132,7 @@ class JobComparison:
             for level in others:
                 pairs = [
                     difference
-                    for setting in self.aucs
+                    for setting in self.values
                     if setting[place] == level
                     for difference in self._differences(
                         setting, (*setting[:place], first, *setting[place + 1 :])
@@ -139,18 +141,18 @@ class JobComparison:
                 yield factor, level, first, len(pairs), *_mean_difference(pairs)
 
     def _differences(self, setting: Levels, against: Levels) -> list[FloatArray]:
-        ours, theirs = self.aucs[setting], self.aucs.get(against, {})
+        ours, theirs = self.values[setting], self.values.get(against, {})
         return [ours[seeds] - theirs[seeds] for seeds in ours if seeds in theirs]
 
 
-def _aucs(scored: Scored, weights: FloatArray) -> FloatArray:
-    """As in metrics.csv: the mean over the classes against the rest, and then over repeats."""
+def _headline(scored: Scored, weights: FloatArray) -> FloatArray:
+    """As in metrics.csv: the mean over the repeats."""
     each = [np.full(len(weights), np.nan)]
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
         for rows in (scored.repeats == repeat for repeat in np.unique(scored.repeats)):
-            if classes := scored.take(rows).against_rest().values():
-                found = [ranking_metrics(*one, weights[:, rows])[0] for one in classes]
-                each.append(np.mean(found, axis=0))
+            each.append(
+                scored.outcome.headline(scored.truth[rows], scored.scores[rows], weights[:, rows])
+            )
         return np.nanmean(each, axis=0)
 
 

@@ -6,10 +6,12 @@ import numpy as np
 import pandas as pd
 
 from radnet.arrays import FloatArray
+from radnet.cohort.outcome import Survival
 from radnet.evaluation.bootstrap import patient_weights, percentiles
 from radnet.evaluation.calibration import calibration_rows
 from radnet.evaluation.delong import auc_interval
 from radnet.evaluation.scored import Scored
+from radnet.evaluation.survival import survival_rows
 
 COLUMNS = ["target", "model", "split", "metric", "value", "low", "high", "cases", "positive"]
 
@@ -27,11 +29,13 @@ def resampled_metrics(scored: Scored, seed: int) -> dict[str, FloatArray]:
 
 def interval(metric: str, values: FloatArray, scored: Scored) -> tuple[float, float]:
     low, high = percentiles(values)
-    if low != high or low not in (0, 1) or metric == "brier":
+    if low != high or low not in (0, 1):
+        return low, high
+    if not (trials := scored.outcome.trials(metric, scored.truth, scored.decided, scored.patients)):
         return low, high
     # Resamples of a perfect result are all perfect, which is not certainty. This is the exact
     # bound for as many successes in a row as there are patients.
-    bound = 0.025 ** (1 / _patients_behind(metric, scored))
+    bound = 0.025 ** (1 / trials)
     return (bound, 1.0) if low else (0.0, 1 - bound)
 
 
@@ -43,21 +47,13 @@ def metric_table(scored: Scored, resampled: dict[str, FloatArray]) -> pd.DataFra
             1,
             (
                 "auc_delong",
-                *auc_interval(cases.truth == 1, cases.probabilities[:, 1], cases.patients),
+                *auc_interval(cases.truth == 1, cases.scores[:, 1], cases.patients),
             ),
         )
     if scored.binary:
-        rows += calibration_rows(cases.truth == 1, cases.probabilities[:, 1], cases.patients)
+        rows += calibration_rows(cases.truth == 1, cases.scores[:, 1], cases.patients)
+    if isinstance(scored.outcome, Survival):
+        rows += survival_rows(scored.per_patient())
     table = pd.DataFrame(rows, columns=["metric", "value", "low", "high"])
     positive = scored.outcome.positive or ""
     return table.assign(**scored.keys, cases=len(cases.ids), positive=positive)[COLUMNS]
-
-
-def _patients_behind(metric: str, scored: Scored) -> int:
-    truth, called = scored.truth == 1, scored.decided == 1
-    denominators = {"sensitivity": truth, "specificity": ~truth, "ppv": called, "npv": ~called}
-    if scored.binary and metric in denominators:
-        return len(set(scored.patients[denominators[metric]]))
-    if metric == "accuracy":
-        return len(set(scored.patients))
-    return int(pd.Series(scored.patients).groupby(scored.truth).nunique().min())

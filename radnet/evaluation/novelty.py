@@ -9,7 +9,7 @@ from scipy import stats
 
 from radnet.arrays import FloatArray
 from radnet.cohort.case import diameter_mm
-from radnet.estimators.classifier import Classifier
+from radnet.estimators.estimator import Estimator
 from radnet.estimators.preprocessing.encoder import Encoder
 from radnet.features.table import FeatureTable
 
@@ -144,7 +144,7 @@ def _distances(scaled: FloatArray) -> FloatArray:
     return np.sqrt((scaled**2).sum(axis=1) / max(1, scaled.shape[1]))
 
 
-def feature_shift(classifier: Classifier, samples: FeatureTable, trained_on: int) -> pd.DataFrame:
+def feature_shift(classifier: Estimator, samples: FeatureTable, trained_on: int) -> pd.DataFrame:
     """How each numeric predictor of new cases differs from training, the most shifted first.
 
     `mean_percentile` is the new cases' mean place among the training cases, which is 50 if nothing

@@ -1,4 +1,4 @@
-"""Predictions with their true classes, which every statistic takes."""
+"""Predictions with their true outcomes, which every statistic takes."""
 
 from dataclasses import dataclass, replace
 
@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from radnet.arrays import BoolArray, FloatArray, IntArray
-from radnet.cohort.outcome import Outcome
+from radnet.cohort.outcome import Classes, Outcome
 
 
 @dataclass(frozen=True)
@@ -22,10 +22,12 @@ class Scored:
     ids: np.ndarray
     patients: np.ndarray
     repeats: IntArray
-    # Positions in the outcome's classes.
-    truth: IntArray
+    # As the outcome encodes, decides and scores.
+    truth: np.ndarray
     decided: IntArray
-    probabilities: FloatArray
+    scores: FloatArray
+    # The fit that predicted each row.
+    folds: IntArray
 
     @property
     def binary(self) -> bool:
@@ -37,7 +39,7 @@ class Scored:
 
     @property
     def names(self) -> tuple[str, ...]:
-        return self.outcome.classes
+        return self.outcome.labels
 
     @property
     def repeated(self) -> bool:
@@ -48,24 +50,34 @@ class Scored:
         return {"target": self.target, "model": self.model, "split": self.part}
 
     def against_rest(self) -> dict[str, tuple[BoolArray, FloatArray]]:
-        return self.outcome.against_rest(self.truth, self.probabilities)
+        assert isinstance(self.outcome, Classes)
+        return self.outcome.against_rest(self.truth, self.scores)
 
     def metrics(self, weights: FloatArray) -> dict[str, FloatArray]:
-        return self.outcome.metrics(self.truth, self.decided, self.probabilities, weights)
+        return self.outcome.metrics(self.truth, self.decided, self.scores, weights, self.folds)
 
     def take(self, rows: BoolArray | IntArray) -> "Scored":
-        fields = ("ids", "patients", "repeats", "truth", "decided", "probabilities")
+        fields = ("ids", "patients", "repeats", "truth", "decided", "scores", "folds")
         return replace(self, **{name: getattr(self, name)[rows] for name in fields})
 
+    def per_patient(self) -> "Scored":
+        """Each patient's first case, for the tests that need independent rows."""
+        cases = self.per_case()
+        return cases.take(np.sort(np.unique(cases.patients, return_index=True)[1]))
+
     def per_case(self) -> "Scored":
-        """One row for each case: its mean probabilities and its commonest predicted class."""
+        """One row for each case: its mean scores and its commonest predicted class."""
         if not self.repeated:
             return self
         first = self.take(np.unique(self.ids, return_index=True)[1])
         votes = self.decided[:, None] == np.arange(len(self.names))
         means, shares = (
             pd.DataFrame(values).groupby(self.ids).mean().loc[first.ids].to_numpy()
-            for values in (self.probabilities, votes)
+            for values in (self.scores, votes)
         )
-        decided = (shares + 1e-9 * means).argmax(axis=1)
-        return replace(first, repeats=0 * first.repeats, decided=decided, probabilities=means)
+        decided = (shares + 1e-9 * means[:, : shares.shape[1]] * (self.outcome.outputs > 1)).argmax(
+            axis=1
+        )
+        return replace(
+            first, repeats=0 * first.repeats, decided=decided, scores=means, folds=0 * first.folds
+        )

@@ -6,20 +6,32 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from radnet.evaluation.comparison import holm
+from radnet.arrays import FloatArray
+from radnet.evaluation.bootstrap import standard_error
+from radnet.evaluation.comparison import holm, z_test
 from radnet.evaluation.delong import unpaired_test
 from radnet.evaluation.metrics import interval, resampled_metrics
 from radnet.evaluation.scored import Scored
 
 FEWEST_PER_CLASS = 5
 TOO_SMALL = "too small"
-_TESTS = ("auc_p", "sensitivity_p", "specificity_p", "accuracy_p")
-_METRICS = ("auc", "sensitivity", "specificity", "accuracy")
+# Beside the headline metric: the other metrics of each kind of outcome, and the tests.
+_METRICS = {
+    "classification": ("sensitivity", "specificity", "accuracy", "predicted_positive"),
+    "regression": ("mae", "bias"),
+    "survival": ("integrated_brier",),
+}
+_TESTS = {
+    "classification": ("auc_p", "sensitivity_p", "specificity_p", "accuracy_p"),
+    "regression": ("mae_p", "bias_p"),
+    "survival": ("c_index_p",),
+}
 
 
 def subgroup_table(scored: Scored, groups: pd.DataFrame, seed: int) -> pd.DataFrame:
     """Each level of each column against the other levels. Holm's correction covers the table."""
-    scored, rows = scored.per_case(), []
+    scored, rows, outcome = scored.per_case(), [], scored.outcome
+    tests = _TESTS[outcome.task]
     for variable, values in groups.loc[scored.ids].items():
         levels = sorted(values.dropna().unique())
         for level in levels:
@@ -29,36 +41,47 @@ def subgroup_table(scored: Scored, groups: pd.DataFrame, seed: int) -> pd.DataFr
             if not _large_enough(inside):
                 rows.append(row | {"note": TOO_SMALL})
                 continue
-            row |= _metrics(inside, seed)
+            resampled = resampled_metrics(inside, seed)
+            row |= _metrics(inside, resampled)
             # With two levels, the second's test would be the first's again.
             if _large_enough(rest) and (len(levels) > 2 or level == levels[0]):
-                row |= _tests(inside, rest)
+                row |= _tests(inside, rest, resampled, seed)
             rows.append(row)
-    columns = ["variable", "level", "cases", "note", "auc", "low", "high", *_METRICS[1:]]
-    table = pd.DataFrame(rows, columns=[*columns, "predicted_positive", *_TESTS])
-    adjusted = holm(table[list(_TESTS)].astype(float).stack())
-    for name in _TESTS:
+    columns = ["variable", "level", "cases", "note", outcome.metric, "low", "high"]
+    table = pd.DataFrame(rows, columns=[*columns, *_METRICS[outcome.task], *tests])
+    adjusted = holm(table[list(tests)].astype(float).stack())
+    for name in tests:
         table[f"{name}_holm"] = [adjusted.get((row, name), np.nan) for row in table.index]
     return pd.DataFrame(scored.keys, table.index).join(table)
 
 
 def _large_enough(scored: Scored) -> bool:
-    patients = pd.Series(scored.patients).groupby(scored.truth).nunique()
-    return int((patients >= FEWEST_PER_CLASS).sum()) >= 2
+    return scored.outcome.can_compare(scored.truth, scored.patients, FEWEST_PER_CLASS)
 
 
-def _metrics(scored: Scored, seed: int) -> dict[str, Any]:
-    resampled = resampled_metrics(scored, seed)
-    low, high = interval("auc", resampled["auc"], scored)
+def _metrics(scored: Scored, resampled: dict[str, FloatArray]) -> dict[str, Any]:
+    metric = scored.outcome.metric
+    low, high = interval(metric, resampled[metric], scored)
     called = float(np.mean(scored.decided == 1)) if scored.binary else np.nan
-    values = {name: resampled[name][0] for name in _METRICS}
+    values = {name: found[0] for name, found in resampled.items()}
     return values | {"low": low, "high": high, "predicted_positive": called}
 
 
-def _tests(inside: Scored, rest: Scored) -> dict[str, float]:
+def _tests(
+    inside: Scored, rest: Scored, ours: dict[str, FloatArray], seed: int
+) -> dict[str, float]:
+    if inside.outcome.outputs == 1:
+        theirs = resampled_metrics(rest, seed)
+        return {
+            f"{name}_p": z_test(
+                ours[name][0] - theirs[name][0],
+                float(np.hypot(standard_error(ours[name]), standard_error(theirs[name]))),
+            )
+            for name in (test.removesuffix("_p") for test in _TESTS[inside.outcome.task])
+        }
     if not inside.binary:
         return {"accuracy_p": _fisher(inside, rest, None)}
-    first, second = ((s.truth == 1, s.probabilities[:, 1], s.patients) for s in (inside, rest))
+    first, second = ((s.truth == 1, s.scores[:, 1], s.patients) for s in (inside, rest))
     return {
         "auc_p": unpaired_test(first, second)[1],
         "sensitivity_p": _fisher(inside, rest, 1),

@@ -5,11 +5,14 @@ from itertools import combinations, product
 
 import pandas as pd
 
+from radnet.arrays import FloatArray
+from radnet.cohort.outcome import Outcome
 from radnet.evaluation import metrics
 from radnet.evaluation.baseline import baseline_table
 from radnet.evaluation.comparison import compare, holm
 from radnet.evaluation.scored import Scored
 from radnet.evaluation.subgroups import subgroup_table
+from radnet.evaluation.survival import survival_tables
 
 # Some of the reference models.
 ALL_FEATURES = "all features"
@@ -37,14 +40,17 @@ def performance_tables(
     resampled = {id(one): metrics.resampled_metrics(one, seed) for one in (*models, *references)}
     primary = [one for one in models if one.model == models[0].model]
 
+    def headline(one: Scored) -> FloatArray:
+        return resampled[id(one)][one.outcome.metric]
+
     def comparisons(pairs: Iterable[tuple[Scored, Scored]]) -> pd.DataFrame:
         table = pd.DataFrame(
-            compare(a, b, resampled[id(a)]["auc"], resampled[id(b)]["auc"])
+            compare(a, b, headline(a), headline(b))
             for a, b in pairs
             if (a.target, a.part) == (b.target, b.part) and a.model != b.model
         )
-        if len(table):
-            table["delong_p_holm"] = table.groupby(["target", "split"])["delong_p"].transform(holm)
+        for test in table.columns.intersection(["delong_p", "bootstrap_p"]):
+            table[f"{test}_holm"] = table.groupby(["target", "split"])[test].transform(holm)
         return table
 
     def measured(scored: Sequence[Scored]) -> pd.DataFrame:
@@ -66,35 +72,45 @@ def performance_tables(
         "comparisons": comparisons(product(primary, models)),
         "reference_models": pd.DataFrame(
             one.keys
-            | {"auc": (aucs := resampled[id(one)]["auc"])[0]}
-            | dict(zip(("low", "high"), metrics.interval("auc", aucs, one), strict=True))
+            | {(metric := one.outcome.metric): headline(one)[0]}
+            | dict(zip(("low", "high"), metrics.interval(metric, headline(one), one), strict=True))
             for one in references
         ),
         "part_metrics": measured(refitted),
         "incremental": comparisons(pairs),
         "subgroups": stacked(subgroup_table(one, groups, seed) for one in primary),
-        "confusion": stacked(_confusion(one.per_case()) for one in models),
+        "confusion": stacked(
+            _confusion(one.per_case()) for one in models if one.outcome.outputs > 1
+        ),
+        **survival_tables(primary),
     }
 
 
 def cohort_tables(
-    truth: pd.DataFrame, described: pd.DataFrame, parts: pd.Series, patients: pd.Series, seed: int
+    outcomes: Sequence[Outcome],
+    truth: pd.DataFrame,
+    described: pd.DataFrame,
+    parts: pd.Series,
+    patients: pd.Series,
+    seed: int,
 ) -> dict[str, pd.DataFrame]:
     """How many patients each part has, and the `described` columns by outcome and by part."""
     flow = patients.groupby(parts).agg(patients="nunique", cases="size")
-    for target, outcome in truth.loc[parts.index].items():
-        flow = flow.join(pd.crosstab(parts, outcome.fillna("missing")).add_prefix(f"{target}: "))
+    groups = pd.concat([outcome.categories(truth) for outcome in outcomes], axis=1)
+    for name, group in groups.loc[parts.index].items():
+        flow = flow.join(pd.crosstab(parts, group.fillna("missing")).add_prefix(f"{name}: "))
     # Tests need independent rows, so a patient counts once, with the first case.
     first = patients.drop_duplicates().index
-    groupings = {name: (described, outcome) for name, outcome in truth.items()}
+    groupings = {name: (described, group) for name, group in groups.items()}
     if parts.nunique() > 1:
-        outcomes = truth.drop(columns=described.columns, errors="ignore")
-        groupings["split"] = described.join(outcomes), parts
+        own = truth[[name for outcome in outcomes for name in outcome.columns]]
+        own = own.drop(columns=described.columns, errors="ignore")
+        groupings["split"] = described.join(own), parts
     baseline = stacked(
-        baseline_table(variables.drop(columns=name, errors="ignore"), groups[first], seed).assign(
+        baseline_table(variables.drop(columns=name, errors="ignore"), group[first], seed).assign(
             by=name
         )
-        for name, (variables, groups) in groupings.items()
+        for name, (variables, group) in groupings.items()
     )
     flow = flow.sort_index(key=lambda names: names != "train", kind="stable")
     return {"flow": flow.rename_axis("split").reset_index(), "baseline": baseline}

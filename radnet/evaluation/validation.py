@@ -31,8 +31,8 @@ class ValidatedModel:
     # The same model from the first few folds, each fitted on fewer patients.
     refits: list[Chain]
     predictions: dict[str, Prediction]
-    # For each row of the predictions: `repeat`, and `split`, which is "cv" for a training case
-    # predicted in a fold, "train" for one that was fitted on, or the name of a held-out part.
+    # For each row of the predictions: `repeat`, `fold`, and `split`, which is "cv" for a training
+    # case predicted in a fold, "train" for one that was fitted on, or the name of a held-out part.
     rows: pd.DataFrame
     # The final fit, and then the others.
     folds: Sequence[Fold]
@@ -47,18 +47,21 @@ class ValidatedModel:
         table = prediction_table(self.predictions).assign(split=parts.to_numpy())
         if repeats.any():
             table["repeat"] = repeats.where(parts == CROSS_VALIDATED).astype("Int64").array
-        columns = {target: found.outcome.true_column for target, found in self.predictions.items()}
+        outcomes = [found.outcome for found in self.predictions.values()]
+        if outcomes[0].recalibrated and (folds := self.rows["fold"]).any():
+            table["fold"] = folds.where(parts == CROSS_VALIDATED).astype("Int64").array
+        columns = {name: true for one in outcomes for name, true in one.true_columns.items()}
         return table.reset_index().join(truth.rename(columns=columns), on="case_id")
 
     def scored(self, truth: pd.DataFrame, patients: pd.Series) -> Iterator[Scored]:
         """The predictions of each target and part. Cases that were fitted on are never scored."""
         ids, parts = self.rows.index, self.rows["split"].to_numpy()
-        for target, found in self.predictions.items():
-            known = found.outcome.encode(truth.loc[ids, target])
+        for found in self.predictions.values():
+            known = found.outcome.known(truth.loc[ids]).to_numpy()
             for part in sorted(
                 set(parts) - {TRAIN}, key=lambda name: (name != "cv", name != "test", name)
             ):
-                if (rows := (parts == part) & (known >= 0)).any():
+                if (rows := (parts == part) & known).any():
                     yield Scored(
                         model=self.name,
                         outcome=found.outcome,
@@ -66,9 +69,10 @@ class ValidatedModel:
                         ids=ids.to_numpy(),
                         patients=patients[ids].to_numpy(),
                         repeats=self.rows["repeat"].to_numpy(),
-                        truth=known,
-                        decided=found.outcome.encode(found.classes),
-                        probabilities=found.probabilities.to_numpy(),
+                        truth=found.outcome.encode(truth.loc[ids]),
+                        decided=pd.Index(found.outcome.labels).get_indexer(found.decided),
+                        scores=found.scores.to_numpy(),
+                        folds=self.rows["fold"].to_numpy(),
                     ).take(rows)
 
 
@@ -103,8 +107,8 @@ def validate(
             advance()
     parts = [split.parts[last.predicted], *[CROSS_VALIDATED] * len(split.folds)]
     rows = pd.concat(
-        pd.DataFrame({"split": part, "repeat": one.repeat}, one.predicted)
-        for part, one in zip(parts, folds, strict=True)
+        pd.DataFrame({"split": part, "repeat": one.repeat, "fold": number}, one.predicted)
+        for number, (part, one) in enumerate(zip(parts, folds, strict=True))
     )
     order = samples.table.index.get_indexer(rows.index).argsort(kind="stable")
     validated = []
@@ -174,8 +178,8 @@ def _joined(parts: Sequence[Mapping[str, Prediction]], order: Any) -> dict[str, 
     return {
         target: Prediction(
             parts[0][target].outcome,
-            pd.concat(part[target].probabilities for part in parts).iloc[order],
-            pd.concat(part[target].classes for part in parts).iloc[order],
+            pd.concat(part[target].scores for part in parts).iloc[order],
+            pd.concat(part[target].decided for part in parts).iloc[order],
         )
         for target in parts[0]
     }

@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_limits
 
 from radnet.arrays import FloatArray
 from radnet.estimators.chain import Chain
-from radnet.estimators.classifier import Classifier
+from radnet.estimators.estimator import Estimator
 from radnet.explain.score import ExplainedScore
 from radnet.explain.settings import ExplainSettings
 from radnet.explain.shapley import shapley_values
@@ -41,7 +41,7 @@ class Attributions:
 
 
 def explain(
-    classifier: Classifier,
+    classifier: Estimator,
     samples: FeatureTable,
     settings: ExplainSettings,
     seed: int,
@@ -56,7 +56,7 @@ def explain(
     if classes is None:
         explained = outcome.explained(classifier.head_.logits(inputs))
     else:
-        explained = outcome.encode(classes[ids])
+        explained = pd.Index(outcome.output_names).get_indexer(classes[ids])
     values: dict[str, FloatArray] = {}
     totals = np.empty((len(ids), 3))
     for position in np.unique(explained):
@@ -77,7 +77,7 @@ def explain(
     return Attributions(
         by_method,
         output.scale,
-        cases.assign(**{"class": np.array(outcome.classes)[explained]}),
+        cases.assign(**{"class": np.array(outcome.output_names)[explained]}),
         {**samples.features, CNN.name: CNN},
     )
 

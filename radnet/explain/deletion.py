@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from radnet.estimators.classifier import Classifier
+from radnet.estimators.estimator import Estimator
 from radnet.explain.agreement import top_count
 from radnet.explain.attributions import Attributions
 from radnet.explain.score import ExplainedScore
@@ -13,7 +13,7 @@ _RANDOM_DELETIONS = 20
 
 
 def deletion(
-    classifier: Classifier, samples: FeatureTable, attributions: Attributions, top: int, seed: int
+    classifier: Estimator, samples: FeatureTable, attributions: Attributions, top: int, seed: int
 ) -> pd.DataFrame:
     """How far a case's score moves back towards the base when features take background values.
 
@@ -26,7 +26,7 @@ def deletion(
     for case_id, case in zip(samples.table.index, classifier.inputs(samples), strict=True):
         totals = attributions.cases.loc[case_id]
         output = ExplainedScore(
-            classifier, classifier.settings.outcome.classes.index(totals["class"])
+            classifier, classifier.settings.outcome.output_names.index(totals["class"])
         )
         away = np.sign(totals["score"] - totals["base"])
         orders = [

@@ -6,21 +6,24 @@ from functools import cached_property
 import numpy as np
 
 from radnet.arrays import FloatArray
-from radnet.estimators.classifier import Classifier
+from radnet.estimators.estimator import Estimator
 from radnet.estimators.learners import SklearnLearner
 from radnet.estimators.member import Member
 
 
 def contrast(classes: int, explained: int) -> FloatArray:
-    """A class's logit less the mean of the others'. For two classes that is the log-odds."""
-    return np.where(np.arange(classes) == explained, 1, -1 / (classes - 1))
+    """A class's logit less the mean of the others'. For two classes that is the log-odds.
+
+    Of one output, it is that output.
+    """
+    return np.where(np.arange(classes) == explained, 1, -1 / max(classes - 1, 1))
 
 
 @dataclass(frozen=True)
 class ExplainedScore:
     """Each method shares `score(case) - base` among the head's inputs."""
 
-    classifier: Classifier
+    classifier: Estimator
     explained_class: int
 
     @property
@@ -38,7 +41,7 @@ class ExplainedScore:
             and self.member.learner.votes
             and self.classifier.settings.calibration == "none"
         )
-        return "probability" if voting else "log-odds"
+        return "probability" if voting else self.classifier.settings.outcome.scale
 
     @property
     def contrast(self) -> FloatArray:
@@ -58,7 +61,7 @@ class ExplainedScore:
         return float(self.score(self.background).mean())
 
     def score(self, inputs: FloatArray) -> FloatArray:
-        if self.scale == "log-odds":
+        if self.scale != "probability":
             return self.classifier.head_.logits(inputs) @ self.contrast
         assert self.member and isinstance(self.member.learner, SklearnLearner)
         votes = self.member.learner.model.predict_proba(self.member.view(inputs))

@@ -17,7 +17,7 @@ def shapley_values(
 ) -> Iterable[FloatArray]:
     """Each case's values: exact for a linear model and for trees, else an unbiased estimate."""
     if output.member and isinstance(output.member.learner, LinearLearner):
-        return (cases - output.background.mean(axis=0)) * _slopes(output)
+        return _from_weights(output, cases)
     learner = output.member and output.member.learner
     # A calibrated forest's score is no sum of its trees' outputs.
     if learner and learner.tree_shap and learner.votes == (output.scale == "probability"):
@@ -25,12 +25,14 @@ def shapley_values(
     return (_sampled(output, case, rounds, seed) for case in cases)
 
 
-def _slopes(output: ExplainedScore) -> FloatArray:
-    assert output.member and isinstance(output.member.learner, LinearLearner)
-    weights = output.member.learner.model["weights"].T
+def _from_weights(output: ExplainedScore, cases: FloatArray) -> FloatArray:
+    member = output.member
+    assert member and isinstance(member.learner, LinearLearner)
+    weights = member.learner.model["weights"].T
     # A binary model has the second class's weights only.
-    slopes = output.learner_weights[-len(weights) :] @ weights * output.member.factors
-    return output.spread(slopes[None])[0]
+    slopes = output.learner_weights[-len(weights) :] @ weights
+    distances = member.view(cases) - member.view(output.background).mean(axis=0)
+    return output.spread(distances * slopes)
 
 
 def _from_trees(output: ExplainedScore, cases: FloatArray) -> FloatArray:
@@ -44,7 +46,7 @@ def _from_trees(output: ExplainedScore, cases: FloatArray) -> FloatArray:
         member.learner.model, background, feature_perturbation="interventional"
     )
     values, weights = explainer.shap_values(rows, check_additivity=False), output.learner_weights
-    return output.spread(values * weights[1] if values.ndim == 2 else values @ weights)
+    return output.spread(values * weights[-1] if values.ndim == 2 else values @ weights)
 
 
 def _sampled(output: ExplainedScore, case: FloatArray, rounds: int, seed: int) -> FloatArray:

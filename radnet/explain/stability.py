@@ -64,8 +64,8 @@ class Variations:
         """The top clusters of correlated features by SHAP, and how often each stays on top.
 
         Refits share most of their patients, so a chance association survives them all. A cluster
-        must therefore also differ between the classes at a false discovery rate of 5% over all
-        features, in a model whose cross-validated AUC is clearly above 0.5.
+        must therefore also go with the outcome at a false discovery rate of 5% over all
+        features, in a model whose cross-validation is clearly better than chance.
         """
         from scipy.stats import false_discovery_control
 

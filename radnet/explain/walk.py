@@ -21,12 +21,12 @@ def scores_along(
     output: ExplainedScore, start: FloatArray, end: FloatArray, turn: IntArray
 ) -> FloatArray:
     """The score before the first step and after each. Input i changes in step `turn[i]`."""
-    if output.scale != "log-odds":
+    if output.scale == "probability":
         return _row_by_row(output.score, start, end, np.argsort(turn))
     head = output.classifier.head_
     each = [_logits_along(member, start, end, turn) for member in head.members.values()]
-    # The blend may take the CNN's columns, which are the last, and fewer than the classes.
-    last = slice(1 - len(output.contrast), None)
+    # The blend may take the CNN's columns, which are the last, and no more than the outputs.
+    last = slice(-len(output.contrast), None)
     inputs = np.where(turn[last] < np.arange(len(turn) + 1)[:, None], end[last], start[last])
     return head.blend(each, inputs) @ output.contrast
 

@@ -1,5 +1,6 @@
 """A trained model: what it predicts with, how it is stored, and the results that it gives."""
 
+import copy
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -8,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from radnet.cohort.outcome import Survival
 from radnet.cohort.protocol import Protocol
 from radnet.errors import InputError, StudyWarning
 from radnet.estimators.chain import Chain
@@ -64,7 +66,7 @@ class Model:
         Returns
         -------
         DataFrame
-            The rows of predictions.csv. A case that failed has no probability, and its `status`
+            The rows of predictions.csv. A case that failed has no prediction, and its `status`
             and `message` say why.
 
         Examples
@@ -127,6 +129,15 @@ class Model:
             return self
         protocol = replace(protocol, choose={**protocol.choose, **choose})
         return replace(self, inputs=replace(self.inputs, protocol=protocol))
+
+    def at(self, horizons: Sequence[float]) -> "Model":
+        """A survival model that predicts for other times."""
+        links = {target: copy.copy(link) for target, link in self.chain.links.items()}
+        for link in links.values():
+            outcome = link.settings.outcome
+            assert isinstance(outcome, Survival)
+            link.settings = replace(link.settings, outcome=outcome.at(horizons))
+        return replace(self, chain=replace(self.chain, links=links))
 
     def __repr__(self) -> str:
         return f"<Model {self.chain.name} of {', '.join(map(str, self.chain.outcomes))}>"

@@ -6,12 +6,13 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from radnet.cohort.classes import match_classes, read_outcome
 from radnet.cohort.leaks import with_patients
+from radnet.cohort.outcome import Outcome
 from radnet.cohort.predictors import matching_columns
 from radnet.cohort.reading.sheet import Sheet
 from radnet.cohort.split import TRAIN
 from radnet.cohort.table import Cohort, read_cohort, read_subgroups
+from radnet.cohort.truth import comparable_values, read_as_trained, unit_warnings
 from radnet.errors import InputError, StudyWarning, warnings_of
 from radnet.estimators.chain import SUBTYPE, true_subtypes
 from radnet.evaluation.novelty import feature_shift
@@ -39,10 +40,13 @@ def evaluate(settings: EvaluateSettings, model: Model | None = None) -> Results:
     if (sheet := input_sheet(settings, inputs)) is None:
         raise InputError(f"{settings.input} is no table. Give one that has the outcomes too.")
     everyone = read_cohort(sheet, protocol, inputs.predictors, strict=False, partial=True)
-    columns, truth = _read_truth(sheet, model, settings)
-    known = {*columns, *map(sheet.find, inputs.predictors)}
+    read, truth = _read_truth(sheet, model, settings)
+    columns = [name for outcome in read for name in outcome.columns]
+    known = set(map(sheet.find, (*columns, *inputs.predictors)))
     known |= matching_columns(sheet, settings.data.ignore, "data.ignore")
-    everyone, joined = with_patients(sheet, everyone, truth.iloc[:, 0], protocol, known)
+    outcomes = model.chain.outcomes
+    shared = comparable_values(outcomes[0], truth.iloc[:, 0])
+    everyone, joined = with_patients(sheet, everyone, shared, protocol, known)
     cohort = everyone.subset(truth.index)
     subgroups, described = read_subgroups(sheet, settings.subgroups)
     with open_runner(settings.cache, settings.workers, settings.device) as runner:
@@ -52,20 +56,22 @@ def evaluate(settings: EvaluateSettings, model: Model | None = None) -> Results:
         raise InputError(failed[0].message.replace("cases.csv gives the reasons. ", ""))
 
     parts, overlap = _parts(model, cohort, cases)
-    rows = pd.DataFrame({"split": parts, "repeat": 0})
+    rows = pd.DataFrame({"split": parts, "repeat": 0, "fold": 0})
     validated = ValidatedModel(model.chain, [], dict(cases.predictions), rows, [])
     scored = list(validated.scored(truth, cohort.patients))
-    outcomes = truth[list(model.chain.links)]
     tables = {
         "cases": case_table(runner, everyone.ids, parts, cohort.patients, cases.masks),
         "predictions": validated.table(truth),
         **performance_tables(scored, subgroups, settings.seed),
-        **cohort_tables(outcomes, described, parts, samples.patients, settings.seed),
+        **cohort_tables(outcomes, truth, described, parts, samples.patients, settings.seed),
         "shift": _shift(model, cases, parts),
     }
-    tables["against_cross_validation"] = _against_cross_validation(model, tables["metrics"])
+    tables["against_cross_validation"] = _against_cross_validation(
+        model, tables["metrics"], bool(settings.horizons)
+    )
     earlier = [replace(one, message=f"From its training: {one}") for one in model.warnings]
-    warnings = [*overlap, *earlier, *joined, *warnings_of("masks", cases.masks.warnings)]
+    warnings = [*unit_warnings(outcomes[0], truth), *overlap, *earlier]
+    warnings += [*joined, *warnings_of("masks", cases.masks.warnings)]
     warnings += [*failed, *_review_warnings(tables["cases"]), *_shift_warnings(tables["shift"])]
     masks = masks_sentence(None, cases.masks.segmenter, cases.masks.corrected)
     report = ReportData(
@@ -78,6 +84,7 @@ def evaluate(settings: EvaluateSettings, model: Model | None = None) -> Results:
         pages=list(samples.ids),
         methods=Methods(protocol, inputs.features, masks, inputs.pretrained),
         figures=settings.figures,
+        read_as=read,
         explained={model.chain.name: cases.explained} if cases.explained else {},
     )
     results = as_results(cases, settings, runner, cohort, tables)
@@ -86,8 +93,8 @@ def evaluate(settings: EvaluateSettings, model: Model | None = None) -> Results:
 
 def _read_truth(
     sheet: Sheet, model: Model, settings: EvaluateSettings
-) -> tuple[list[str], pd.DataFrame]:
-    """The outcomes' headers, and the outcomes of the cases that have one.
+) -> tuple[list[Outcome], pd.DataFrame]:
+    """The outcomes as this table names them, and the values of the cases that have one.
 
     Unless they are named, a chain's targets may be absent, as long as one is there.
     """
@@ -104,16 +111,19 @@ def _read_truth(
     headers = {
         outcome: sheet.require(name, purpose) for outcome, name in (present or names).items()
     }
-    columns = {
-        outcome.name: match_classes(read_outcome(sheet, header), header, outcome.classes)
+    read = [
+        read_as_trained(sheet, outcome, header, settings.event, settings.event_value)
         for outcome, header in headers.items()
-    }
-    truth = (
-        pd.DataFrame(columns).reindex(columns=list(chain.links)).astype(object).dropna(how="all")
-    )
+    ]
+    truth = pd.concat([table for _, table in read], axis=1).dropna(how="all")
+    if truth.empty:
+        raise InputError(f"No case of {sheet.name} has a value of {', '.join(headers.values())}.")
+    for absent in (outcome for outcome in outcomes if outcome not in headers):
+        truth[absent.name] = pd.Series(np.nan, truth.index, object)
+    truth = truth[[name for outcome in outcomes for name in outcome.columns]]
     if chain.subtypes:
         truth[SUBTYPE] = true_subtypes(truth, chain.subtypes)
-    return list(headers.values()), truth
+    return [outcome for outcome, _ in read], truth
 
 
 def _parts(
@@ -194,13 +204,18 @@ def _shift_warnings(shift: pd.DataFrame) -> Iterator[StudyWarning]:
         )
 
 
-def _against_cross_validation(model: Model, metrics: pd.DataFrame) -> pd.DataFrame:
+def _against_cross_validation(
+    model: Model, metrics: pd.DataFrame, other_horizons: bool
+) -> pd.DataFrame:
     """The samples are independent, so the difference's interval is Newcombe's, from their own."""
     own = pd.DataFrame(
         model.training.metrics, columns=["target", "metric", "cv", "cv_low", "cv_high"]
     )
     columns = ["target", "split", "metric", "value", "low", "high"]
     table = metrics.loc[metrics["split"] != TRAINED_ON, columns].merge(own.dropna())
+    if other_horizons:
+        # These two reach up to the last horizon.
+        table = table[~table["metric"].isin(["uno_c", "integrated_brier"])]
     value, cv = table["value"], table["cv"]
     return table.assign(
         difference=value - cv,

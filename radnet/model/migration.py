@@ -23,6 +23,8 @@ def migrated_classifier(content: dict[str, Any], target: str, version: int) -> d
         settings["outcome"] = {"name": target, "classes": settings.pop("classes")}
     if version < 4 and (cnn := content["settings"]["cnn"]):
         cnn |= {"network": "small", "dimensions": 3, "margin_mm": 0}
+    if version < 5:
+        content["settings"]["outcome"]["task"], content["baseline"] = "classification", None
     return content
 
 

@@ -1,6 +1,6 @@
 """Patients' pages and image maps, as training and prediction both write them."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,6 +8,7 @@ import pandas as pd
 import SimpleITK as sitk
 
 from radnet.arrays import FloatArray
+from radnet.cohort.outcome import Regression, Survival
 from radnet.cohort.protocol import Protocol
 from radnet.estimators.chain import Prediction
 from radnet.execution.console import progress
@@ -22,6 +23,7 @@ from radnet.model import Model
 from radnet.pipeline.masks import CohortMasks
 from radnet.pipeline.measurement import Measurements, region_masks
 from radnet.pipeline.stages import MaskedScan
+from radnet.report.findings import ClassFinding, NumberFinding, SurvivalFinding
 from radnet.report.patient import Explanation, Finding, PatientPage
 from radnet.report.views import Views, three_planes
 
@@ -109,26 +111,31 @@ def _findings(cases: PredictedCases) -> dict[str, list[Finding]]:
                     agreement,
                     attributions.features,
                 )
-        threshold = link.threshold_ if link and found.outcome.binary else None
-        conformal = model.training.conformal.get(target)
-        sets = conformal.sets(found, cases.coverage) if conformal and cases.coverage else None
-        for case_id, own in findings.items():
-            probabilities, predicted = found.probabilities.loc[case_id], found.classes[case_id]
-            own.append(
-                Finding(
-                    target,
-                    predicted,
-                    probabilities,
-                    threshold,
-                    explanations.get(case_id),
-                    None if sets is None else sets[case_id],
-                )
-            )
+        for (case_id, own), result in zip(findings.items(), _results(cases, found), strict=True):
+            own.append(Finding(target, result, explanations.get(case_id)))
     return findings
 
 
+def _results(
+    cases: PredictedCases, found: Prediction
+) -> Iterator[ClassFinding | NumberFinding | SurvivalFinding]:
+    outcome, link = found.outcome, cases.model.chain.links.get(found.outcome.name)
+    conformal = cases.model.training.conformal.get(outcome.name)
+    sets = conformal.sets(found, cases.coverage) if conformal and cases.coverage else {}
+    for case_id in cases.samples.ids:
+        scores, decided = found.scores.loc[case_id], found.decided[case_id]
+        if isinstance(outcome, Survival):
+            assert link and link.baseline_
+            yield SurvivalFinding(outcome, decided, scores, link.baseline_)
+        elif isinstance(outcome, Regression):
+            yield NumberFinding(outcome, scores)
+        else:
+            threshold = link.threshold_ if link and outcome.binary else None
+            yield ClassFinding(decided, scores, threshold, sets.get(case_id))
+
+
 def _crop_maps(cases: PredictedCases, device: str) -> dict[str, CropMaps]:
-    """For the predicted class of each target."""
+    """For the predicted class of each target, or its one output."""
     links = {target: link for target, link in cases.model.chain.links.items() if link.uses_cnn}
     if not links or not cases.explain or not cases.explain.maps or not len(cases.mapped):
         return {}
@@ -142,9 +149,8 @@ def _crop_maps(cases: PredictedCases, device: str) -> dict[str, CropMaps]:
             for target, link in links.items():
                 settings = link.settings
                 assert settings.cnn is not None and crop is not None
-                predicted = settings.outcome.classes.index(
-                    cases.predictions[target].classes[case_id]
-                )
+                outcome, decided = settings.outcome, cases.predictions[target].decided[case_id]
+                predicted = outcome.labels.index(decided) if outcome.outputs > 1 else 0
                 found = image_maps(
                     networks[target],
                     crop,

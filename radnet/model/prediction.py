@@ -6,6 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from radnet import imaging
+from radnet.cohort.outcome import Survival
 from radnet.cohort.reading.sheet import Sheet
 from radnet.cohort.table import Cohort, read_cohort
 from radnet.errors import InputError
@@ -68,8 +69,14 @@ def open_model(settings: PredictSettings, model: Model | None) -> Model:
     refuse_unsearched(typed, model.segmenter)
     if model.inputs.protocol is None:
         refuse_typed(typed, ["dicom_seg", "use_masks"], "this model reads a table, and no images")
-    if not model.training.conformal:
-        refuse_typed(typed, ["coverage"], "this model was not validated in a way that gives sets")
+    if not isinstance(model.chain.outcomes[0], Survival):
+        refuse_typed(typed, ["horizons", "event", "event_value"], "this is no survival model")
+    else:
+        refuse_typed(typed, ["coverage"], "a survival model gives no prediction sets or intervals")
+        model = model.at(settings.horizons) if settings.horizons else model
+    if not (model.training.conformal or model.training.intervals):
+        reason = "this model was not validated in a way that gives sets or intervals"
+        refuse_typed(typed, ["coverage"], reason)
     if not any(link.uses_cnn for link in model.chain.links.values()):
         refuse_typed(typed, ["explain.maps"], "maps show a CNN's evidence, and there is no CNN")
     if settings.dicom_seg:
@@ -131,6 +138,7 @@ def predict_cases(
     samples = cohorts.feature_table(cohort, clinical, plan, measured)
     samples = samples.subset(samples.ids.difference(list(runner.failed), sort=False))
     predictions, samples = chain.predict(samples)
+    predictions = model.training.with_intervals(predictions, settings.coverage)
     review_cases(runner, model, samples, masks.masks)
     explain, seed = unless_off(settings.explain), settings.seed
     explained: Explained = {}

@@ -1,4 +1,4 @@
-"""Made-up cases with the probabilities that a model gave them when it was saved.
+"""Made-up cases with the scores that a model gave them when it was saved.
 
 A library that reads the model's files differently shows up here, and not in a patient's result.
 """
@@ -10,7 +10,7 @@ import pandas as pd
 
 from radnet.arrays import FloatArray
 from radnet.errors import InputError
-from radnet.estimators.classifier import Classifier
+from radnet.estimators.estimator import Estimator
 from radnet.estimators.preprocessing.encoder import Encoder
 from radnet.features.table import FeatureTable
 
@@ -18,28 +18,31 @@ _CASES = 6
 _TOLERANCE = 1e-4
 
 
-def write(path: Path, classifier: Classifier) -> None:
+def write(path: Path, classifier: Estimator) -> None:
     medians, spreads = np.reshape(list(_encoder(classifier).numbers.values()), (-1, 2)).T
     numbers = medians + spreads * np.random.default_rng(0).standard_normal((_CASES, len(medians)))
     np.savez(path, numbers=numbers, expected=_predict(classifier, numbers))
 
 
-def verify(path: Path, classifier: Classifier) -> None:
+def verify(path: Path, classifier: Estimator) -> None:
     with np.load(path) as stored:
-        error = np.abs(_predict(classifier, stored["numbers"]) - stored["expected"]).max()
+        expected = stored["expected"]
+        # A predicted number may be of any size.
+        size = max(1, np.abs(expected).max())
+        error = np.abs(_predict(classifier, stored["numbers"]) - expected).max() / size
     if not error <= _TOLERANCE:
         raise InputError(
-            f"The model in {path.parent} no longer gives the probabilities that it gave when it "
+            f"The model in {path.parent} no longer gives the predictions that it gave when it "
             f"was saved (off by {error:.2g}). Install the library versions in its manifest.json."
         )
 
 
-def _encoder(classifier: Classifier) -> Encoder:
+def _encoder(classifier: Estimator) -> Encoder:
     parts = classifier.preprocessor_.encoder, classifier.preprocessor_.covariates
     return Encoder(parts[0].numbers | parts[1].numbers, parts[0].categories | parts[1].categories)
 
 
-def _predict(classifier: Classifier, numbers: FloatArray) -> FloatArray:
+def _predict(classifier: Estimator, numbers: FloatArray) -> FloatArray:
     encoder, settings, combat = (
         _encoder(classifier),
         classifier.settings,

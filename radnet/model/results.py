@@ -102,7 +102,8 @@ class Results:
         ----------
         name : str
             Such as `roc`, `calibration`, `decision_curves`, `confusion`, `importance` or
-            `beeswarm`, or any file's name in `figures/`.
+            `beeswarm`; for survival `kaplan_meier`, for regression `scatter`; or
+            any file's name in `figures/`.
         target : str, optional
             Of a chain's targets, the one to show. The default is the first.
 
@@ -195,6 +196,8 @@ class Results:
             if outcome.positive:
                 lines[f"Positive class of {outcome.name}"] = outcome.positive
         if report := self.report:
+            if (outcome := report.outcome).outputs == 1:
+                lines["Outcome"] = str(report.read_as[0] if report.read_as else outcome)
             for row in report.headline().itertuples():
                 value = with_interval(row.value, row.low, row.high)
                 name = f"{readable(row.metric)}: {row.target}, {row.model}, {row.split}"

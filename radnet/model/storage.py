@@ -9,7 +9,7 @@ import SimpleITK as sitk
 from radnet.cohort.case import Source
 from radnet.errors import InputError, StudyWarning
 from radnet.estimators.chain import Chain
-from radnet.estimators.classifier import Classifier
+from radnet.estimators.estimator import Estimator
 from radnet.files import new_folder, read_json, write_json
 from radnet.imaging import read_image
 from radnet.model import Model, ModelInputs, manifest, migration, probe
@@ -95,7 +95,7 @@ def _read_chain(folder: Path, version: int, trusted: Sequence[type | str]) -> Ch
     for index, target in enumerate(content["targets"]):
         own = folder / f"link{index}"
         stored = migration.migrated_classifier(read_json(own / "classifier.json"), target, version)
-        links[target] = Classifier.load(own, stored, trusted)
+        links[target] = Estimator.load(own, stored, trusted)
     return Chain(content["name"], links, content["upstream"], content["subtypes"])
 
 

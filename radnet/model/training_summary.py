@@ -6,8 +6,10 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
+from radnet.estimators.chain import Prediction
 from radnet.evaluation.conformal import Conformal
 from radnet.evaluation.novelty import FeatureRanges, LesionSizes, VoxelRanges
+from radnet.evaluation.prediction_intervals import ConformalIntervals
 from radnet.execution.cache import make_key
 from radnet.pipeline.stages import MaskedScan
 
@@ -84,3 +86,16 @@ class TrainingSummary:
     metrics: tuple[tuple[str, str, float, float, float], ...] = ()
     fingerprints: Fingerprints = field(default_factory=Fingerprints)
     sizes: LesionSizes | None = None
+    # By target, for those that are numbers.
+    intervals: dict[str, ConformalIntervals] = field(default_factory=dict)
+
+    def with_intervals(
+        self, predictions: Mapping[str, Prediction], coverage: float | None = None
+    ) -> dict[str, Prediction]:
+        """Unless it is given, the coverage is that of training."""
+        return {
+            target: self.intervals[target].around(one, coverage)
+            if target in self.intervals
+            else one
+            for target, one in predictions.items()
+        }

@@ -1,10 +1,9 @@
 """The network of `model=dnn`."""
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
-from radnet.arrays import FloatArray, IntArray
+from radnet.arrays import FloatArray
 from radnet.networks.cnn import EMBEDDING, LesionCnn
 
 # The Euclidean norm of a typical row of the table after scaling.
@@ -38,11 +37,11 @@ class JointNetwork(nn.Module):
         nn.init.zeros_(self.linear.weight)
 
     @torch.no_grad()
-    def start_from(self, table: FloatArray, classes: IntArray, factors: FloatArray) -> None:
-        """Set the input scaling and the class prior. `factors` scale the total variance to 1."""
+    def start_from(self, table: FloatArray, prior: FloatArray, factors: FloatArray) -> None:
+        """Set the input scaling and the prior logits. `factors` scale the total variance to 1."""
         self.centre.copy_(torch.from_numpy(table.mean(axis=0)))
         self.scale.copy_(torch.from_numpy(_ROW_NORM * factors))
-        self.linear.bias.copy_(torch.from_numpy(np.log(np.bincount(classes) / len(classes))))
+        self.linear.bias.copy_(torch.from_numpy(prior))
 
     def embed(self, table: Tensor, crops: Tensor | None = None) -> Tensor:
         return table[:, :0] if self.cnn is None or crops is None else self.cnn.embed(crops)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import pandas as pd
 
+from radnet.cohort.outcome import Outcome
 from radnet.estimators.chain import Chain
 from radnet.evaluation.scored import Scored
 from radnet.explain.attributions import Attributions
@@ -30,6 +31,13 @@ class ReportData:
     explained: Mapping[str, Mapping[str, Attributions]] = field(default_factory=dict)
     # Sentences on which columns are predictors.
     predictors: Sequence[str] = ()
+    # In an evaluation, the outcomes as that cohort's table names and codes them.
+    read_as: Sequence[Outcome] = ()
+
+    @property
+    def outcome(self) -> Outcome:
+        """The first. All of a study's outcomes are of one kind."""
+        return self.chain.outcomes[0]
 
     @property
     def model(self) -> str:

@@ -7,9 +7,10 @@ from typing import Any
 
 from sklearn.base import clone
 
+from radnet.cohort.outcome import Outcome, Survival
 from radnet.cohort.protocol import Protocol
 from radnet.cohort.split import Validation
-from radnet.estimators.classifier import Classifier
+from radnet.estimators.estimator import Estimator
 from radnet.estimators.preprocessing.groups import kept_columns
 from radnet.estimators.search import SearchGrid
 from radnet.estimators.settings import CombatSettings, ModelSettings, Search, Step
@@ -18,7 +19,7 @@ from radnet.features.extractors import FeatureSettings
 from radnet.features.pretrained import PretrainedSettings
 from radnet.features.table import Feature
 from radnet.report.names import word
-from radnet.report.text import readable
+from radnet.report.text import readable, with_article
 from radnet.text import listed
 
 _UNITS = {"mr": "MRI z-scored", "ct": "CT in HU", "pet": "PET in SUV"}
@@ -27,6 +28,19 @@ _COMBAT = {
     "combat": "parametric empirical Bayes",
     "combat_nonparametric": "non-parametric empirical Bayes",
     "combat_no_eb": "no empirical Bayes",
+}
+
+_STATISTICS = {
+    "regression": (
+        "Agreement was measured by Lin's concordance coefficient and Bland and Altman's limits.",
+        "Prediction intervals were conformal, from the cross-validated errors of other patients.",
+    ),
+    "survival": (
+        "The C-index is Harrell's. Uno's C, the cumulative/dynamic AUC and the Brier score were "
+        "weighted by the inverse Kaplan-Meier probability of remaining uncensored.",
+        "Risk groups were compared by the log-rank test and a Cox model with Wald's interval, and "
+        "proportional hazards were tested on the Schoenfeld residuals of the risk.",
+    ),
 }
 
 
@@ -90,11 +104,15 @@ class Methods:
             yield "A frozen pretrained encoder added an embedding of three planes of each channel."
 
     def evaluation(
-        self, held_out: bool, tests: Iterable[str], explainers: Iterable[str]
+        self, outcome: Outcome, held_out: bool, tests: Iterable[str], explainers: Iterable[str]
     ) -> Iterator[str]:
+        intervals = (
+            f"The interval of {with_article(outcome.metric)} is the percentiles of {RESAMPLES:,} "
+            "resamples of patients."
+        )
+        tests = [intervals, *_STATISTICS.get(outcome.task, ()), *tests]
         if (how := self.validation) is None:
             yield "A saved model was applied to every case with an outcome, and not fitted again."
-            yield f"An AUC's interval is the percentiles of {RESAMPLES:,} resamples of patients."
             yield from tests
             yield f"The software was radnet {version('radnet')}."
             return
@@ -126,7 +144,6 @@ class Methods:
             yield from [
                 "The final model was then applied once to the held-out patients."
             ] * held_out
-            yield f"An AUC's interval is the percentiles of {RESAMPLES:,} resamples of patients."
             yield from tests
         if used := listed(map(readable, dict.fromkeys(explainers))):
             yield f"Predictions were explained by {used}, against a summary of the training cohort."
@@ -160,8 +177,8 @@ def _binned_images(params: dict[str, Any]) -> str:
     return listed(f"the {listed(names)} images with {bins}" for bins, names in images.items())
 
 
-def modelling(target: str, link: Classifier, columns: Sequence[Feature]) -> Iterator[str]:
-    settings, members = link.settings, link.head_.members
+def modelling(target: str, link: Estimator, columns: Sequence[Feature]) -> Iterator[str]:
+    settings, outcome, members = link.settings, link.settings.outcome, link.head_.members
     kept = kept_columns(columns, settings.groups)
     clinical = [name for name in settings.layout.clinical if name in kept]
     among = f", among them {listed(clinical)}" if clinical else ""
@@ -188,6 +205,8 @@ def modelling(target: str, link: Classifier, columns: Sequence[Feature]) -> Iter
     if steps := next(iter(members.values())).candidate.select:
         kept_count = len(set(link.preprocessor_.encoder.sources))
         yield f"Selection by {', then '.join(map(_step, steps))} kept {kept_count} of them."
+        if outcome.outputs == 1 and {"anova", "ttest", "correlation"} & {s.name for s in steps}:
+            yield f"Each predictor was judged by {outcome.feature_test}."
     if link.uses_cnn and settings.cnn:
         use = (
             "was trained jointly with the network"
@@ -195,14 +214,12 @@ def modelling(target: str, link: Classifier, columns: Sequence[Feature]) -> Iter
             else "added its cross-fitted score"
         )
         if (share := link.head_.blend.cnn_share) is not None:
-            use = f"got a weight of {share:g} in the log-odds, chosen by cross-validation"
+            use = f"got a weight of {share:g} in the {outcome.scale}, chosen by cross-validation"
         yield f"A {settings.cnn}, {use}."
-    balance = settings.balance.name
-    yield (
-        "Classes were not rebalanced."
-        if balance == "none"
-        else f"Classes were balanced by {balance}."
-    )
+    if (balance := settings.balance.name) != "none":
+        yield f"Classes were balanced by {balance}."
+    elif outcome.outputs > 1:
+        yield "Classes were not rebalanced."
     chosen = listed(_step(member.candidate.model) for member in members.values())
     inner = f"{settings.inner_folds}-fold inner cross-validation"
     repeated = inner + f" with {settings.inner_repeats} repeats" * (settings.inner_repeats > 1)
@@ -210,9 +227,16 @@ def modelling(target: str, link: Classifier, columns: Sequence[Feature]) -> Iter
         yield f"Of {listed(settings.model.members)}, {repeated} chose {chosen}."
     else:
         blend = f"the {settings.model.method} ensemble of " * (len(members) > 1)
-        yield f"The classifier was {blend}{chosen}."
+        yield f"The model was {blend}{chosen}."
     if tried := _most_candidates(settings):
-        yield f"Settings were tuned by {_search(settings.search, tried)} for the AUC in {repeated}."
+        search, metric = _search(settings.search, tried), readable(outcome.metric)
+        yield f"Settings were tuned by {search} for the {metric} in {repeated}."
+    if isinstance(outcome, Survival):
+        yield (
+            "A Cox model on out-of-fold predictions for the training patients scaled the output to "
+            "a log hazard ratio. Breslow's baseline hazard, and the median that divides the risk "
+            "groups, came from the same predictions."
+        )
     if settings.calibration != "none":
         yield f"Probabilities were calibrated by a sigmoid fitted in {inner}."
     if settings.outcome.positive:

@@ -8,7 +8,9 @@ import pandas as pd
 
 from radnet.errors import StudyWarning
 from radnet.features.table import Feature
+from radnet.report.findings import ClassFinding, NumberFinding, SurvivalFinding
 from radnet.report.pages import render
+from radnet.report.text import decimals
 from radnet.report.views import Views
 
 _SHOWN_FEATURES = 10
@@ -39,6 +41,10 @@ class Explanation:
     features: Mapping[str, Feature]
 
     @property
+    def digits(self) -> int:
+        return decimals(self.contributions["shap"], 2)
+
+    @property
     def steps(self) -> pd.DataFrame:
         """The waterfall, with `left` and `width` as percentages of its range."""
         steps = waterfall(self.contributions, self.facts["base"])
@@ -51,12 +57,8 @@ class Explanation:
 @dataclass(frozen=True)
 class Finding:
     target: str
-    predicted: str
-    probabilities: pd.Series
-    threshold: float | None
+    result: ClassFinding | NumberFinding | SurvivalFinding
     explanation: Explanation | None
-    # The classes that cannot be ruled out.
-    prediction_set: str | None
 
 
 @dataclass(frozen=True)

@@ -39,7 +39,9 @@ def _methods(report: ReportData) -> Iterator[Block]:
         )
         yield f"The targets formed a chain: each was given the {given_what} of those before it."
     explainers = report.tables["attributions"]["method"].unique() if report.explained else ()
-    yield " ".join(report.methods.evaluation(bool(report.pages), _tests(report), explainers))
+    yield " ".join(
+        report.methods.evaluation(report.outcome, bool(report.pages), _tests(report), explainers)
+    )
 
 
 def _tests(report: ReportData) -> Iterator[str]:
@@ -49,8 +51,11 @@ def _tests(report: ReportData) -> Iterator[str]:
     if used := [name for p, name in names.items() if p in compared and compared[p].notna().any()]:
         holm = "; DeLong's p-values had Holm's correction" * (names["delong_p"] in used)
         yield f"Models were compared by {listed(used)}{holm}."
+    if "bootstrap_p" in compared:
+        yield "Models were compared by z tests on paired resamples, with Holm's correction."
     if report.rows("subgroups").filter(like="_p_holm").notna().any(axis=None):
-        yield "Subgroups were compared by unpaired DeLong and Fisher tests, with Holm's correction."
+        tests = "DeLong and Fisher tests" if report.outcome.outputs > 1 else "z tests on resamples"
+        yield f"Subgroups were compared by unpaired {tests}, with Holm's correction."
 
 
 _SECTIONS = (
@@ -59,7 +64,7 @@ _SECTIONS = (
     ("performance", "Performance", performance.performance),
     ("training", "Against cross-validation", external.against_cross_validation),
     ("shift", "Shifted features", external.shift),
-    ("comparison", "Other classifiers", performance.comparison),
+    ("comparison", "Other models", performance.comparison),
     ("incremental", "What the model adds", performance.incremental),
     ("subgroups", "Subgroups", performance.subgroups),
     ("reproducibility", "Reproducibility", cohort.reproducibility),

@@ -13,7 +13,7 @@ from radnet.evaluation.factors import JobComparison, is_seed
 from radnet.report import plots
 from radnet.report.blocks import Block, Note, Plot, Section, Table
 from radnet.report.pages import COLOURS, render
-from radnet.report.text import number, positive_classes, with_interval
+from radnet.report.text import number, outcome_notes, readable, with_interval
 from radnet.text import listed
 
 _OPTIMISTIC = (
@@ -21,9 +21,9 @@ _OPTIMISTIC = (
     "result on patients who took no part in the choice."
 )
 _METHODS = (
-    "Settings are ranked by the AUC of their primary model's cross-validated predictions. No "
-    "held-out prediction is used. With more than two classes, the AUC is the mean over the classes "
-    "against the rest; with repeated splits or several seeds, it is the mean over those. A level's "
+    "Settings are ranked by their primary model's cross-validated predictions. No held-out "
+    "prediction is used. With more than two classes, the AUC is the mean over the classes against "
+    "the rest. With repeated splits or several seeds, a figure is the mean over those. A level's "
     "effect is the mean difference over the pairs of jobs that differ in that factor alone, on the "
     f"same cases. Intervals are 95% percentiles of {RESAMPLES:,} resamples of patients, the same "
     "for every job. They are not adjusted for the number of comparisons, and do not include how a "
@@ -69,9 +69,9 @@ class SweepReport:
         found = []
         if failed := (self.jobs["state"] != "finished").sum():
             found.append(f"{failed} of {len(self.jobs)} jobs gave no result. jobs.csv says why.")
-        if any(len(one.aucs) > 1 for one in self.comparisons):
+        if any(len(one.values) > 1 for one in self.comparisons):
             found.append(_OPTIMISTIC)
-        if any(one.held_out_but_scored and len(one.aucs) > 1 for one in self.comparisons):
+        if any(one.held_out_but_scored and len(one.values) > 1 for one in self.comparisons):
             found.append(
                 "Some patients whom one job holds out are in another's cross-validation, so they "
                 "take part in this ranking, and held-out figures are not independent of it. A "
@@ -87,7 +87,7 @@ class SweepReport:
 
     def positives(self) -> list[str]:
         scored = (entry.scored for one in self.comparisons for entry in one.entries)
-        texts = (text for one in scored for text in positive_classes([one.outcome]))
+        texts = outcome_notes(one.outcome for one in scored if one.binary)
         return list(dict.fromkeys(texts))
 
     def headlines(self) -> Iterator[str]:
@@ -100,9 +100,9 @@ class SweepReport:
             ranking = ranking[usable] if usable.any() else ranking
             best, levels = ranking.iloc[0], zip(one.factors, ranking.index[0], strict=True)
             setting = " ".join(map("=".join, levels))
-            auc = with_interval(best["auc"], best["low"], best["high"])
+            value = with_interval(best[one.metric], best["low"], best["high"])
             winner = f", best of {len(ranking)}, with {setting}" if setting else ""
-            yield f"{self._title(one)}: cross-validated AUC {auc}{winner}"
+            yield f"{self._title(one)}: cross-validated {readable(one.metric)} {value}{winner}"
 
     def write(self, folder: Path) -> None:
         sections = [
@@ -141,7 +141,7 @@ class SweepReport:
 
     def _compared(self, one: JobComparison, group: int) -> Iterator[Block]:
         if self._title(one) != one.target:
-            yield Note("Jobs with other cases or classes for this target are ranked separately.")
+            yield Note("Jobs with other cases or outcomes for this target are ranked separately.")
         if one.dropped:
             yield Note(
                 "The jobs' cases differ. They are compared on the cases that all jobs of a seed "
@@ -156,9 +156,10 @@ class SweepReport:
         yield Table(_ranking(one))
         if len(effects := one.effects()):
             caption = "The effect of each level against its factor's first, with its 95% interval."
-            yield Plot(f"effects_{group}", partial(_draw_effects, effects), caption)
+            yield Plot(f"effects_{group}", partial(_draw_effects, one.metric, effects), caption)
             shown = effects[["factor", "level", "against", "pairs"]].rename(columns=str.capitalize)
-            shown["Difference in AUC"] = _intervals(effects, "difference", "low", "high")
+            name = f"Difference in {readable(one.metric)}"
+            shown[name] = _intervals(effects, "difference", "low", "high")
             yield Table(shown)
 
     def _jobs(self) -> Iterator[Block]:
@@ -174,7 +175,7 @@ def _ranking(one: JobComparison) -> pd.DataFrame:
     shown = pd.DataFrame(list(found.index), columns=one.factors, index=range(len(found)))
     found = found.reset_index(drop=True)
     shown.insert(0, "Rank", found["rank"])
-    shown["AUC"] = _intervals(found, "auc", "low", "high")
+    shown[readable(one.metric)] = _intervals(found, one.metric, "low", "high")
     if len(found) > 1:
         behind = _intervals(found, "against_best", "against_best_low", "against_best_high")
         shown["Against the best"] = ["", *behind[1:]]
@@ -187,9 +188,9 @@ def _intervals(table: pd.DataFrame, *columns: str) -> list[str]:
     return [with_interval(*row) for row in table[list(columns)].itertuples(index=False)]
 
 
-def _draw_effects(table: pd.DataFrame, figure: Figure) -> None:
+def _draw_effects(metric: str, table: pd.DataFrame, figure: Figure) -> None:
     figure.set_size_inches(8, 1.0 + 0.3 * len(table))
-    axes = figure.add_subplot(xlabel="Difference in cross-validated AUC")
+    axes = figure.add_subplot(xlabel=f"Difference in cross-validated {readable(metric)}")
     axes.axvline(0, color="#999999", linewidth=0.8)
     rows = range(len(table))
     axes.hlines(rows, table["low"], table["high"], COLOURS[0])

@@ -1,6 +1,7 @@
 """Words and numbers as a reader sees them."""
 
 import math
+import re
 from collections.abc import Iterable, Iterator
 
 from radnet.cohort.outcome import Outcome
@@ -35,6 +36,21 @@ NAMES = {
     "sensitivity": "Sensitivity",
     "specificity": "Specificity",
     "brier": "Brier score",
+    "c_index": "C-index",
+    "c_index_within_folds": "C-index within folds",
+    "uno_c": "Uno's C",
+    "integrated_brier": "Integrated Brier score",
+    "observed_expected": "Observed over expected events",
+    "hazard_ratio": "Hazard ratio, high against low risk",
+    "log_rank_p": "Log-rank p",
+    "proportional_hazards_p": "Proportional hazards p",
+    "r2": "R\u00b2",
+    "mae": "MAE",
+    "rmse": "RMSE",
+    "concordance": "Lin's concordance",
+    "bias": "Bias",
+    "lower_limit_of_agreement": "Lower limit of agreement",
+    "upper_limit_of_agreement": "Upper limit of agreement",
     "top_overlap": "Top features shared",
     "sign_agreement": "Same direction",
     "rank_correlation": "Rank correlation",
@@ -42,9 +58,25 @@ NAMES = {
 
 
 def readable(key: str) -> str:
+    if timed := re.fullmatch(r"(auc|brier|observed_expected)_at_([\d.e+-]+)", key):
+        return f"{NAMES[timed[1]]} at {timed[2]}"
+    if level := re.fullmatch(r"(?:(coverage)|interval_width)_([\d.]+)", key):
+        return f"{'Coverage' if level[1] else 'Mean width'} of {level[2]}% intervals"
     if key not in NAMES and key.startswith("auc_"):
         return f"AUC of {key[4:]}"
     return " vs ".join(NAMES.get(part, part) for part in key.split(" vs "))
+
+
+def with_article(metric: str) -> str:
+    return f"{'a' if metric == 'c_index' else 'an'} {readable(metric)}"
+
+
+def decimals(values: Iterable[float], usual: int) -> int:
+    """The usual number, or what suits values in a unit that makes them all small or large."""
+    largest = max((abs(value) for value in values if math.isfinite(value)), default=0)
+    if not largest or 0.03 <= largest < 100:
+        return usual
+    return min(max(0, usual - 1 - math.floor(math.log10(largest))), 9)
 
 
 def number(value: float, digits: int = 3) -> str:
@@ -57,14 +89,17 @@ def with_interval(value: float, low: float, high: float, digits: int = 3) -> str
     return f"{value:.{digits}f} ({low:.{digits}f} to {high:.{digits}f})"
 
 
+def scaled_interval(value: float, low: float, high: float) -> str:
+    """For a metric that may be in the target's own unit."""
+    return with_interval(value, low, high, decimals((value, low, high), 3))
+
+
 def p_value(p: float) -> str:
     return "" if math.isnan(p) else "<0.001" if p < 0.001 else f"{p:.3f}"
 
 
-def positive_classes(outcomes: Iterable[Outcome]) -> Iterator[str]:
-    for one in outcomes:
-        if one.positive:
-            yield f"The positive class of {one.name} is {one.positive}, against {one.classes[0]}."
+def outcome_notes(outcomes: Iterable[Outcome]) -> Iterator[str]:
+    return (note for outcome in outcomes for note in outcome.notes())
 
 
 def shortened(text: str, most: int) -> str:

@@ -45,6 +45,20 @@ _GLIOMA_SUBTYPES = {
 }
 
 
+TASKS = ("classification", "regression", "survival")
+
+
+def task_of(task: str | None, event: str | None) -> str:
+    """The kind of study that these two settings make."""
+    if task not in (None, *TASKS):
+        raise InputError(f"task is {task!r}. Use regression, or give event= for survival.")
+    if event is not None and task not in (None, "survival"):
+        raise InputError(f"event={event} makes this a survival study. Take out task={task}.")
+    if event is None and task == "survival":
+        raise InputError("task=survival needs the column that says who had the event: event=dead.")
+    return task or ("classification" if event is None else "survival")
+
+
 def unless_off[T](settings: T | Off) -> T | None:
     return None if isinstance(settings, Off) else settings
 
@@ -131,9 +145,13 @@ class ChainSettings:
 @dataclass(frozen=True)
 class Incremental:
     name: Literal["default"]
-    parts: OneOrMany[Literal["clinical", "size", "ith", "no_ith", "channels", "imaging"]]
+    parts: OneOrMany[
+        Literal["clinical", "size", "clinical_size", "ith", "no_ith", "channels", "imaging"]
+    ]
     columns: OneOrMany[str]
     model: FlatStep
+    # In its place, for the other tasks.
+    model_for: dict[str, FlatStep]
     refit_primary: bool
 
 
@@ -159,6 +177,14 @@ class TrainSettings(ReportSettings, CohortSettings):
     target: OneOrMany[str | None] = composed("${data.target}")
     # Unless given, the positive class is the finding, the larger number or the rarer class.
     positive: OneOrMany[str] = composed("${data.positive}")
+    # "regression" makes the target a number. None is classes or, with an event, survival.
+    task: str | None = None
+    # The column that says who had the event. With it, the target is a time.
+    event: str | None = None
+    # The cells of that column that mean an event, where their meaning is not plain.
+    event_value: OneOrMany[str] = ()
+    # The times at which survival is predicted. Empty takes three among the training events.
+    horizons: OneOrMany[Positive] = ()
     groups: dict[Literal["only", "without"], OneOrMany[str]] = composed({"only": [], "without": []})
     harmonize: Harmonize = option("none")
     select: dict[str, dict[str, Any]] = option("none", {})
@@ -193,7 +219,13 @@ class TrainSettings(ReportSettings, CohortSettings):
         names = tuple(name for name in self.target if name)
         if not names or len({fold(name) for name in names}) < len(names):
             raise InputError("Name the outcome column once, as in target=grade or target=[a,b].")
+        if len(names) > 1 and self.kind != "classification":
+            raise InputError(f"A chain of targets is for classes. For {self.kind}, name one.")
         return names
+
+    @property
+    def kind(self) -> str:
+        return task_of(self.task, self.event)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -226,8 +258,10 @@ class PredictSettings(CheckpointSettings):
     data: InputSettings = composed(InputSettings)
     # False segments every case, even where the table gives a mask.
     use_masks: bool = True
-    # How often the prediction set holds the true class.
+    # How often the prediction set holds the true class, or the interval the true number.
     coverage: Annotated[float, Gt(0), Lt(1)] = 0.9
+    # The times at which survival is predicted. Empty takes those of training.
+    horizons: OneOrMany[Positive] = ()
     explain: Annotated[ExplainSettings | Off, _BY_NAME] = option("default")
 
 
@@ -236,6 +270,9 @@ class EvaluateSettings(ReportSettings, PredictSettings):
     data: LabelledInputSettings = composed(LabelledInputSettings)
     # The table's outcome columns, in the model's order. Empty takes the names of training.
     target: OneOrMany[str] = ()
+    # For survival, the event's column and the cells that mean an event, as in training.
+    event: str | None = None
+    event_value: OneOrMany[str] = ()
     # As in training, the table's masks only score the segmenter's.
     use_masks: bool = False
     explain: Annotated[ExplainSettings | Off, _BY_NAME] = option("none")

@@ -25,7 +25,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from radnet.errors import InputError, MissingExtraError
 from radnet.registry import parse
-from radnet.settings.commands import CohortSettings, RunSettings, TrainSettings
+from radnet.settings.commands import TASKS, CohortSettings, RunSettings, TrainSettings, task_of
 from radnet.settings.data import NetworkSettings
 from radnet.settings.fields import default_options, default_values
 from radnet.settings.overrides import as_hydra_arguments, typed_settings
@@ -47,6 +47,11 @@ OmegaConf.register_new_resolver(
     lambda quick, default, paper, _root_: {"quick": quick, "default": default, "paper": paper}[
         _root_.budget.name
     ],
+    replace=True,
+)
+OmegaConf.register_new_resolver(
+    "by_task",
+    lambda *values, _root_: values[TASKS.index(task_of(_root_.task, _root_.event))],
     replace=True,
 )
 OmegaConf.register_new_resolver(

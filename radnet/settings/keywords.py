@@ -43,7 +43,8 @@ def from_keywords(command: str, keywords: Mapping[str, Any], **given: Any) -> An
     objects = {key: value for key, value in settings.items() if isinstance(value, pd.DataFrame)}
     settings |= dict.fromkeys(objects, "<DataFrame>")
     if hasattr(estimator := settings.get("model"), "fit"):
-        objects["model.implementation"], settings["model"] = estimator, _register(estimator)
+        option = _register(estimator, settings.get("task") == "regression")
+        objects["model.implementation"], settings["model"] = estimator, option
         settings = {_estimator_key(key): value for key, value in settings.items()}
     words = tuple(_override(key, value, groups) for key, value in settings.items())
     # Files of the user's own may change between calls.
@@ -107,12 +108,13 @@ def _text(key: str, value: Any) -> str:
     )
 
 
-def _register(estimator: Any) -> str:
+def _register(estimator: Any, regression: bool) -> str:
     """Offer a user's estimator as an option of the `model` group."""
-    if not any(hasattr(estimator, name) for name in ("predict_proba", "decision_function")):
+    methods = ("predict_proba", "decision_function")
+    if not any(hasattr(estimator, name) for name in methods) and not regression:
         raise InputError(f"model={estimator!r} has neither predict_proba nor decision_function.")
     name = type(estimator).__name__
     if isinstance(estimator, type) or not hasattr(estimator, "get_params"):
-        raise InputError(f"model is {estimator!r}. Give an instance of a scikit-learn classifier.")
+        raise InputError(f"model is {estimator!r}. Give an instance of a scikit-learn estimator.")
     ConfigStore.instance().store(f"own_{name}", {"name": name}, group="model")
     return f"own_{name}"

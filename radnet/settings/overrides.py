@@ -18,7 +18,7 @@ from radnet.errors import InputError
 _TEXT_KEYS = re.compile(
     r"out|cache|checkpoint|input|positive|target|data\.(table|id|patient|brain\.atlas|choose\.\w+)"
     r"|features\.params|segmenter\.path|deep\.encoder|subgroups|data\.(clinical|features|ignore)"
-    r"|expression|table|gene_sets|score|covariates|categorical|missing|sweep"
+    r"|expression|table|gene_sets|score|covariates|categorical|missing|sweep|event|event_value"
 )
 _YAML = (".yaml", ".yml")
 

@@ -8,6 +8,7 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from radnet.errors import InputError
+from radnet.settings.commands import TASKS, task_of
 from radnet.settings.compose import not_taken, settings_class
 from radnet.settings.fields import default_options
 
@@ -124,6 +125,7 @@ def _rules(command: str, values: Mapping[str, Any]) -> Iterator[Rule]:
         if command in ("segment", "extract"):
             yield from _extraction_rules(command, values)
         else:
+            yield from _task_rules(values)
             yield from _learning_rules(values)
         if command == "check":
             yield ("device",), "check needs no GPU"
@@ -196,6 +198,29 @@ def _trains_segmenter(values: Mapping[str, Any]) -> bool:
     return "path" in segmenter and not segmenter["path"] and not values.get("checkpoint")
 
 
+def _task_rules(values: Mapping[str, Any]) -> Iterator[Rule]:
+    task = task_of(values["task"], values["event"])
+    others = [other for other in TASKS if other != task]
+    reason = f"this study is {task}"
+    yield (f"*.{key}_for.{other}" for key in ("members", "model") for other in others), reason
+    if task != "survival":
+        yield ("event_value", "horizons"), "it is for survival, and there is no event"
+    if task != "classification":
+        yield (
+            ("positive", "balance", "threshold", "calibration"),
+            f"it is for classes, and {reason}",
+        )
+        yield ("incremental.model",), f"{reason}, which takes incremental.model_for.{task}"
+        own = {"model": values["model"]} | {f"models.{k}": v for k, v in values["models"].items()}
+        for key in (key for key, model in own.items() if "members_for" in model):
+            yield (f"{key}.members",), f"{reason}, which takes {key}.members_for.{task}"
+
+
+def members_of(model: Mapping[str, Any], task: str) -> Any:
+    """An ensemble's members, or None for a single model."""
+    return (model.get("members_for") or {}).get(task, model.get("members"))
+
+
 def _learning_rules(values: Mapping[str, Any]) -> Iterator[Rule]:
     targets = [str(name).removesuffix("?") for name in _as_list(values["target"])]
     links = [values["links"].get(target) or {} for target in targets] or [{}]
@@ -223,7 +248,8 @@ def _learning_rules(values: Mapping[str, Any]) -> Iterator[Rule]:
     named = {*_as_list(values["baselines"]), *(link.get("model") for link in links)}
     models = [catalogue[name] for name in named if name in catalogue]
     models += [values["model"]] * (not all(link.get("model") for link in links))
-    for members in (model.get("members") or () for model in models):
+    task = task_of(values["task"], values["event"])
+    for members in (members_of(model, task) or () for model in models):
         if isinstance(members, dict):
             named |= {name for name, member in members.items() if member == catalogue.get(name)}
         else:

@@ -22,7 +22,8 @@ def train(cohort: CohortLike | None = None, **settings: Any) -> Results:
     **settings
         Those of `radnet train`. `data` is "table" unless it or an `experiment` is given. A dot in
         a name is two underscores or a nested dict: `data__clinical=["age"]`, or
-        `model={"name": "xgboost", "max_depth": 2}`. `model` may be a scikit-learn classifier.
+        `model={"name": "xgboost", "max_depth": 2}`. `model` may be a scikit-learn estimator.
+        With `event`, `target` is a time to that event. `task="regression"` makes it a number.
 
     Returns
     -------

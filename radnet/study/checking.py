@@ -7,7 +7,6 @@ import pandas as pd
 
 from radnet import imaging
 from radnet.cohort.case import Case
-from radnet.cohort.classes import read_outcome
 from radnet.cohort.predictors import choose_predictors
 from radnet.cohort.protocol import Protocol
 from radnet.cohort.reading.sheet import Sheet
@@ -21,9 +20,9 @@ from radnet.model.results import Results
 from radnet.model.segmenters import segmenter_source
 from radnet.pipeline import cohorts
 from radnet.report.check import CheckReport
-from radnet.report.text import positive_classes
+from radnet.report.text import outcome_notes
 from radnet.settings.commands import CheckSettings, TrainSettings
-from radnet.study.design import Design, cohort_sheet, read_design, without_optional
+from radnet.study.design import Design, cohort_sheet, read_design, read_truth, without_optional
 from radnet.study.plans import model_plans
 from radnet.study.predictors import left_out_lines
 
@@ -56,7 +55,7 @@ def check(settings: CheckSettings) -> Results:
             manual = settings.segmenter.name == "manual"
             inspections = _check_images(runner, cohort, protocol, manual, errors)
     notes = [
-        *positive_classes(design.outcomes if design else ()),
+        *outcome_notes(design.outcomes if design else ()),
         *(left_out_lines(design.predictors) if design else ()),
     ]
     report = CheckReport(
@@ -117,20 +116,28 @@ def _check_table(
     with collecting(InputError, errors):
         settings, warnings = without_optional(sheet, settings)
         data = settings.data
-        outcomes = pd.DataFrame({name: read_outcome(sheet, name) for name in settings.targets})
-        outcome = outcomes.fillna("missing").agg(", ".join, axis=1).rename(", ".join(outcomes))
+        single, truth = read_truth(sheet, settings)
+        groups = single.categories(truth).to_frame() if single else truth
+        outcome = groups.fillna("missing").agg(", ".join, axis=1).rename(", ".join(groups))
+        or_event = f" or no {settings.event}" * bool(settings.event)
         warnings += [
             StudyWarning(
                 "left_out",
-                f"{unknown} cases have no {target}, and will be left out for it.",
+                f"{unknown} cases have no {target}{or_event}, and will be left out for it.",
                 target,
             )
-            for target, unknown in outcomes.isna().sum().items()
+            for target, unknown in truth[list(settings.targets)].isna().sum().items()
             if unknown
         ]
         numbers = NumberReader(sheet)
         chosen = choose_predictors(
-            sheet, data.protocol(), settings.targets, data.clinical, data.ignore, data.features
+            sheet,
+            data.protocol(),
+            settings.targets,
+            data.clinical,
+            data.ignore,
+            data.features,
+            settings.event,
         )
         for column in (name for name, numeric in chosen.numeric.items() if numeric):
             with collecting(InputError, errors):

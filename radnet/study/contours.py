@@ -93,7 +93,7 @@ def _by_reader(scans: list[PreparedScan], reader: int) -> dict[str, PreparedScan
 
 
 def icc_table(trained: Trained, contours: Contours) -> pd.DataFrame:
-    """For every image feature, and for the primary model's probabilities."""
+    """For every image feature, and for the primary model's scores."""
     tables = []
     for name, raters in contours.items():
         values = []

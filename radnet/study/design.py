@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import pandas as pd
 
 from radnet.cohort.classes import class_key, order_classes, read_outcome
-from radnet.cohort.leaks import find_leaks, with_patients
-from radnet.cohort.outcome import Outcome
+from radnet.cohort.leaks import with_patients
+from radnet.cohort.outcome import AnyOutcome, Classes, Regression, Survival
 from radnet.cohort.predictors import Predictors, choose_predictors
 from radnet.cohort.protocol import Protocol
 from radnet.cohort.reading.headers import fold
@@ -16,6 +16,13 @@ from radnet.cohort.reading.sheet import Sheet
 from radnet.cohort.reading.values import NumberReader
 from radnet.cohort.split import TRAIN, Split, make_split
 from radnet.cohort.table import Cohort, read_cohort, read_columns, read_subgroups
+from radnet.cohort.truth import (
+    comparable_values,
+    outcome_warnings,
+    read_numbers,
+    read_survival,
+    require_spread,
+)
 from radnet.errors import InputError, StudyWarning, warnings_of
 from radnet.estimators.chain import SUBTYPE, Subtypes, true_subtypes
 from radnet.estimators.settings import InputLayout
@@ -30,12 +37,12 @@ FEWEST_PER_CLASS = 5
 
 @dataclass(frozen=True)
 class Design:
-    outcomes: tuple[Outcome, ...]
+    outcomes: tuple[AnyOutcome, ...]
     subtypes: Subtypes
     all_ids: pd.Index
     # The cases that have at least one outcome.
     cohort: Cohort
-    # A column for each target, and for the subtype if there is one.
+    # Each outcome's columns, and the subtype if there is one.
     truth: pd.DataFrame
     split: Split
     protocol: Protocol | None
@@ -81,19 +88,18 @@ def read_design(sheet: Sheet, settings: TrainSettings) -> Design:
     settings, left_out = without_optional(sheet, settings)
     data, targets, protocol = settings.data, settings.targets, settings.protocol()
     predictors = choose_predictors(
-        sheet, protocol, targets, data.clinical, data.ignore, data.features
+        sheet, protocol, targets, data.clinical, data.ignore, data.features, settings.event
     )
     everyone = read_cohort(sheet, protocol, predictors.numeric)
-    truth = pd.DataFrame({name: read_outcome(sheet, name) for name in targets}).dropna(how="all")
-    known = {*predictors.named, *predictors.ignored, *map(sheet.find, targets)}
-    everyone, joined = with_patients(sheet, everyone, truth.iloc[:, 0], protocol, known)
+    outcome, truth = read_truth(sheet, settings)
+    truth = truth.dropna(how="all")
+    known = {*predictors.named, *predictors.ignored, *map(sheet.find, truth)}
+    shared = comparable_values(outcome, truth.iloc[:, 0])
+    everyone, joined = with_patients(sheet, everyone, shared, protocol, known)
     cohort = everyone.subset(truth.index)
-    outcomes = _outcomes(truth, cohort, settings)
+    outcomes = (outcome,) if outcome else _classes(truth, cohort, settings)
     _refuse_unused(settings, outcomes, cohort)
-    leaks = []
-    for name, outcome in truth.items():
-        outcome = outcome.dropna()
-        leaks += find_leaks(name, outcome, cohort.subset(outcome.index), predictors.named)
+    leaks = [w for one in outcomes for w in outcome_warnings(one, truth, cohort, predictors.named)]
     if settings.chain.upstream == "labels" and len(targets) > 1:
         message = (
             "Ablation: each link was given the true classes of the links before it. A new patient "
@@ -101,6 +107,9 @@ def read_design(sheet: Sheet, settings: TrainSettings) -> Design:
         )
         leaks.append(StudyWarning("leak", message))
     split = make_split(cohort, truth, outcomes, settings.validation, settings.seed)
+    if isinstance(outcome, Survival):
+        training = outcome.encode(truth.loc[split.training])
+        outcomes = (outcome.followed_in(training, settings.horizons),)
     if subtypes := _subtypes(settings.chain.subtypes or {}, outcomes):
         truth = truth.assign(**{SUBTYPE: true_subtypes(truth, subtypes)})
     clinical = tuple(sheet.require(name, "listed in data.clinical") for name in data.clinical)
@@ -131,11 +140,29 @@ def read_design(sheet: Sheet, settings: TrainSettings) -> Design:
     )
 
 
-def _outcomes(truth: pd.DataFrame, cohort: Cohort, settings: TrainSettings) -> tuple[Outcome, ...]:
+def read_truth(
+    sheet: Sheet, settings: TrainSettings
+) -> tuple[Regression | Survival | None, pd.DataFrame]:
+    """The outcome and its columns. Classes are None, since their order depends on the split."""
+    if settings.kind == "classification":
+        return None, pd.DataFrame({name: read_outcome(sheet, name) for name in settings.targets})
+    (target,) = settings.targets
+    outcome: Regression | Survival
+    if settings.event is None:
+        outcome, truth = Regression(target), read_numbers(sheet, target).to_frame(target)
+    else:
+        outcome, truth = read_survival(sheet, target, settings.event, settings.event_value)
+    require_spread(target, truth[target])
+    return outcome, truth
+
+
+def _classes(
+    truth: pd.DataFrame, cohort: Cohort, settings: TrainSettings
+) -> tuple[AnyOutcome, ...]:
     positive = [*settings.positive, *(name.removesuffix("?") for name in settings.positive)]
     # Outcomes that a split column holds out must not decide which class is the rarer.
     counted = None if cohort.splits is None else cohort.ids[cohort.splits == TRAIN]
-    outcomes = [Outcome(t, order_classes(t, truth[t], positive, counted)) for t in settings.targets]
+    outcomes = [Classes(t, order_classes(t, truth[t], positive, counted)) for t in settings.targets]
     known = {class_key(name) for one in outcomes if one.binary for name in one.classes}
     for name in settings.positive:
         if class_key(name) not in known and not name.endswith("?"):
@@ -144,7 +171,7 @@ def _outcomes(truth: pd.DataFrame, cohort: Cohort, settings: TrainSettings) -> t
     return tuple(outcomes)
 
 
-def _refuse_unused(settings: TrainSettings, outcomes: Sequence[Outcome], cohort: Cohort) -> None:
+def _refuse_unused(settings: TrainSettings, outcomes: Sequence[AnyOutcome], cohort: Cohort) -> None:
     """The settings that this table leaves without effect."""
     if (
         settings.threshold != 0.5
@@ -165,12 +192,12 @@ def _refuse_unused(settings: TrainSettings, outcomes: Sequence[Outcome], cohort:
         )
 
 
-def _subtypes(wanted: Subtypes, outcomes: Sequence[Outcome]) -> Subtypes:
+def _subtypes(wanted: Subtypes, outcomes: Sequence[AnyOutcome]) -> Subtypes:
     """The subtypes in the table's own spelling, or none unless the study has all their classes."""
     spelling = {
         (fold(one.name), class_key(name)): (one.name, name)
         for one in outcomes
-        for name in one.classes
+        for name in one.labels
     }
     keys = {
         k: [(fold(t), class_key(name)) for t, name in parts.items()] for k, parts in wanted.items()
@@ -188,7 +215,7 @@ def without_optional(
     warnings, targets, ignore = [], [], list(settings.data.ignore)
     for text in settings.targets:
         name = _optional(sheet, text)
-        if name is None or not (reason := _cannot_learn(sheet, name)):
+        if name is None or not (reason := _cannot_learn(sheet, name, settings.kind)):
             targets.append(name or text)
             continue
         warnings.append(f"The target {name} was left out: {reason}.")
@@ -210,9 +237,11 @@ def _optional(sheet: Sheet, text: str) -> str | None:
     return text[:-1] if text.endswith("?") and not sheet.find(text) else None
 
 
-def _cannot_learn(sheet: Sheet, target: str) -> str | None:
+def _cannot_learn(sheet: Sheet, target: str, task: str) -> str | None:
     if not sheet.find(target):
         return "the table has no such column"
+    if task != "classification":
+        return None
     counts = read_patients(sheet).groupby(read_outcome(sheet, target)).nunique()
     if len(counts) > 1 and counts.min() >= FEWEST_PER_CLASS:
         return None

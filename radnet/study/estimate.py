@@ -62,10 +62,10 @@ def estimate(plans: Sequence[Plan], design: Design, settings: TrainSettings) -> 
     fits, seconds = 0, 0.0
     with progress("Timing one fit of each classifier", len(work)) as advance:
         for target, model, members in work.values():
-            outcome = design.truth.loc[samples.table.index, target].dropna()
-            known = samples.subset(outcome.index)
+            truth = design.truth.loc[samples.table.index].dropna(subset=target)
+            known = samples.subset(truth.index)
             fits += sum(1 + inner for _, inner in members.values())
-            seconds += _seconds(known, outcome, model, list(members.values()))
+            seconds += _seconds(known, truth, model, list(members.values()))
             advance()
     folds = 1 + len(design.split.folds)
     return Estimate(fits * folds, seconds * folds, folds)
@@ -86,6 +86,7 @@ def _inner_fits(model: ModelSettings, step: Step, passes_on: bool) -> int:
     if model.model.method == "best":
         return model.inner_folds * model.inner_repeats
     adjusted = model.calibration != "none" or not isinstance(model.threshold, float)
+    adjusted |= model.outcome.recalibrated
     stacked = model.model.method == "stacking"
     return model.inner_folds * (
         passes_on or adjusted or stacked or new_learner(step, model).needs_sigmoid
@@ -94,17 +95,17 @@ def _inner_fits(model: ModelSettings, step: Step, passes_on: bool) -> int:
 
 def _seconds(
     samples: FeatureTable,
-    outcome: pd.Series,
+    truth: pd.DataFrame,
     model: ModelSettings,
     members: Sequence[tuple[Step, int]],
 ) -> float:
     """The time to fit one target in one fold."""
-    classes, model = model.outcome.encode(outcome), replace(model, cnn=None)
+    y, model = model.outcome.encode(truth), replace(model, cnn=None)
     grids = [SearchGrid(model.select, step) for step, _ in members]
     candidates = [grid.candidate(grid.start).unrepeated() for grid in grids]
 
     def prepare() -> PreparedRows:
-        rows = PreparedRows(samples, classes, np.empty((len(samples), 0)), model, "cpu")
+        rows = PreparedRows(samples, y, np.empty((len(samples), 0)), model, "cpu")
         rows.selected(candidates[0].select)
         return rows
 
@@ -135,7 +136,8 @@ def _simulated(design: Design, settings: TrainSettings) -> FeatureTable:
         names, features = list(measured), measured | features
         random = np.random.default_rng(0)
         factors = random.standard_normal((len(table), _FACTORS))
-        factors[:, :5] += design.truth.loc[table.index].iloc[:, 0].factorize()[0][:, None]
+        groups = design.outcomes[0].categories(design.truth.loc[table.index])
+        factors[:, :5] += groups.factorize()[0][:, None]
         values = factors[:, random.integers(_FACTORS, size=len(names))]
         values += random.uniform(0, 1, len(names)) * random.standard_normal(values.shape)
         table = pd.DataFrame(values, table.index, names).join(table)

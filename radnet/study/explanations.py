@@ -146,14 +146,14 @@ def _tables(
     explained = _every_feature([main, *(a for group in variations.others.values() for a in group)])
     importance = main.by_method["shap"].abs().mean().reindex(explained, fill_value=0.0)
     clusters = sums.correlated_clusters(training, importance)
-    outcome = trained.design.truth.loc[training.index, target].dropna()
-    outcome = outcome[samples.patients[outcome.index].drop_duplicates().index]
+    truth = trained.design.truth.loc[training.index].dropna(subset=target)
+    truth = truth.loc[samples.patients[truth.index].drop_duplicates().index]
     return {
         "stability": stacked(summary),
         "importance": sums.feature_summary(main),
         "importance_groups": sums.group_summary(main, clusters[main.by_method["shap"].columns]),
         "robust_features": variations.holding_up(
-            clusters, _p_values(training, outcome, link.settings.outcome), beats_chance, top
+            clusters, _p_values(training, truth, link.settings.outcome), beats_chance, top
         ),
     }
 
@@ -167,10 +167,8 @@ def _every_feature(attributions: Iterable[Attributions]) -> list[str]:
     return list(dict.fromkeys(name for one in attributions for name in one.by_method["shap"]))
 
 
-def _p_values(table: pd.DataFrame, values: pd.Series, outcome: Outcome) -> pd.Series:
-    """ANOVA of each predictor against the outcome. A categorical one has its best category's."""
-    encoder = Encoder.fit(table.loc[values.index])
-    _, p = outcome.feature_scores(
-        encoder.transform(table.loc[values.index]), outcome.encode(values)
-    )
+def _p_values(table: pd.DataFrame, truth: pd.DataFrame, outcome: Outcome) -> pd.Series:
+    """Of each predictor against the outcome. A categorical one has its best category's."""
+    encoder = Encoder.fit(table.loc[truth.index])
+    _, p = outcome.feature_scores(encoder.transform(table.loc[truth.index]), outcome.encode(truth))
     return pd.Series(p, encoder.sources).groupby(level=0).min()

@@ -5,12 +5,14 @@ from dataclasses import dataclass, replace
 
 import pandas as pd
 
+from radnet.cohort.outcome import Classes, Regression
 from radnet.cohort.split import Split
 from radnet.errors import InputError, warnings_of
 from radnet.estimators.chain import Plan
 from radnet.estimators.preprocessing.groups import check_groups
 from radnet.evaluation.conformal import Conformal
 from radnet.evaluation.novelty import FeatureRanges, LesionSizes, VoxelRanges
+from radnet.evaluation.prediction_intervals import ConformalIntervals, with_intervals
 from radnet.evaluation.scored import Scored
 from radnet.evaluation.validation import CROSS_VALIDATED, ValidatedModel, validate
 from radnet.execution.console import console, progress
@@ -66,7 +68,8 @@ def fit_study(runner: Runner, design: Design, settings: TrainSettings) -> Traine
     pretrained = settings.pretrained()
     if settings.estimate:
         console.print(str(estimate(plans, design, settings)))
-    for line in left_out_lines(design.predictors):
+    notes = design.outcomes[0].notes() if settings.event else []
+    for line in (*notes, *left_out_lines(design.predictors)):
         console.print(line)
     masks, measurement, measured = CohortMasks(), None, {}
     if protocol and features:
@@ -94,7 +97,10 @@ def fit_study(runner: Runner, design: Design, settings: TrainSettings) -> Traine
         workers = runner.workers, runner.gpu_workers() if networks else 0
         return validate(title, plans, samples, design.truth, split, runner.device, *workers)
 
-    models = fit("Fitting classifiers", plans, samples)
+    title = "Fitting classifiers" if settings.kind == "classification" else "Fitting models"
+    models = [
+        with_intervals(one, design.truth, cohort.patients) for one in fit(title, plans, samples)
+    ]
     chain = models[0].chain
     primary = with_members(plans[0], {t: link.head_.members for t, link in chain.links.items()})
     others = list(references(primary, design, settings, samples)) if split.folds else []
@@ -146,8 +152,9 @@ def _training_summary(
     table = chain.with_upstream(training, design.truth).table
     # With true upstream labels, cross-validation saw better inputs than a new patient will have.
     parts = model.scored(design.truth, design.cohort.patients) if chain.upstream != "labels" else ()
+    crossed = [part for part in parts if part.part == CROSS_VALIDATED]
     return TrainingSummary(
-        {part.target: Conformal.fit(part) for part in parts if part.part == CROSS_VALIDATED},
+        {one.target: Conformal.fit(one) for one in crossed if isinstance(one.outcome, Classes)},
         {
             target: FeatureRanges.fit(table, link.preprocessor_.encoder)
             for target, link in chain.links.items()
@@ -155,6 +162,11 @@ def _training_summary(
         VoxelRanges.fit(masks[k].prepared.voxels for k in table.index if k in masks),
         fingerprints=Fingerprints.fit(table[predictors], masks),
         sizes=LesionSizes.fit([masks[k].volume_ml for k in table.index if k in masks]),
+        intervals={
+            one.target: ConformalIntervals.fit(one)
+            for one in crossed
+            if isinstance(one.outcome, Regression)
+        },
     )
 
 
@@ -179,7 +191,7 @@ def _require_enough(runner: Runner, design: Design) -> None:
     usable = design.split.training.difference(list(runner.failed))
     try:
         for outcome in design.outcomes:
-            outcome.require_patients(design.truth[outcome.name], design.cohort.patients[usable], 2)
+            outcome.require_patients(design.truth, design.cohort.patients[usable], 2)
     except InputError as error:
         case_id, reason = next(iter(runner.failed.items()))
         raise InputError(

@@ -6,11 +6,11 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from radnet.cohort.outcome import Outcome
+from radnet.cohort.outcome import AnyOutcome
 from radnet.cohort.reading.headers import column_key
 from radnet.errors import InputError, MissingExtraError
 from radnet.estimators.chain import Plan
-from radnet.estimators.classifier import check_steps
+from radnet.estimators.estimator import check_steps
 from radnet.estimators.learners import learner_class
 from radnet.estimators.preprocessing.selection import Selector
 from radnet.estimators.settings import (
@@ -27,6 +27,7 @@ from radnet.features.radiomics.catalogue import IMAGE_TYPES
 from radnet.features.radiomics.names import filter_name
 from radnet.registry import find_class, parse
 from radnet.settings.commands import Link, TrainSettings
+from radnet.settings.unused import members_of
 from radnet.study.design import Design
 
 
@@ -61,6 +62,13 @@ def model_plans(design: Design, settings: TrainSettings) -> list[Plan]:
                 f"harmonize={combat.name} needs a site column with two sites of at least "
                 f"{combat.smallest_site} training patients (harmonize.smallest_site)."
             )
+    # An experiment may ask for these, though the user did not.
+    for_classes = settings.balance.name != "none" or settings.calibration != "none"
+    if settings.kind != "classification" and (for_classes or settings.threshold != 0.5):
+        raise InputError(
+            f"balance, calibration and threshold are for classes, and this study is "
+            f"{settings.kind}. Give balance=none calibration=none, and no threshold."
+        )
     if settings.search.name == "bayesian" and find_spec("optuna") is None:
         raise MissingExtraError("search=bayesian", "bayesian")
     for plan in plans.values():
@@ -70,7 +78,7 @@ def model_plans(design: Design, settings: TrainSettings) -> list[Plan]:
 
 
 def model_settings(
-    settings: TrainSettings, outcome: Outcome, layout: InputLayout, link: Link
+    settings: TrainSettings, outcome: AnyOutcome, layout: InputLayout, link: Link
 ) -> ModelSettings:
     steps = settings.select
     if link.select is not None:
@@ -85,7 +93,7 @@ def model_settings(
     if "implementation" in model and settings.search.name != "none" and not any(spaces):
         raise InputError(f"search={settings.search.name} needs model.space, the values to try.")
     return ModelSettings(
-        model=_model(model, settings),
+        model=_model(model, settings, outcome.task),
         cnn=settings.cnn and settings.cnn.resolved(settings.device),
         groups=Groups(
             settings.groups["only"] if link.only is None else link.only,
@@ -129,7 +137,9 @@ def _filter(link: Link) -> str | None:
     return filter_name(link.filter)
 
 
-def _model(values: dict[str, Any], settings: TrainSettings) -> EnsembleSettings:
+def _model(values: dict[str, Any], settings: TrainSettings, task: str) -> EnsembleSettings:
+    if members := members_of(values, task):
+        values = {k: v for k, v in values.items() if k != "members_for"} | {"members": members}
     if "members" not in values:
         name = values["name"]
         member = values | {"name": "estimator"} if "implementation" in values else values
@@ -139,13 +149,13 @@ def _model(values: dict[str, Any], settings: TrainSettings) -> EnsembleSettings:
         names = values["members"] if isinstance(values["members"], list) else [values["members"]]
         values = values | {"members": {name: _named(simple, name, "member") for name in names}}
     ensemble = parse(EnsembleSettings, values, "model.")
-    members = {
+    steps = {
         key: replace(step, implementation=learner_class(step.name))
         if step.implementation is None
         else step
         for key, step in ensemble.members.items()
     }
-    return replace(ensemble, members=members)
+    return replace(ensemble, members=steps)
 
 
 def _selector(name: str, values: dict[str, Any]) -> Step:

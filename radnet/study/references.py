@@ -24,6 +24,13 @@ from radnet.study.design import Design
 
 _SIZES = {"volume": ("MeshVolume", "VoxelVolume"), "diameter": ("Maximum3DDiameter",)}
 
+# For the site alone, where `incremental` names no model.
+_PLAIN = {
+    "classification": Step("logistic", {"C": 30.0}),
+    "regression": Step("linear", {"alpha": 0.003}),
+    "survival": Step("cox", {"alpha": 0.003}),
+}
+
 
 @dataclass(frozen=True)
 class Reference:
@@ -37,7 +44,9 @@ def references(
 ) -> Iterator[Reference]:
     """A model on the site, on each part of the data, and on each reference predictor."""
     table, how = samples.table, settings.incremental
-    step = how.model if isinstance(how, Incremental) else Step("logistic", {"C": 30.0})
+    step = _PLAIN[settings.kind]
+    if isinstance(how, Incremental):
+        step = how.model_for.get(settings.kind, how.model)
     models = {target: _simple(one, step) for target, one in primary.models.items()}
 
     def simple(name: str, columns: pd.DataFrame) -> Reference:
@@ -78,6 +87,8 @@ def parts(kinds: Sequence[str], features: Sequence[Feature]) -> dict[str, Groups
     if "clinical" in branches:
         known["clinical"] = {"clinical alone": Groups(("clinical",))}
         known["imaging"] = {"imaging alone": Groups(without=("clinical",))}
+        if volume := sizes["volume"][:1]:
+            known["clinical_size"] = {"clinical and volume": Groups(("clinical", *volume))}
     if "ith" in branches:
         known["ith"] = {"ITH alone": Groups(("ith",))}
         known["no_ith"] = {NO_ITH: Groups(without=("ith",))}
@@ -120,7 +131,7 @@ def _simple(model: ModelSettings, step: Step) -> ModelSettings:
         select=(),
         # Otherwise a weak model mostly predicts its fold's class shares, which, pooled over the
         # folds, gives an AUC below chance that anything would beat.
-        balance=Balance("weights"),
+        balance=Balance("weights" if model.outcome.outputs > 1 else "none"),
         search=Search("none"),
         calibration="none",
     )

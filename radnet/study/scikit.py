@@ -19,12 +19,12 @@ from sklearn.utils.validation import (
 
 from radnet.arrays import FloatArray
 from radnet.cohort.case import Source
-from radnet.cohort.outcome import Outcome
+from radnet.cohort.outcome import Classes
 from radnet.cohort.reading import bookkeeping
 from radnet.cohort.reading.headers import column_key, fold, names_patients
 from radnet.cohort.table import RESERVED
 from radnet.errors import CaseError, InputError
-from radnet.estimators.classifier import Classifier
+from radnet.estimators.estimator import Estimator
 from radnet.estimators.preprocessing.groups import check_groups
 from radnet.estimators.settings import InputLayout, Off
 from radnet.execution.cache import Cache, make_key
@@ -134,7 +134,7 @@ class RadnetClassifier(ClassifierMixin, BaseEstimator):
         probabilities = self.predict_proba(X)
         return self.classes_[self.classifier_.decide(probabilities)]
 
-    def _classifier(self, samples: FeatureTable) -> Classifier:
+    def _classifier(self, samples: FeatureTable) -> Estimator:
         given = {k: v for k, v in vars(self).items() if k in _SETTINGS and v is not None}
         for key, value in (self.settings or {}).items():
             if key.replace("__", ".").partition(".")[0] not in _SETTINGS or key in given:
@@ -146,14 +146,14 @@ class RadnetClassifier(ClassifierMixin, BaseEstimator):
         settings = from_keywords(
             "train", given, data="table", data__clinical=clinical, seed=self.random_state
         )
-        outcome = Outcome("y", tuple(map(str, self.classes_)))
+        outcome = Classes("y", tuple(map(str, self.classes_)))
         model = model_settings(settings, outcome, InputLayout(tuple(clinical)), Link())
         check_groups(samples.columns, model.groups, model.layout, cnn=False)
         if not isinstance(model.harmonize, Off) and samples.sites.isna().all():
             raise InputError(f"harmonize={model.harmonize.name} needs a column called site.")
         if "threshold" in given and not outcome.binary:
             raise InputError("threshold is for two classes.")
-        return Classifier(model, settings.device)
+        return Estimator(model, settings.device)
 
     def _samples(self, X: Any, reset: bool) -> FeatureTable:
         if isinstance(X, pd.DataFrame):

@@ -20,7 +20,7 @@ from radnet.pipeline import cohorts
 from radnet.report.data import ReportData
 from radnet.report.methods import Methods
 from radnet.report.sections import summary
-from radnet.report.text import with_interval
+from radnet.report.text import readable, with_article, with_interval
 from radnet.segmentation.settings import masks_sentence
 from radnet.settings.commands import TrainSettings, unless_off
 from radnet.study.audit import audit_tables, leaderboard
@@ -29,9 +29,6 @@ from radnet.study.design import cohort_sheet, read_design
 from radnet.study.explanations import StudyExplanations, explain_study
 from radnet.study.fitting import Trained, fit_study
 from radnet.study.predictors import left_out_lines, predictor_table, used_line
-
-# From this AUC on, a model of the site alone shows confounding.
-_CONFOUNDED_AUC = 0.6
 
 
 def train(settings: TrainSettings) -> Results:
@@ -91,7 +88,7 @@ def _tables(runner: Runner, trained: Trained, seed: int) -> dict[str, pd.DataFra
         "predictions": trained.validated[0].table(design.truth),
         **performance_tables(models, design.subgroups, seed, references, trained.refitted),
         **cohort_tables(
-            design.truth[design.targets], design.described, parts, samples.patients, seed
+            design.outcomes, design.truth, design.described, parts, samples.patients, seed
         ),
         **audit_tables(trained),
         "leaderboard": leaderboard(trained),
@@ -140,7 +137,8 @@ def _with_performance(model: Model, report: ReportData, held_out: bool) -> Model
         if not row.low > report.primary(row.target, row.split).outcome.chance:
             message = (
                 f"This model is not clearly better than chance at predicting {row.target}: its "
-                f"cross-validated AUC is {with_interval(row.value, row.low, row.high, 2)}."
+                f"cross-validated {readable(row.metric)} is "
+                f"{with_interval(row.value, row.low, row.high, 2)}."
             )
             warnings.append(StudyWarning("performance", message, row.target))
     rows = report.rows("metrics", model=report.model, split=CROSS_VALIDATED)
@@ -163,7 +161,7 @@ def _held_out_cases(
     return PredictedCases(
         model=_with_performance(trained.model, report, held_out=True),
         samples=samples,
-        predictions=predictions,
+        predictions=trained.model.training.with_intervals(predictions),
         masks=trained.masks,
         measured=trained.measured,
         explained=report.explained.get(report.model, {}),
@@ -191,9 +189,12 @@ def _site_warnings(report: ReportData, model: Model) -> Iterator[StudyWarning]:
     for row in report.rows(
         "reference_models", model=SITE_ALONE, split=CROSS_VALIDATED
     ).itertuples():
-        if row.auc >= _CONFOUNDED_AUC and row.low > 0.5 and row.target not in known:
+        outcome = report.outcome
+        value = getattr(row, outcome.metric)
+        if value >= outcome.confounded and row.low > outcome.chance and row.target not in known:
             message = (
-                f"{row.target} is confounded with site: site alone predicts it with an AUC of "
-                f"{row.auc:.2f}. validation=sites shows how the model does at a new site."
+                f"{row.target} is confounded with site: site alone predicts it with "
+                f"{with_article(outcome.metric)} of {value:.2f}. validation=sites shows how the "
+                "model does at a new site."
             )
             yield StudyWarning("site", message, row.target)

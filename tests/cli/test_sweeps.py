@@ -12,7 +12,7 @@ from sklearn.metrics import roc_auc_score
 
 from radnet.cli import COMMANDS, main
 from radnet.cli.commands import run_job
-from radnet.cohort.outcome import Outcome
+from radnet.cohort.outcome import Classes
 from radnet.evaluation.factors import JobComparison, JobPredictions, comparable
 from radnet.evaluation.scored import Scored
 from radnet.files import folder_digests
@@ -34,8 +34,8 @@ def states(sweep):
 def entry(job, truth, risk, rows=slice(None), patients=None, **factors):
     ids = np.array([f"c{number}" for number in range(len(truth))])
     scored = Scored(
-        *("m", Outcome("outcome", ("no", "yes")), "cv", ids, ids if patients is None else patients),
-        *(0 * truth, truth, (risk > 0.5).astype(int), np.column_stack([1 - risk, risk])),
+        *("m", Classes("outcome", ("no", "yes")), "cv", ids, ids if patients is None else patients),
+        *(0 * truth, truth, (risk > 0.5).astype(int), np.column_stack([1 - risk, risk]), 0 * truth),
     ).take(rows)
     return JobPredictions(job, factors, scored, pd.Series(scored.truth, scored.ids), frozenset())
 

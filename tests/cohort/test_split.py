@@ -4,13 +4,13 @@ import pytest
 
 from radnet.cohort.classes import order_classes
 from radnet.cohort.leaks import find_leaks
-from radnet.cohort.outcome import Outcome
+from radnet.cohort.outcome import Classes
 from radnet.cohort.reading.sheet import sheet_from_frame
 from radnet.cohort.split import Validation, make_split
 from radnet.cohort.table import read_cohort
 from radnet.errors import InputError
 
-OUTCOMES = [Outcome("y", ("a", "b"))]
+OUTCOMES = [Classes("y", ("a", "b"))]
 DESIGNS = [
     Validation("holdout", 5, 0.25),
     Validation("holdout", 5, 0.15, 0.15),

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 import torch
 
-from radnet.estimators.classifier import Classifier
 from radnet.estimators.cnn import CrossFittedCnn, new_cnn
+from radnet.estimators.estimator import Estimator
 from radnet.explain.images import image_maps, networks_on
 from radnet.explain.score import ExplainedScore
 from radnet.explain.shapley import shapley_values
@@ -38,7 +38,7 @@ def reopened(model, folder, version=4, without=()):
     content = read_json(folder / "classifier.json")
     for key in without:
         del content["settings"]["cnn"][key]
-    return Classifier.load(folder, migrated_classifier(content, "y", version), ())
+    return Estimator.load(folder, migrated_classifier(content, "y", version), ())
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.neural_network import MLPClassifier
 from sklearn.svm import SVC
 
-from radnet.cohort.outcome import Outcome
+from radnet.cohort.outcome import Classes
 from radnet.errors import InputError
 from radnet.estimators.background import summarise
 from radnet.estimators.learners import new_learner
@@ -29,7 +29,7 @@ from tests.support import classifier, planted
 def rows_of(table, outcome):
     return Rows(
         table.to_numpy(),
-        Outcome("y", tuple("abc"[: outcome.max() + 1])),
+        Classes("y", tuple("abc"[: outcome.max() + 1])),
         outcome,
         np.arange(len(table)),
         0,
@@ -153,7 +153,11 @@ def test_a_grid_search_scores_as_a_scikit_learn_pipeline_does(repeats):
         "logisticregression__C": model.settings.model.members["logistic"].space["C"],
     }
     pipeline = plain_pipeline(LogisticRegression(max_iter=2000))
-    folds = [f for seed in range(repeats) for f in patient_splits(np.arange(80), outcome, 5, seed)]
+    folds = [
+        f
+        for seed in range(repeats)
+        for f in patient_splits(Classes("y", ("a", "b")), np.arange(80), outcome, 5, seed)
+    ]
     theirs = GridSearchCV(pipeline, space, scoring="roc_auc", cv=folds).fit(table, outcome)
     ours = sorted(row["inner_auc"] for row in model.leaderboard_)
     np.testing.assert_allclose(ours, sorted(theirs.cv_results_["mean_test_score"]))

@@ -7,7 +7,7 @@ import SimpleITK as sitk
 from sklearn.model_selection import KFold
 
 import radnet as package
-from radnet.cohort.outcome import Outcome
+from radnet.cohort.outcome import Classes
 from radnet.estimators.chain import Prediction
 from radnet.estimators.preprocessing.encoder import Encoder
 from radnet.evaluation.conformal import Conformal
@@ -21,13 +21,13 @@ def scored(probabilities, truth, patients=None):
     names = tuple("abc"[: probabilities.shape[1]])
     patients = ids if patients is None else patients
     return Scored(
-        "m", Outcome("t", names), "cv", ids, patients, ids * 0, truth, truth, probabilities
+        "m", Classes("t", names), "cv", ids, patients, ids * 0, truth, truth, probabilities, ids * 0
     )
 
 
 def prediction(probabilities):
     table = pd.DataFrame(probabilities, columns=list("abc"[: np.shape(probabilities)[1]]))
-    return Prediction(Outcome("t", tuple(table)), table, table.idxmax(axis=1))
+    return Prediction(Classes("t", tuple(table)), table, table.idxmax(axis=1))
 
 
 def test_a_class_is_ruled_out_below_the_rank_that_the_coverage_allows():

@@ -10,7 +10,7 @@ from sklearn import metrics as reference
 from sklearn.linear_model import LogisticRegression
 from statsmodels.stats.contingency_tables import mcnemar as reference_mcnemar
 
-from radnet.cohort.outcome import Outcome
+from radnet.cohort.outcome import Classes
 from radnet.evaluation import calibration, delong
 from radnet.evaluation.baseline import baseline_table
 from radnet.evaluation.bootstrap import patient_weights, percentiles
@@ -29,7 +29,16 @@ def scored(truth, probabilities, patients=None):
     patients = ids if patients is None else patients
     decided = probabilities.argmax(axis=1)
     return Scored(
-        "m", Outcome("y", names), "test", ids, patients, 0 * ids, truth, decided, probabilities
+        "m",
+        Classes("y", names),
+        "test",
+        ids,
+        patients,
+        0 * ids,
+        truth,
+        decided,
+        probabilities,
+        0 * ids,
     )
 
 
@@ -52,7 +61,7 @@ def test_metrics_equal_scikit_learns_in_the_sample_and_in_a_resample(classes):
     counts = random.integers(1, 5, (90, classes)) + 2 * np.eye(classes)[truth]
     one = scored(truth, counts / counts.sum(axis=1, keepdims=True), np.arange(90) // 2)
     found, binary = resampled_metrics(one, 0), classes == 2
-    risk = one.probabilities[:, 1] if binary else one.probabilities
+    risk = one.scores[:, 1] if binary else one.scores
     average = "binary" if binary else "macro"
     for row in (0, 7):
         weights = {"sample_weight": patient_weights(one.patients, 0)[row]}
@@ -77,11 +86,9 @@ def test_a_metric_over_repeated_splits_is_the_mean_of_the_splits():
     one = binormal(np.random.default_rng(0))
     both = replace(one, repeats=np.arange(80) // 40, ids=np.arange(80) % 60)
     halves = [one.take(both.repeats == repeat) for repeat in (0, 1)]
-    expected = np.mean([reference.roc_auc_score(h.truth, h.probabilities[:, 1]) for h in halves])
+    expected = np.mean([reference.roc_auc_score(h.truth, h.scores[:, 1]) for h in halves])
     assert values(both)["auc"] == pytest.approx(expected)
-    assert both.per_case().probabilities[0] == pytest.approx(
-        one.probabilities[[0, 60]].mean(axis=0)
-    )
+    assert both.per_case().scores[0] == pytest.approx(one.scores[[0, 60]].mean(axis=0))
 
 
 def test_delong_equals_proc(shared_data):
@@ -131,10 +138,10 @@ def test_tests_of_two_equal_models_reject_about_5_times_in_100(cases):
     for _ in range(300):
         first = binormal(random, 60, cases)
         other = binormal(random, 60, cases)
-        shift = special.logit(other.probabilities[:, 1]) - other.truth + first.truth
+        shift = special.logit(other.scores[:, 1]) - other.truth + first.truth
         second = scored(first.truth, special.expit(shift), first.patients)
         row = compare(first, second, *(resampled_metrics(s, 0)["auc"] for s in (first, second)))
-        groups = [(s.truth == 1, s.probabilities[:, 1], s.patients) for s in (first, other)]
+        groups = [(s.truth == 1, s.scores[:, 1], s.patients) for s in (first, other)]
         p = [row["delong_p"], row["mcnemar_p"], delong.unpaired_test(*groups)[1]]
         rejected.append([*(np.array(p) < 0.05), not row["low"] <= 0 <= row["high"]])
     assert np.mean(rejected, axis=0) == pytest.approx([0.05] * 4, abs=0.04)
@@ -164,7 +171,7 @@ def test_mcnemar_and_holm_equal_their_references():
 
 def test_calibration_slope_and_hosmer_lemeshow_equal_their_references():
     one = binormal(np.random.default_rng(0), 200)
-    outcome, risk = one.truth == 1, one.probabilities[:, 1] ** 2
+    outcome, risk = one.truth == 1, one.scores[:, 1] ** 2
     slope = (
         LogisticRegression(C=1e9, tol=1e-9).fit(special.logit(risk)[:, None], outcome).coef_.item()
     )
@@ -182,7 +189,7 @@ def test_calibration_slope_and_hosmer_lemeshow_equal_their_references():
 
 def test_hosmer_lemeshow_rejects_a_calibrated_model_about_5_times_in_100():
     samples = (binormal(np.random.default_rng(seed), 200) for seed in range(400))
-    p = [calibration.hosmer_lemeshow(s.truth == 1, s.probabilities[:, 1])[1] for s in samples]
+    p = [calibration.hosmer_lemeshow(s.truth == 1, s.scores[:, 1])[1] for s in samples]
     assert np.mean(np.array(p) < 0.05) == pytest.approx(0.05, abs=0.03)
 
 
@@ -218,12 +225,12 @@ def test_icc_intervals_cover():
 
 def test_a_subgroup_where_the_model_fails_is_found_and_a_small_one_gets_a_word():
     one = binormal(np.random.default_rng(0), 400)
-    one.probabilities[:150] = one.probabilities[:150, ::-1]
-    one = scored(one.truth, one.probabilities)
+    one.scores[:150] = one.scores[:150, ::-1]
+    one = scored(one.truth, one.scores)
     groups = pd.DataFrame({"site": np.repeat(["bad", "good", "tiny"], [150, 244, 6])})
     table = subgroup_table(one, groups, 0).set_index("level")
     assert table.loc["bad", "auc"] == pytest.approx(
-        reference.roc_auc_score(one.truth[:150], one.probabilities[:150, 1])
+        reference.roc_auc_score(one.truth[:150], one.scores[:150, 1])
     )
     assert table.loc["bad", "auc_p"] < table.loc["bad", "auc_p_holm"] < 1e-6
     counts = pd.crosstab(np.arange(400)[one.truth == 1] < 150, one.decided[one.truth == 1])

@@ -11,7 +11,7 @@ import yaml
 
 import radnet as package
 from radnet.cli import main
-from radnet.cohort.outcome import Outcome
+from radnet.cohort.outcome import Classes
 from radnet.estimators.prepared import PreparedRows
 from radnet.estimators.preprocessing.groups import kept_columns
 from radnet.estimators.search import SearchGrid
@@ -37,7 +37,7 @@ def paper(experiment, *overrides):
 
 def model_of(settings, target=None):
     return model_settings(
-        settings, Outcome("y", ("a", "b")), InputLayout(), settings.links.get(target, Link())
+        settings, Classes("y", ("a", "b")), InputLayout(), settings.links.get(target, Link())
     )
 
 

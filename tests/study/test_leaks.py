@@ -35,7 +35,7 @@ def test_changing_held_out_rows_and_labels_leaves_the_model_the_same(tmp_path, o
         assert train_table(path, tmp_path / name, "validation.folds=2", *overrides) == 0
         chain = Model.load(tmp_path / name / "model").chain
         found = chain.predict(FeatureTable.of(table.assign(site="0"), ()))[0]
-        digests.append(pd.concat([one.probabilities for one in found.values()], axis=1))
+        digests.append(pd.concat([one.scores for one in found.values()], axis=1))
     pd.testing.assert_frame_equal(*digests, check_exact=True)
     first, second = (read(tmp_path / name, "predictions").query("split == 'cv'") for name in "ab")
     pd.testing.assert_frame_equal(first, second, check_exact=True)

@@ -199,9 +199,7 @@ def test_subtypes_on_a_case_worked_by_hand():
         },
         subtypes,
     )
-    assert found.probabilities.iloc[0].tolist() == pytest.approx(
-        np.array([0.12, 0.08, 0.32]) / 0.52
-    )
+    assert found.scores.iloc[0].tolist() == pytest.approx(np.array([0.12, 0.08, 0.32]) / 0.52)
     outcomes = pd.DataFrame({"x": ["0", "1", "1", "0"], "y": [np.nan, np.nan, "1", "1"]})
     assert true_subtypes(outcomes, subtypes).fillna("?").tolist() == ["A", "?", "C", "?"]
 
@@ -236,7 +234,7 @@ def test_a_damaged_or_newer_model_is_refused(run, tmp_path, name, change, messag
 
 def test_a_library_that_reads_the_model_differently_is_caught(run, monkeypatch):
     monkeypatch.setattr("radnet.estimators.preprocessing.encoder._LINEAR_RANGE", 1.0)
-    with pytest.raises(InputError, match="no longer gives the probabilities"):
+    with pytest.raises(InputError, match="no longer gives the predictions"):
         package.load_model(run)
 
 

@@ -11,6 +11,7 @@ import pandas as pd
 from radnet.arrays import FloatArray
 from radnet.cohort.reading.headers import ID_HEADERS, compact, words
 
+FOLLOW_UP = "a follow-up time"
 _DATE = "a date or time of day"
 _ROW_NUMBER = "a row number"
 _IDENTIFIER = "an identifier"
@@ -30,7 +31,7 @@ _BY_NAME = {
     "the index of the program that saved the table": r"^unnamed\b|^no header$",
     _DATE: r"^(?!.*\bage\b).*\b(\w*(?<!up)(?<!li)(?<!di)date|dob|dod|dt|\w*datum|fecha|timestamp"
     r"|datetime|birthday)\b|^(study|series|acquisition|scan|exam) time$",
-    "a follow-up time": rf"^(?=.*\b{_TIME}\b)(?=.*\b({_ENDPOINT}|{_EVENT})\b)(?!.*\bage\b)"
+    FOLLOW_UP: rf"^(?=.*\b{_TIME}\b)(?=.*\b({_ENDPOINT}|{_EVENT})\b)(?!.*\bage\b)"
     rf"|^{_ENDPOINT}( ?(time|[dmy]))?$|^(time|days|months)( in)?( {_TIME})?$"
     r"|^last (contact|seen|visit|follow ?up)$|^age at (death|last|event|recur|relapse|progress)",
     "a setting of the scanner or the software": r"^(image )?(slice thickness|pixel spacing|kvp"

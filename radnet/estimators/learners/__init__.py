@@ -2,7 +2,7 @@
 
 from importlib import import_module
 
-from radnet.estimators.learners import arrays, boosters, standard
+from radnet.estimators.learners import arrays, boosters, penalised, standard
 from radnet.estimators.learners.base import Learner, SklearnLearner
 from radnet.estimators.settings import ModelSettings, Step
 from radnet.registry import find_class
@@ -14,6 +14,7 @@ __all__ = [
     "boosters",
     "learner_class",
     "new_learner",
+    "penalised",
     "standard",
 ]
 

@@ -14,9 +14,13 @@ from sklearn.exceptions import ConvergenceWarning
 from radnet.arrays import BoolArray, FloatArray, IntArray
 from radnet.errors import InputError, MissingExtraError
 from radnet.estimators.preprocessing.balance import class_weights, resample
+from radnet.estimators.preprocessing.weighting import WEIGHTING, WeightingSettings
 from radnet.estimators.rows import Rows
 from radnet.estimators.settings import ModelSettings, Step
+from radnet.registry import named_classes
+from radnet.text import listed
 
+EVERY_TASK = ("classification", "regression", "survival")
 # All that skops may build beyond its own safe list. Never taken from the file being loaded.
 TRUSTED_TYPES = [
     "sklearn.tree._tree.Tree",
@@ -39,6 +43,7 @@ TRUSTED_TYPES = [
     "sklearn.utils._bunch.Bunch",
     # skops stores these in XGBoost's and LightGBM's own formats.
     *("xgboost.core.Booster", "xgboost.sklearn.XGBClassifier"),
+    *("xgboost.sklearn.XGBRegressor", "lightgbm.sklearn.LGBMRegressor"),
     *("lightgbm.basic.Booster", "lightgbm.sklearn.LGBMClassifier", "collections.OrderedDict"),
 ]
 
@@ -47,6 +52,8 @@ class Learner:
     """A classifier on a finite, scaled matrix. A subclass with a `name` is `model=<name>`."""
 
     name: ClassVar[str]
+    # The kinds of outcome that it can learn.
+    tasks: ClassVar[tuple[str, ...]] = ("classification",)
     # Its scores rank cases but are no log-odds, so they go through a fitted sigmoid.
     needs_sigmoid: bool = False
     # What it saves holds training rows, which the model card then says.
@@ -66,12 +73,19 @@ class Learner:
 
     def check(self) -> None:
         """Refuse a missing library or a mistyped setting before any time is spent."""
+        if (task := self.settings.outcome.task) not in self.tasks:
+            known = named_classes(Learner).items()
+            others = {name for name, one in known if task in one.tasks} - {"estimator"}
+            raise InputError(
+                f"model={self.step.name} is for {listed(self.tasks)}, and this study is {task}. "
+                f"Use {listed(['auto', *sorted({*others, 'dnn'})], 'or')}."
+            )
 
     def fit(self, rows: Rows) -> None:
         raise NotImplementedError
 
     def logits(self, inputs: FloatArray) -> FloatArray:
-        """A score for each class, whose softmax is the probability."""
+        """A score for each class, whose softmax is the probability; or the one output."""
         raise NotImplementedError
 
     def used(self, columns: int) -> BoolArray:
@@ -95,6 +109,8 @@ class SklearnLearner(Learner):
 
     # The class, or its dotted name so that its library is imported only when it is used.
     estimator: ClassVar[type | str]
+    # Likewise, for the tasks with one output. For survival it learns the log-rank scores.
+    regressor: ClassVar[type | str]
     # The extra that installs that library.
     extra: ClassVar[str | None] = None
     # The method whose result is the logits, where they need not be taken from probabilities.
@@ -105,18 +121,20 @@ class SklearnLearner(Learner):
 
     def __init__(self, step: Step, settings: ModelSettings, device: str) -> None:
         super().__init__(step, settings, device)
-        self.params = {name: value for name, value in step.params.items() if name != "emphasis"}
+        self.params = {name: value for name, value in step.params.items() if name not in WEIGHTING}
         self.model: Any = None
         # Where a classifier takes no weights, they act on its scores as a change of prior.
         self.prior: FloatArray = np.zeros(1)
 
     def check(self) -> None:
-        if unknown := {*self.params, *self.step.space} - {"emphasis", *self._parameters()}:
+        super().check()
+        WeightingSettings.of(self.step)
+        if unknown := {*self.params, *self.step.space} - {*WEIGHTING, *self._parameters()}:
             raise InputError(f"model={self.step.name} has no setting {min(unknown)}.")
 
     def fit(self, rows: Rows) -> None:
         balance, weights = self.settings.balance, {}
-        inputs, classes = resample(balance, rows.inputs, rows.truth, rows.seed)
+        inputs, classes = resample(balance, rows.inputs, self._targets(rows), rows.seed)
         if balance.name == "weights" and self.takes_weights:
             weights["sample_weight"] = class_weights(classes)[classes]
         elif balance.name == "weights":
@@ -136,7 +154,8 @@ class SklearnLearner(Learner):
 
     def as_logits(self, scores: FloatArray) -> FloatArray:
         # A binary model has one score: the second class's, the first's being 0.
-        return (np.hstack([0 * scores, scores]) if scores.shape[1] == 1 else scores) + self.prior
+        padded = scores.shape[1] < self.settings.outcome.outputs
+        return (np.hstack([0 * scores, scores]) if padded else scores) + self.prior
 
     def save(self, folder: Path) -> None:
         np.save(folder / "prior.npy", self.prior)
@@ -146,14 +165,22 @@ class SklearnLearner(Learner):
         self.prior = np.load(folder / "prior.npy")
         self.model = self._read(folder, trusted)
 
+    @property
+    def _classifies(self) -> bool:
+        return self.settings.outcome.outputs > 1
+
+    def _targets(self, rows: Rows) -> np.ndarray:
+        return rows.truth if self._classifies else rows.centred_truth()
+
     def _class(self) -> Any:
-        if not isinstance(self.estimator, str):
-            return self.estimator
+        kind = self.estimator if self._classifies else self.regressor
+        if not isinstance(kind, str):
+            return kind
         try:
-            return pkgutil.resolve_name(self.estimator)
+            return pkgutil.resolve_name(kind)
         except ModuleNotFoundError as error:
             # A library that is installed but broken must show its own error.
-            if not self.extra or error.name != self.estimator.partition(":")[0]:
+            if not self.extra or error.name != kind.partition(":")[0]:
                 raise
             raise MissingExtraError(f"model={self.name}", self.extra) from error
 
@@ -169,6 +196,8 @@ class SklearnLearner(Learner):
         return estimator.fit(inputs, classes, **weights)
 
     def _scores(self, inputs: FloatArray) -> FloatArray:
+        if not self._classifies:
+            return self.model.predict(inputs)
         if self.scores:
             return getattr(self.model, self.scores)(inputs)
         return np.log(self.model.predict_proba(inputs).clip(min=self.floor))

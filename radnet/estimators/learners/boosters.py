@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 
 from radnet.arrays import BoolArray, FloatArray, IntArray
-from radnet.estimators.learners.base import SklearnLearner
+from radnet.errors import InputError
+from radnet.estimators.learners.base import EVERY_TASK, SklearnLearner
+from radnet.estimators.rows import Rows
 
 
 class GradientBoosting(SklearnLearner):
@@ -23,11 +25,30 @@ class GradientBoosting(SklearnLearner):
 
 class Xgboost(SklearnLearner):
     name, estimator = "xgboost", "xgboost:XGBClassifier"
-    tree_shap = True
+    tasks, regressor, tree_shap = EVERY_TASK, "xgboost:XGBRegressor", True
+
+    @property
+    def _is_cox(self) -> bool:
+        return self.settings.outcome.task == "survival"
+
+    def check(self) -> None:
+        super().check()
+        if self._is_cox and "objective" in self.params:
+            raise InputError("For survival, model.objective is survival:cox and cannot change.")
+
+    def _targets(self, rows: Rows) -> np.ndarray:
+        if not self._is_cox:
+            return super()._targets(rows)
+        # XGBoost marks censoring by the sign, which a time of 0 lacks. Only the order counts.
+        order = 1 + np.unique(rows.truth[:, 0], return_inverse=True)[1]
+        return np.where(rows.truth[:, 1] > 0, order, -order)
 
     def _build(self, seed: int, rows: int) -> Any:
         # Cohorts are too small for threads to pay, and one thread gives one result.
-        return self._class()(**{"random_state": seed, "n_jobs": 1} | self.params)
+        own = {"random_state": seed, "n_jobs": 1}
+        return self._class()(
+            **own | ({"objective": "survival:cox"} if self._is_cox else {}) | self.params
+        )
 
     def _fitted(self, estimator: Any, inputs: FloatArray, classes: IntArray, **weights: Any) -> Any:
         return estimator.fit(inputs, classes, **weights).get_booster()

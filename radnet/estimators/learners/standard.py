@@ -4,11 +4,12 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-from sklearn.base import clone
+from sklearn.base import clone, is_regressor
 from sklearn.utils.validation import has_fit_parameter
 
 from radnet.arrays import FloatArray
-from radnet.estimators.learners.base import TRUSTED_TYPES, SklearnLearner
+from radnet.errors import InputError
+from radnet.estimators.learners.base import EVERY_TASK, TRUSTED_TYPES, SklearnLearner
 from radnet.estimators.settings import ModelSettings, Step
 
 # A unanimous vote among a few hundred is far from certainty.
@@ -31,15 +32,22 @@ class NearestNeighbours(SklearnLearner):
 
 class Tree(SklearnLearner):
     name, estimator = "tree", "sklearn.tree:DecisionTreeClassifier"
-    votes, tree_shap, floor = True, True, _SMALLEST_VOTE
+    tasks, regressor = EVERY_TASK, "sklearn.tree:DecisionTreeRegressor"
+    tree_shap, floor = True, _SMALLEST_VOTE
+
+    @property
+    def votes(self) -> bool:  # type: ignore[override]
+        return self._classifies
 
 
 class Forest(Tree):
     name, estimator = "forest", "sklearn.ensemble:RandomForestClassifier"
+    regressor = "sklearn.ensemble:RandomForestRegressor"
 
 
 class ExtraTrees(Tree):
     name, estimator = "extra_trees", "sklearn.ensemble:ExtraTreesClassifier"
+    regressor = "sklearn.ensemble:ExtraTreesRegressor"
 
 
 class AdaBoost(SklearnLearner):
@@ -51,6 +59,7 @@ class UserEstimator(SklearnLearner):
     """An estimator object that was given from Python, and is cloned for each fit."""
 
     name, estimator = "estimator", "sklearn.base:BaseEstimator"
+    tasks, regressor = ("classification", "regression"), estimator
     # Assumed, since an estimator does not declare it.
     keeps_rows = True
 
@@ -58,13 +67,22 @@ class UserEstimator(SklearnLearner):
         super().__init__(step, settings, device)
         # A model that was loaded has only the fitted estimator.
         if (given := step.implementation) is not None:
-            self.needs_sigmoid = not hasattr(given, "predict_proba")
+            self.needs_sigmoid = self._classifies and not hasattr(given, "predict_proba")
             self.takes_weights = has_fit_parameter(given, "sample_weight")
 
     @property
     def votes(self) -> bool:  # type: ignore[override]
         """Its probabilities may be exactly 0 or 1, so they are explained as they are."""
         return hasattr(self.model, "predict_proba")
+
+    def check(self) -> None:
+        given, task = self.step.implementation, self.settings.outcome.task
+        if task not in self.tasks or is_regressor(given) == self._classifies:
+            raise InputError(
+                f"model={given!r} does not suit {task}. A classifier of your own serves for "
+                "classes, and a regressor for task=regression."
+            )
+        super().check()
 
     def _parameters(self) -> set[str]:
         return set(self.step.implementation.get_params())
@@ -82,7 +100,7 @@ class UserEstimator(SklearnLearner):
         return model.set_params(**dict.fromkeys(shapes, "ovr"))
 
     def _scores(self, inputs: FloatArray) -> FloatArray:
-        if self.votes:
+        if self.votes or not self._classifies:
             return super()._scores(inputs)
         return self.model.decision_function(inputs)
 

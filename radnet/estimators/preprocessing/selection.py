@@ -1,14 +1,15 @@
 """Choosing columns from training rows. Each selector has a file in conf/select/."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
 from annotated_types import Interval
 
 from radnet.arrays import FloatArray, IntArray
-from radnet.cohort.metrics import macro_auc
+from radnet.cohort.statistics.classes import macro_auc
 from radnet.errors import InputError
+from radnet.estimators.linear.choice import fit_penalised
 from radnet.estimators.rows import Rows
 from radnet.estimators.settings import Count, Folds, Positive, Step
 from radnet.registry import find_class, parse
@@ -38,10 +39,10 @@ def select(step: Step, rows: Rows) -> IntArray:
 
 
 def emphasise(rows: Rows, power: object) -> FloatArray:
-    """Factors that scale each column by its F to a power, to a total variance of 1.
+    """Factors that scale each column by its test statistic to a power, to a total variance of 1.
 
     It is selection without a cut-off: a penalised model then puts most weight on the columns that
-    separate the classes, and still uses the many weak ones.
+    go with the outcome, and still uses the many weak ones.
     """
     if power is None or not rows.inputs.shape[1]:
         return np.ones(rows.inputs.shape[1])
@@ -58,7 +59,7 @@ def _by_relevance(rows: Rows) -> IntArray:
 
 @dataclass
 class Correlation(Selector):
-    """Of columns with |r| above the limit, keep the one that best separates the classes."""
+    """Of columns with |r| above the limit, keep the one that goes best with the outcome."""
 
     name = "correlation"
     limit: Share
@@ -85,7 +86,7 @@ class Correlation(Selector):
 
 @dataclass
 class TTest(Selector):
-    """Student's t-test, or ANOVA for more than two classes."""
+    """By the outcome's own test, which for two classes is Student's."""
 
     name = "ttest"
     p: Share
@@ -105,7 +106,7 @@ class Anova(Selector):
 
 @dataclass
 class LassoSelector(Selector):
-    """The columns with a weight in an L1-penalised regression on any class's indicator."""
+    """The columns with a weight in an L1-penalised regression on the outcome, or on a class."""
 
     name = "lasso"
     alpha: Positive | Literal["cv"]
@@ -115,6 +116,9 @@ class LassoSelector(Selector):
         from sklearn.linear_model import Lasso, LassoCV
 
         inputs = rows.inputs / rows.inputs.std(axis=0).clip(min=1e-12)
+        if rows.outcome.outputs == 1:
+            scaled, likelihood = replace(rows, inputs=inputs), rows.outcome.likelihood
+            return np.flatnonzero(fit_penalised(scaled, likelihood, self.alpha, 1, self.folds))
         values = np.unique(rows.truth)
         if self.alpha == "cv":
             model = LassoCV(eps=0.03, alphas=30, cv=rows.splits(self.folds), tol=1e-3)
@@ -129,39 +133,51 @@ class LassoSelector(Selector):
 
 @dataclass
 class RecursiveElimination(Selector):
-    """Eliminate columns down to the number with the best cross-validated AUC.
+    """Eliminate columns down to the number with the best cross-validated headline metric.
 
     Each round drops a share of what is left, so that small sets are tried as well as large ones.
     """
 
     name = "rfe"
-    ranker: Literal["xgboost", "logistic"]
+    ranker: Literal["xgboost", "logistic", "linear"]
     step: Share
     folds: Folds
     repeats: Count
 
     def select(self, rows: Rows) -> IntArray:
+        classifies = rows.outcome.outputs > 1
+        if self.ranker == ("linear" if classifies else "logistic"):
+            raise InputError(
+                f"select.rfe.ranker={self.ranker} does not suit {rows.outcome.task}. Use logistic "
+                "for classes, and otherwise linear."
+            )
         sizes = [rows.inputs.shape[1]]
         while sizes[-1] > 1:
             sizes.append(max(1, min(sizes[-1] - 1, round(sizes[-1] * (1 - self.step)))))
 
         def eliminate(fit_on: IntArray, wanted: list[int]) -> Any:
             columns = np.arange(sizes[0])
+            targets = rows.truth[fit_on] if classifies else rows.take(fit_on).centred_truth()
             for size in wanted:
                 columns = columns[:size]
-                model = _ranker(self.ranker, rows.seed)
-                model.fit(rows.inputs[np.ix_(fit_on, columns)], rows.truth[fit_on])
+                model = _ranker(self.ranker, classifies, rows.seed)
+                model.fit(rows.inputs[np.ix_(fit_on, columns)], targets)
                 yield columns, model
                 weight = (
                     model.feature_importances_
                     if self.ranker == "xgboost"
-                    else (model.coef_**2).sum(0)
+                    else (np.atleast_2d(model.coef_) ** 2).sum(0)
                 )
                 columns = columns[np.argsort(-weight, kind="stable")]
 
+        def score(model: Any, inputs: FloatArray, truth: np.ndarray) -> float:
+            if classifies:
+                return macro_auc(truth, model.predict_proba(inputs))
+            return rows.outcome.tuning_score(truth, model.predict(inputs)[:, None])
+
         scores = [
             [
-                macro_auc(rows.truth[held], model.predict_proba(rows.inputs[np.ix_(held, columns)]))
+                score(model, rows.inputs[np.ix_(held, columns)], rows.truth[held])
                 for columns, model in eliminate(fit_on, sizes)
             ]
             for fit_on, held in rows.splits(self.folds, self.repeats)
@@ -172,13 +188,13 @@ class RecursiveElimination(Selector):
         return columns
 
 
-def _ranker(name: str, seed: int) -> Any:
-    if name == "logistic":
-        from sklearn.linear_model import LogisticRegression
+def _ranker(name: str, classifies: bool, seed: int) -> Any:
+    if name != "xgboost":
+        from sklearn.linear_model import LogisticRegression, Ridge
 
-        return LogisticRegression(C=0.1, max_iter=1000)
-    from xgboost import XGBClassifier
+        return LogisticRegression(C=0.1, max_iter=1000) if classifies else Ridge(10.0)
+    from xgboost import XGBClassifier, XGBRegressor
 
-    return XGBClassifier(
+    return (XGBClassifier if classifies else XGBRegressor)(
         n_estimators=40, max_depth=3, min_child_weight=0.5, max_bin=32, n_jobs=1, random_state=seed
     )

@@ -27,6 +27,8 @@ _STYLE: Any = {
     "svg.hashsalt": "radnet",
     "svg.fonttype": "none",
 }
+GUIDE: dict[str, Any] = {"color": "#999999", "linewidth": 0.8}
+UNIT = (-0.02, 1.02)
 _DASHES = ("-", "--", "-.", ":")
 _MARKERS = "osD^vP"
 

@@ -12,7 +12,7 @@ from radnet.report.names import feature_name, word
 from radnet.report.pages import COLOURS
 from radnet.report.patient import waterfall as waterfall_steps
 from radnet.report.plots import legend, marker, name_rows, panels
-from radnet.report.text import readable, shortened
+from radnet.report.text import decimals, readable, shortened
 
 _SHOWN = 12
 _PALE = "#cfe6f5"
@@ -100,7 +100,7 @@ def waterfall(found: Attributions, case_id: str, figure: Figure) -> None:
     drawn = axes.barh(range(len(steps)), steps["shap"], 0.7, steps["start"], color=colours)
     axes.bar_label(
         drawn,
-        [f"{value:+.2f}" for value in steps["shap"]],
+        [f"{value:+.{decimals(steps['shap'], 2)}f}" for value in steps["shap"]],
         padding=3,
         fontsize=8,
         bbox={"color": "white", "pad": 0.5},
@@ -150,14 +150,14 @@ def shares(groups: pd.DataFrame, figure: Figure) -> None:
     legend(figure)
 
 
-def auc_against_stability(rows: pd.DataFrame, figure: Figure) -> None:
-    """Indexed by model, with the AUC and the stability and their intervals."""
+def metric_against_stability(metric: str, rows: pd.DataFrame, figure: Figure) -> None:
+    """Indexed by model, with the headline metric and the stability and their intervals."""
     figure.set_size_inches(5.2, 3.6)
-    axes = figure.add_subplot(ylabel="Cross-validated AUC", xlim=(-0.02, 1.02))
+    axes = figure.add_subplot(ylabel=f"Cross-validated {readable(metric)}", xlim=(-0.02, 1.02))
     axes.set_xlabel("Share of a case's top SHAP features that a refit keeps")
     for number, (model, row) in enumerate(rows.iterrows()):
         look = marker(number)
-        axes.hlines(row["value_auc"], row["low"], row["high"], look["color"], alpha=0.5)
-        axes.vlines(row["value"], row["low_auc"], row["high_auc"], look["color"], alpha=0.5)
-        axes.plot(row["value"], row["value_auc"], ls="", label=model, **look)
+        axes.hlines(row["value_metric"], row["low"], row["high"], look["color"], alpha=0.5)
+        axes.vlines(row["value"], row["low_metric"], row["high_metric"], look["color"], alpha=0.5)
+        axes.plot(row["value"], row["value_metric"], ls="", label=model, **look)
     legend(figure)

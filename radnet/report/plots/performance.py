@@ -10,15 +10,14 @@ from scipy import stats
 from sklearn.metrics import precision_recall_curve, roc_curve
 
 from radnet.arrays import BoolArray, FloatArray
+from radnet.cohort.outcome import Outcome
 from radnet.evaluation.calibration import net_benefit, risk_groups
 from radnet.evaluation.scored import Scored
 from radnet.report.pages import COLOURS
-from radnet.report.plots import legend, marker, name_rows, panels, style
+from radnet.report.plots import GUIDE, UNIT, legend, marker, name_rows, panels, style
 from radnet.report.text import readable, shortened
 
 Parts = Mapping[str, Sequence[Scored]]
-_GUIDE: dict[str, Any] = {"color": "#999999", "linewidth": 0.8}
-_UNIT = (-0.02, 1.02)
 _PARALLEL = ("auc", "pr_auc", "accuracy", "sensitivity", "specificity", "ppv", "npv", "f1")
 
 
@@ -37,7 +36,7 @@ def _slanted(classes: int) -> dict[str, Any]:
 
 def roc(parts: Parts, figure: Figure) -> None:
     for axes, models in zip(panels(figure, parts), parts.values(), strict=True):
-        axes.plot((0, 1), (0, 1), **_GUIDE)
+        axes.plot((0, 1), (0, 1), **GUIDE)
         for number, label, positive, risk in _lines(models):
             axes.plot(*roc_curve(positive, risk)[:2], label=label, **style(number))
         axes.set(xlabel="1 - specificity", ylabel="Sensitivity", aspect="equal")
@@ -50,14 +49,14 @@ def precision_recall(parts: Parts, figure: Figure) -> None:
             precision, recall, _ = precision_recall_curve(positive, risk)
             axes.step(recall, precision, where="post", label=label, **style(number))
         if models[0].binary:
-            axes.axhline(float(np.mean(models[0].truth)), **_GUIDE)
-        axes.set(xlabel="Sensitivity", ylabel="PPV", xlim=_UNIT, ylim=_UNIT, aspect="equal")
+            axes.axhline(float(np.mean(models[0].truth)), **GUIDE)
+        axes.set(xlabel="Sensitivity", ylabel="PPV", xlim=UNIT, ylim=UNIT, aspect="equal")
     legend(figure)
 
 
 def calibration(parts: Parts, figure: Figure) -> None:
     for axes, models in zip(panels(figure, parts), parts.values(), strict=True):
-        axes.plot((0, 1), (0, 1), **_GUIDE)
+        axes.plot((0, 1), (0, 1), **GUIDE)
         for number, label, positive, risk in _lines(models):
             cases, expected, observed = risk_groups(positive, risk).to_numpy(float).T
             look = style(number) | marker(number)
@@ -67,7 +66,7 @@ def calibration(parts: Parts, figure: Figure) -> None:
                     [[0.025], [0.975]], observed + 0.5, cases - observed + 0.5
                 )
                 axes.vlines(expected / cases, low, high, look["color"], alpha=0.3)
-        axes.set(xlabel="Predicted", ylabel="Observed", xlim=_UNIT, ylim=_UNIT, aspect="equal")
+        axes.set(xlabel="Predicted", ylabel="Observed", xlim=UNIT, ylim=UNIT, aspect="equal")
     legend(figure)
 
 
@@ -82,7 +81,7 @@ def decision_curves(parts: Parts, figure: Figure) -> None:
             highest = max(highest, positive.mean())
         if models[0].binary:
             everyone = net_benefit(models[0].truth == 1, np.ones(len(models[0].truth)), thresholds)
-            axes.plot(thresholds, everyone, label="treat all", **_GUIDE)
+            axes.plot(thresholds, everyone, label="treat all", **GUIDE)
         axes.axhline(0, color="black", linewidth=0.8, label="treat none")
         axes.set(xlabel="Threshold", ylabel="Net benefit", ylim=(-0.15 * highest, 1.1 * highest))
     legend(figure)
@@ -127,7 +126,7 @@ def patient_heat_map(parts: Parts, figure: Figure) -> None:
         axes = figure.add_subplot(len(parts), 1, index, title=readable(name))
         first = models[0]
         shown = np.ones_like(first.truth) if first.binary else first.truth
-        values = np.array([m.probabilities[np.arange(len(shown)), shown] for m in models])
+        values = np.array([m.scores[np.arange(len(shown)), shown] for m in models])
         order = np.lexsort((values[0], first.truth))
         image = axes.imshow(
             values[:, order], "cividis", vmin=0, vmax=1, aspect="auto", interpolation="none"
@@ -143,25 +142,27 @@ def patient_heat_map(parts: Parts, figure: Figure) -> None:
     figure.colorbar(image, ax=figure.axes, label=f"P({label})", pad=0.01, aspect=6 * len(parts))
 
 
-def forest(rows: pd.DataFrame, figure: Figure) -> None:
-    """Columns label, split, auc, low and high."""
+def forest(outcome: Outcome, rows: pd.DataFrame, figure: Figure) -> None:
+    """Columns label, split, the headline metric, low and high."""
     labels, parts = list(rows["label"].unique()), dict(list(rows.groupby("split", sort=False)))
     figure.set_size_inches(8, 0.9 + len(labels) * (0.14 + 0.09 * len(parts)))
-    axes = figure.add_subplot(xlabel="AUC with its 95% interval")
-    axes.axvline(0.5, **_GUIDE)
+    axes = figure.add_subplot(xlabel=f"{readable(outcome.metric)} with its 95% interval")
+    axes.axvline(outcome.chance, **GUIDE)
     for number, (name, part) in enumerate(parts.items()):
         places = part["label"].map(labels.index) + ((number + 0.5) / len(parts) - 0.5) * 0.6
         axes.hlines(places, part["low"], part["high"], COLOURS[number % len(COLOURS)])
-        axes.plot(part["auc"], places, ls="", markersize=4, label=readable(name), **marker(number))
+        values = part[outcome.metric]
+        axes.plot(values, places, ls="", markersize=4, label=readable(name), **marker(number))
     name_rows(axes, labels)
-    axes.set_xlim(right=1.01)
+    # A poor model's R2 has no lower bound.
+    axes.set_xlim(max(axes.get_xlim()[0], -1), 1.01)
     legend(figure)
 
 
 def strips(columns: Mapping[str, pd.Series], label: str, figure: Figure) -> None:
     """A dot for each value from 0 to 1, in a row for each series."""
     figure.set_size_inches(8, 0.9 + 0.4 * len(columns))
-    axes = figure.add_subplot(xlabel=f"{label} (line: median)", xlim=_UNIT)
+    axes = figure.add_subplot(xlabel=f"{label} (line: median)", xlim=UNIT)
     random = np.random.default_rng(0)
     for row, values in enumerate(series.dropna() for series in columns.values()):
         jitter = random.uniform(-0.25, 0.25, len(values))
@@ -176,5 +177,5 @@ def shift(rows: pd.DataFrame, figure: Figure) -> None:
     axes = figure.add_subplot(xlabel="Mean percentile among the training cases", xlim=(0, 100))
     colours = np.where(rows["shifted"], COLOURS[1], "#bbbbbb")
     axes.barh(range(len(rows)), rows["mean_percentile"] - 50, 0.7, 50, color=colours)
-    axes.axvline(50, **_GUIDE)
+    axes.axvline(50, **GUIDE)
     name_rows(axes, rows["label"])

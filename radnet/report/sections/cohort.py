@@ -10,7 +10,7 @@ from radnet.report.blocks import Block, Heading, Note, Plot, Table, wide
 from radnet.report.data import ReportData
 from radnet.report.names import feature_name, word
 from radnet.report.plots import performance as plots
-from radnet.report.text import number, p_value, readable, with_interval
+from radnet.report.text import number, p_value, readable, with_article, with_interval
 
 _STATUSES = {
     "left out": "were left out for having no outcome",
@@ -124,8 +124,9 @@ def audit(report: ReportData) -> Iterator[Block]:
     yield Table(rows.set_axis(columns, axis=1), f"{len(rows)} fits" if len(rows) > 12 else None)
     yield f"Patients who were on both sides of a fit: {rows['patients_in_both'].sum()}."
     for row in report.rows("reference_models", model=SITE_ALONE, split="cv").itertuples():
-        auc = with_interval(row.auc, row.low, row.high)
-        yield f"Site alone predicts {row.target} with an AUC of {auc}."
+        metric = report.outcome.metric
+        value = with_interval(getattr(row, metric), row.low, row.high)
+        yield f"Site alone predicts {row.target} with {with_article(metric)} of {value}."
 
 
 def files(report: ReportData) -> Iterator[Block]:

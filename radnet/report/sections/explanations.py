@@ -73,7 +73,7 @@ def stability(report: ReportData) -> Iterator[Block]:
     yield (
         "Some cases were explained again after changes that should not matter. A feature holds up "
         f"if its cluster (correlation above {CORRELATED}) is on top in {USUALLY:.0%} of "
-        "the explanations after each kind of change, if it differs between the classes at a false "
+        "the explanations after each kind of change, if it goes with the outcome at a false "
         "discovery rate of 5%, and if the model is clearly better than chance."
     )
     for target in report.chain.links:
@@ -88,10 +88,10 @@ def stability(report: ReportData) -> Iterator[Block]:
             "stability", target=target, method="shap", source="refit", measure="top_overlap"
         )
         if len(refits):
-            aucs = report.headline(target=target, split="cv")
-            rows = refits.set_index("model").join(aucs.set_index("model").add_suffix("_auc"))
-            draw = partial(plots.auc_against_stability, rows)
-            yield Plot(f"auc_against_stability_{target}", draw, "With 95% intervals.")
+            values = report.headline(target=target, split="cv")
+            rows = refits.set_index("model").join(values.set_index("model").add_suffix("_metric"))
+            draw = partial(plots.metric_against_stability, metric := report.outcome.metric, rows)
+            yield Plot(f"{metric}_against_stability_{target}", draw, "With 95% intervals.")
     yield Note(
         "Deleting top features: how far the score moves back to the cohort's when they take "
         "background values. Gap to the score: by how much the contributions fail to add up. "

@@ -10,7 +10,7 @@ from radnet.report.blocks import Block, Note, Plot, Table
 from radnet.report.data import ReportData
 from radnet.report.names import feature_name
 from radnet.report.plots import performance as plots
-from radnet.report.text import measurement, number, p_value, readable, with_interval
+from radnet.report.text import measurement, number, p_value, readable, scaled_interval
 
 _SHOWN = 15
 
@@ -26,9 +26,9 @@ def against_cross_validation(report: ReportData) -> Iterator[Block]:
             "Target": row.target,
             "Part": readable(row.split),
             "Metric": readable(row.metric),
-            "Here": with_interval(row.value, row.low, row.high),
-            "In training": with_interval(row.cv, row.cv_low, row.cv_high),
-            "Difference": with_interval(row.difference, row.difference_low, row.difference_high),
+            "Here": scaled_interval(row.value, row.low, row.high),
+            "In training": scaled_interval(row.cv, row.cv_low, row.cv_high),
+            "Difference": scaled_interval(row.difference, row.difference_low, row.difference_high),
         }
         for row in rows.itertuples()
     )
@@ -44,7 +44,7 @@ def shift(report: ReportData) -> Iterator[Block]:
     yield (
         f"{rows['shifted'].sum()} of the model's {len(rows)} numeric predictors have shifted: the "
         f"new cases lie on average {SHIFTED_PERCENTILES} percentiles or more from the median "
-        "training case, at a false discovery rate of 5%. Another mix of classes shifts features "
+        "training case, at a false discovery rate of 5%. Another mix of outcomes shifts features "
         "too. tables/shift.csv has them all."
     )
     distance = (rows["mean_percentile"] - 50).abs()

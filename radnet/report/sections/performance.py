@@ -5,43 +5,56 @@ from functools import partial
 
 import pandas as pd
 
+from radnet.cohort.outcome import Outcome, Survival
 from radnet.evaluation.subgroups import FEWEST_PER_CLASS
 from radnet.evaluation.tables import ALL_FEATURES
 from radnet.report.blocks import Block, Heading, Note, Plot, Table, wide
 from radnet.report.data import ReportData
 from radnet.report.plots import performance as plots
-from radnet.report.text import number, p_value, readable, with_interval
+from radnet.report.plots import regression, survival
+from radnet.report.text import decimals, number, p_value, readable, scaled_interval, with_interval
 
-_CURVES = (
-    (plots.roc, "ROC curves."),
-    (plots.precision_recall, "Precision against recall."),
-    (plots.calibration, "Calibration in up to ten groups of equal size."),
-    (plots.decision_curves, "Decision curves."),
-    (plots.patient_heat_map, "Each case is a column."),
-)
+# By task: each plot's name, its function and its caption.
+_CURVES = {
+    "classification": (
+        ("roc", plots.roc, "ROC curves."),
+        ("precision_recall", plots.precision_recall, "Precision against recall."),
+        ("calibration", plots.calibration, "Calibration in up to ten groups of equal size."),
+        ("decision_curves", plots.decision_curves, "Decision curves."),
+        ("patient_heat_map", plots.patient_heat_map, "Each case is a column."),
+    ),
+    "regression": (
+        ("scatter", regression.scatter, "Each dot is a case."),
+        ("bland_altman", regression.bland_altman, "Bland-Altman plot."),
+    ),
+    "survival": (
+        (
+            "kaplan_meier",
+            survival.kaplan_meier_curves,
+            "Kaplan-Meier curves by risk group, with 95% intervals. A tick is a censored patient.",
+        ),
+        ("auc_over_time", survival.auc_over_time, "The cumulative/dynamic AUC."),
+        ("calibration", survival.calibration, "Calibration in up to five groups of equal size."),
+        ("decision_curves", survival.decision_curves, "Decision curves."),
+    ),
+}
+# By task: the metrics that a table of subgroups shows beside the headline one.
+_OF_SUBGROUPS = {"regression": ("mae", "bias"), "survival": ("integrated_brier",)}
 
 
 def performance(report: ReportData) -> Iterator[Block]:
     for target in report.targets:
         parts, metrics = report.parts(target), report.rows("metrics", target=target)
-        positive = next(iter(parts.values()))[0].outcome.positive
         yield Heading(target)
-        if positive and (link := report.chain.links.get(target)):
-            fixed = isinstance(link.settings.threshold, float) or not report.methods.validation
-            own = "" if fixed else " In cross-validation, each fit chose its own."
-            cut = f"{link.threshold_:.2f}"
-            yield f"{positive} is positive, and predicted above a probability of {cut}.{own}"
-        else:
-            yield "A metric is the mean over the classes, each against the rest."
+        yield _introduction(report, target, next(iter(parts.values()))[0].outcome)
         yield from _metric_tables(metrics, report.model)
-        for draw, caption in _CURVES:
-            yield Plot(f"{draw.__name__}_{target}", partial(draw, parts), caption)
-        counts = report.rows("confusion", target=target, model=report.model)
-        yield Plot(
-            f"confusion_{target}", partial(plots.confusion, counts), f"Cases, for {report.model}."
-        )
-        draw_metrics = partial(plots.parallel_coordinates, metrics)
-        yield Plot(f"parallel_coordinates_{target}", draw_metrics, "The metrics side by side.")
+        for name, draw, caption in _CURVES[report.outcome.task]:
+            yield Plot(f"{name}_{target}", partial(draw, parts), caption)
+        if len(counts := report.rows("confusion", target=target, model=report.model)):
+            caption = f"Cases, for {report.model}."
+            yield Plot(f"confusion_{target}", partial(plots.confusion, counts), caption)
+            draw_metrics = partial(plots.parallel_coordinates, metrics)
+            yield Plot(f"parallel_coordinates_{target}", draw_metrics, "The metrics side by side.")
     if report.targets:
         repeated = any(one.repeated for one in report.scored)
         yield Note(
@@ -50,6 +63,26 @@ def performance(report: ReportData) -> Iterator[Block]:
             + " Plots, calibration and subgroups use each case's mean over the repeats."
             * repeated
         )
+
+
+def _introduction(report: ReportData, target: str, outcome: Outcome) -> str:
+    link, trained = report.chain.links.get(target), report.methods.validation is not None
+    own = " In cross-validation, each fit chose its own." * trained
+    if link and isinstance(outcome, Survival):
+        return (
+            f"The risk is a log hazard ratio, and high above {link.threshold_:.2f}, the median of "
+            f"the training patients.{own} Uno's C and the integrated Brier score reach up to "
+            f"{outcome.horizons[-1]:g}. The last four rows and the Kaplan-Meier estimates take one "
+            "case of each patient."
+        )
+    if outcome.outputs == 1:
+        return f"Errors are in the unit of {target}, and a positive bias is a prediction too high."
+    if not (link and outcome.positive):
+        return "A metric is the mean over the classes, each against the rest."
+    return (
+        f"{outcome.positive} is positive, and predicted above a probability of "
+        f"{link.threshold_:.2f}.{own * (not isinstance(link.settings.threshold, float))}"
+    )
 
 
 def _metric_tables(metrics: pd.DataFrame, unfolded: str) -> Iterator[Table]:
@@ -68,24 +101,25 @@ def _metric_tables(metrics: pd.DataFrame, unfolded: str) -> Iterator[Table]:
 def _metric(row: pd.Series) -> str:
     if row.metric.endswith("_p"):
         return p_value(row.value)
-    return with_interval(row.value, row.low, row.high)
+    return scaled_interval(row.value, row.low, row.high)
 
 
 def comparison(report: ReportData) -> Iterator[Block]:
+    metric = report.outcome.metric
     if len(rows := report.rows("comparisons")):
         yield f"{report.model} against each baseline, on the same cases."
-        yield Table(_differences(rows))
+        yield Table(_differences(rows, metric))
     if len(board := report.rows("leaderboard")):
         yield (
-            "Each classifier's best settings in the final fit, by inner cross-validation. The best "
+            "Each model's best settings in the final fit, by inner cross-validation. The best "
             "of many scores flatters its model, so report the figures under Performance. "
             "tables/leaderboard.csv has all that was tried."
         )
         best = board.drop_duplicates(["target", "member"])
         columns = {
             "Target": best["target"],
-            "Classifier": best["member"],
-            "Inner AUC": best["inner_auc"].map(number),
+            "Model": best["member"],
+            f"Inner {readable(metric)}": best[f"inner_{metric}"].map(number),
             "Settings": best["settings"],
         }
         yield Table(pd.DataFrame(columns), words=True)
@@ -94,48 +128,45 @@ def comparison(report: ReportData) -> Iterator[Block]:
 def incremental(report: ReportData) -> Iterator[Block]:
     if not len(report.rows("incremental")):
         return
-    shown = [report.model]
+    shown, metric = [report.model], report.outcome.metric
     if len(refitted := report.tables["part_metrics"]):
-        yield (
-            "The model's own steps and classifier were fitted again on parts of the data, in the "
-            "same folds."
-        )
+        yield ("The model's own steps were fitted again on parts of the data, in the same folds.")
         if ALL_FEATURES in set(refitted["model"]):
             shown.append(ALL_FEATURES)
             yield Note(
-                "These all use the classifier that the final fit chose, so compare them with "
+                "These all use the model that the final fit chose, so compare them with "
                 "each other. That choice flatters them in cross-validation, but not when held out."
             )
     else:
         yield (
-            "One simple classifier was fitted on each part of the data and on all features "
+            "One simple model was fitted on each part of the data and on all features "
             "(without the CNN), in the same folds as the model."
         )
     for target in report.targets:
         own = report.headline(target=target, model=report.model)
-        aucs = pd.concat(
-            [own.rename(columns={"value": "auc"}), report.rows("reference_models", target=target)]
+        values = pd.concat(
+            [own.rename(columns={"value": metric}), report.rows("reference_models", target=target)]
         )
-        draw = partial(plots.forest, aucs.rename(columns={"model": "label"}))
+        draw = partial(plots.forest, report.outcome, values.rename(columns={"model": "label"}))
         yield Plot(f"incremental_{target}", draw, f"Predicting {target}.")
         if len(rows := report.rows("part_metrics", target=target)):
             yield from _metric_tables(rows, report.model)
     for model, rows in report.rows("incremental").groupby("model", sort=False):
         folded = None if model in shown else f"The gain of {model}"
-        yield Table(_differences(rows), folded)
+        yield Table(_differences(rows, metric), folded)
 
 
-def _differences(rows: pd.DataFrame) -> pd.DataFrame:
+def _differences(rows: pd.DataFrame, metric: str) -> pd.DataFrame:
+    tests = {"delong_p": "DeLong p", "delong_p_holm": "Holm", "mcnemar_p": "McNemar p"}
+    tests |= {"bootstrap_p": "Bootstrap p", "bootstrap_p_holm": "Holm"}
     table = pd.DataFrame(
         {
             "Target": row.target,
             "Part": readable(row.split),
             "Against": row.against,
-            "Its AUC": number(row.auc_against),
+            f"Its {readable(metric)}": number(getattr(row, f"{metric}_against")),
             f"Gain of {row.model}": with_interval(row.difference, row.low, row.high),
-            "DeLong p": p_value(row.delong_p),
-            "Holm": p_value(row.delong_p_holm),
-            "McNemar p": p_value(row.mcnemar_p),
+            **{name: p_value(getattr(row, test)) for test, name in tests.items() if test in rows},
         }
         for row in rows.itertuples()
     )
@@ -152,28 +183,38 @@ def subgroups(report: ReportData) -> Iterator[Block]:
         if len(large := rows[rows["note"].isna()]):
             yield Plot(
                 f"subgroups_{target}",
-                partial(plots.forest, large),
+                partial(plots.forest, report.outcome, large),
                 "Subgroups that are large enough.",
             )
         for part, group in rows.groupby("split", sort=False):
-            table = pd.DataFrame(_subgroup(row, readable(part)) for _, row in group.iterrows())
+            table = pd.DataFrame(
+                _subgroup(row, readable(part), report.outcome) for _, row in group.iterrows()
+            )
             yield Table(
                 table, None if group["note"].isna().any() else f"{readable(part)}: all too small"
             )
     if len(report.rows("subgroups")):
+        needed = {
+            "classification": f"two classes have {FEWEST_PER_CLASS} patients in it",
+            "regression": f"it has {2 * FEWEST_PER_CLASS} patients",
+            "survival": f"it has {2 * FEWEST_PER_CLASS} patients with an event",
+        }
         yield Note(
-            f"A subgroup is too small unless two classes have {FEWEST_PER_CLASS} patients in it. "
+            f"A subgroup is too small unless {needed[report.outcome.task]}. "
             "Each p compares a level with the other levels, after Holm's correction."
         )
 
 
-def _subgroup(row: pd.Series, part: str) -> dict[str, object]:
-    cells = {part: row["label"], "Cases": row["cases"]}
+def _subgroup(row: pd.Series, part: str, outcome: Outcome) -> dict[str, object]:
+    cells, main = {part: row["label"], "Cases": row["cases"]}, outcome.metric
     if pd.notna(row["note"]):
-        return cells | {"AUC": row["note"]}
-    cells["AUC"] = with_interval(row["auc"], row["low"], row["high"], 2)
-    binary = pd.notna(row["predicted_positive"])
-    for metric in ("auc", "sensitivity", "specificity") if binary else ("accuracy",):
-        cells.setdefault(readable(metric), number(row[metric], 2))
-        cells[f"p ({readable(metric)[:4].rstrip()})"] = p_value(row[f"{metric}_p_holm"])
+        return cells | {readable(main): row["note"]}
+    cells[readable(main)] = with_interval(row[main], row["low"], row["high"], 2)
+    binary = pd.notna(row.get("predicted_positive"))
+    of_classes = ("sensitivity", "specificity") if binary else ("accuracy",)
+    for metric in (main, *_OF_SUBGROUPS.get(outcome.task, of_classes)):
+        cells.setdefault(readable(metric), number(row[metric], decimals([row[metric]], 2)))
+        if f"{metric}_p" in row and (binary or metric != "auc"):
+            short = readable(metric)[: 7 if metric == "c_index" else 4].rstrip()
+            cells[f"p ({short})"] = p_value(row[f"{metric}_p_holm"])
     return cells

@@ -1,15 +1,16 @@
-"""What a study predicts, and all that depends on which kind of outcome that is."""
+"""An outcome that is one of some classes."""
 
 import warnings
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, ClassVar, Literal
 
 import numpy as np
 import pandas as pd
 
 from radnet.arrays import BoolArray, FloatArray, IntArray
-from radnet.cohort import metrics
 from radnet.cohort.classes import class_counts
+from radnet.cohort.outcome.base import Outcome
+from radnet.cohort.statistics import classes as metrics
 from radnet.errors import InputError
 
 if TYPE_CHECKING:
@@ -17,19 +18,21 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Outcome:
-    """A target and its classes. Of two classes, the second is the positive one.
+class Classes(Outcome):
+    """Of two classes, the second is the positive one.
 
-    `values` are the table's cells, and `truth` is their positions in `classes`. A model gives one
-    logit for each class.
+    `truth` is positions in `classes`. A model gives a logit for each, and the scores are their
+    probabilities.
     """
 
-    name: str
     classes: tuple[str, ...]
+    task: Literal["classification"] = "classification"
 
-    # The headline metric, and its value for a model that knows nothing.
     metric: ClassVar[str] = "auc"
     chance: ClassVar[float] = 0.5
+    confounded: ClassVar[float] = 0.6
+    scale: ClassVar[str] = "log-odds"
+    feature_test: ClassVar[str] = "ANOVA"
 
     @property
     def binary(self) -> bool:
@@ -40,31 +43,37 @@ class Outcome:
         return self.classes[1] if self.binary else None
 
     @property
-    def outputs(self) -> int:
-        return len(self.classes)
+    def output_names(self) -> tuple[str, ...]:
+        return self.classes
 
     @property
-    def predicted_column(self) -> str:
-        return f"predicted_{self.name}"
-
-    @property
-    def true_column(self) -> str:
-        return f"true_{self.name}"
+    def labels(self) -> tuple[str, ...]:
+        return self.classes
 
     @property
     def score_columns(self) -> list[str]:
         return [f"prob_{self.name}_{name}" for name in self.classes]
 
-    def encode(self, values: pd.Series) -> IntArray:
-        """The position of each value's class, and -1 where it is missing."""
-        return pd.Index(self.classes).get_indexer(values)
+    def table(self, scores: pd.DataFrame, decided: pd.Series) -> pd.DataFrame:
+        table = scores.set_axis(self.score_columns, axis=1)
+        table.insert(0, f"predicted_{self.name}", decided.to_numpy())
+        return table
 
-    def strata(self, values: pd.Series) -> pd.Series:
-        """The groups whose shares a split keeps."""
-        return values.fillna("")
+    def encode(self, table: pd.DataFrame) -> IntArray:
+        """The position of each case's class, and -1 where it is missing."""
+        return pd.Index(self.classes).get_indexer(table[self.name])
 
-    def require_patients(self, values: pd.Series, training: pd.Series, needed: int) -> None:
-        """Refuse a class with too few patients. `training` is the patient of each training case."""
+    def groups(self, truth: IntArray) -> IntArray:
+        return truth
+
+    def strata(self, table: pd.DataFrame) -> pd.Series:
+        return table[self.name].fillna("")
+
+    def categories(self, table: pd.DataFrame) -> pd.Series:
+        return table[self.name]
+
+    def require_patients(self, table: pd.DataFrame, training: pd.Series, needed: int) -> None:
+        values = table[self.name]
         counts = training.groupby(values[training.index]).nunique()
         counts = counts.reindex(values.dropna().unique(), fill_value=0)
         if counts.min() < needed:
@@ -81,6 +90,14 @@ class Outcome:
                 f"A fold has no training case of {', '.join(absent)}. Add patients of that "
                 "class, or merge it with another."
             )
+
+    def most_folds(self, truth: IntArray, patients: np.ndarray) -> int:
+        if (fewest := min(len(set(patients[truth == value])) for value in set(truth))) < 2:
+            raise InputError(
+                "A class has one training patient in some fold, and this model needs two for its "
+                "inner cross-validation. Add patients of that class, or merge it with another."
+            )
+        return fewest
 
     def feature_scores(self, inputs: FloatArray, truth: IntArray) -> tuple[FloatArray, FloatArray]:
         """Each column's ANOVA F and p. A constant column has an F of 0."""
@@ -100,6 +117,14 @@ class Outcome:
 
         return cross_entropy(logits, truth, weights)
 
+    def mixable(self, truth: "Tensor") -> "Tensor":
+        import torch
+
+        return torch.eye(self.outputs, device=truth.device)[truth]
+
+    def prior(self, truth: IntArray) -> FloatArray:
+        return np.log(np.bincount(truth) / len(truth))
+
     def scores(self, logits: FloatArray) -> FloatArray:
         """Each class's probability."""
         from scipy.special import softmax
@@ -116,11 +141,39 @@ class Outcome:
         ranked = logits - logits[:, :1] if self.binary else self.scores(logits)
         return metrics.macro_auc(truth, ranked)
 
+    def headline(self, truth: IntArray, scores: FloatArray, weights: FloatArray) -> FloatArray:
+        """The mean AUC of the classes, each against the rest."""
+        each = self.against_rest(truth, scores).values()
+        aucs = [metrics.ranking_metrics(*one, weights)[0] for one in each]
+        return np.mean(aucs, axis=0) if aucs else np.full(len(weights), np.nan)
+
     def metrics(
-        self, truth: IntArray, decided: IntArray, scores: FloatArray, weights: FloatArray
+        self,
+        truth: IntArray,
+        decided: IntArray,
+        scores: FloatArray,
+        weights: FloatArray,
+        folds: IntArray,
     ) -> dict[str, FloatArray]:
-        """Each metric, for each row of a (resample, case) matrix of weights."""
         return metrics.class_metrics(self.classes, truth, decided, scores, weights)
+
+    def trials(
+        self, metric: str, truth: IntArray, decided: IntArray, patients: np.ndarray
+    ) -> int | None:
+        actual, called = truth == 1, decided == 1
+        among = {"sensitivity": actual, "specificity": ~actual, "ppv": called, "npv": ~called}
+        if self.binary and metric in among:
+            return len(set(patients[among[metric]]))
+        if metric == "accuracy":
+            return len(set(patients))
+        return None if metric == "brier" else int(_patient_counts(truth, patients).min())
+
+    def scarcest(self, truth: IntArray, patients: np.ndarray) -> tuple[int, str]:
+        sizes = self.sizes(truth)
+        return sizes.min(), f"cases of {sizes.idxmin()}"
+
+    def can_compare(self, truth: IntArray, patients: np.ndarray, fewest: int) -> bool:
+        return int((_patient_counts(truth, patients) >= fewest).sum()) >= 2
 
     def against_rest(
         self, truth: IntArray, scores: FloatArray
@@ -145,6 +198,14 @@ class Outcome:
             return f"{sizes.sum()} cases, {sizes.iloc[1]} positive"
         return f"{sizes.sum()} cases, {sizes.min()} in the smallest class"
 
+    def notes(self) -> list[str]:
+        text = f"The positive class of {self.name} is {self.positive}, against {self.classes[0]}."
+        return [text] * self.binary
+
     def __str__(self) -> str:
         positive = f"; {self.positive} is positive" if self.binary else ""
         return f"{self.name} ({', '.join(self.classes)}{positive})"
+
+
+def _patient_counts(truth: IntArray, patients: np.ndarray) -> pd.Series:
+    return pd.Series(patients).groupby(truth).nunique()

@@ -1,7 +1,7 @@
-"""The one estimator: preprocessing, the CNN, selection, the classifier and its threshold."""
+"""The one estimator: preprocessing, the CNN, selection, the model and its threshold."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,13 +12,15 @@ from sklearn.utils.validation import check_is_fitted
 from threadpoolctl import threadpool_limits
 
 from radnet.arrays import FloatArray, IntArray
+from radnet.cohort.outcome import Survival
 from radnet.estimators.background import percentile_places, quantiles, summarise
+from radnet.estimators.baseline_hazard import BaselineHazard
 from radnet.estimators.learners import new_learner
 from radnet.estimators.member import Blend, Candidate, Head
 from radnet.estimators.preprocessing.groups import kept_columns, kept_crop_channels
 from radnet.estimators.preprocessing.preprocessor import Preprocessor
 from radnet.estimators.preprocessing.selection import new_selector
-from radnet.estimators.scoring import Platt, best_threshold
+from radnet.estimators.scoring import best_threshold, fit_calibration
 from radnet.estimators.search import SearchGrid, tune
 from radnet.estimators.settings import ModelSettings
 from radnet.estimators.training_set import InnerScores, TrainingSet
@@ -43,14 +45,15 @@ def check_steps(settings: ModelSettings) -> None:
         new_learner(step, settings).check()
 
 
-class Classifier(ClassifierMixin, BaseEstimator):
-    """A scikit-learn estimator of one outcome. `y` holds positions in the outcome's classes."""
+class Estimator(ClassifierMixin, BaseEstimator):
+    """A scikit-learn estimator of one outcome. `y` is that outcome's encoded truth."""
 
     preprocessor_: Preprocessor
     cnn_: "CrossFittedCnn | None"
     head_: Head
-    # Of two classes, the second is predicted above this probability.
+    # Above this score, the second of two classes or the high risk group is predicted.
     threshold_: float
+    baseline_: BaselineHazard | None
     background_: FloatArray
     quantiles_: FloatArray
     # What a search or model=best tried, best first. It is not saved with the model.
@@ -64,18 +67,18 @@ class Classifier(ClassifierMixin, BaseEstimator):
         return np.arange(self.settings.outcome.outputs)
 
     def fit(
-        self, X: FeatureTable | pd.DataFrame, y: IntArray, shared: dict[str, Any] | None = None
-    ) -> "Classifier":
+        self, X: FeatureTable | pd.DataFrame, y: np.ndarray, shared: dict[str, Any] | None = None
+    ) -> "Estimator":
         """Classifiers fitted on the same rows and outcome may share work through `shared`."""
         self._fit(
             FeatureTable.of(X, self.settings.layout.clinical),
-            np.asarray(y, dtype=int),
+            np.asarray(y, dtype=int if self.settings.outcome.outputs > 1 else float),
             {} if shared is None else shared,
         )
         return self
 
     def fit_out_of_fold(
-        self, samples: FeatureTable, y: IntArray, shared: dict[str, Any]
+        self, samples: FeatureTable, y: np.ndarray, shared: dict[str, Any]
     ) -> FloatArray:
         """Fit, and return each training row's probabilities from the inner folds."""
         training, scores = self._fit(samples, y, shared)
@@ -126,27 +129,34 @@ class Classifier(ClassifierMixin, BaseEstimator):
         return pd.DataFrame(places, samples.table.index, names).where(samples.table[names].notna())
 
     def predict_proba(self, X: FeatureTable | pd.DataFrame) -> FloatArray:
+        """The outcome's scores, which for classes are their probabilities."""
         check_is_fitted(self, "head_")
         inputs = self.inputs(FeatureTable.of(X, self.settings.layout.clinical))
-        return self.settings.outcome.scores(self.head_.logits(inputs))
+        return self.scores(self.head_.logits(inputs))
+
+    def scores(self, logits: FloatArray) -> FloatArray:
+        outcome = self.settings.outcome
+        if self.baseline_ and isinstance(outcome, Survival):
+            return np.hstack([logits, self.baseline_.survival(logits[:, 0], outcome.times)])
+        return outcome.scores(logits)
 
     def predict(self, X: FeatureTable | pd.DataFrame) -> IntArray:
         return self.decide(self.predict_proba(X))
 
-    def decide(self, probabilities: FloatArray) -> IntArray:
-        return self.settings.outcome.decide(probabilities, self.threshold_)
+    def decide(self, scores: FloatArray) -> IntArray:
+        return self.settings.outcome.decide(scores, self.threshold_)
 
     def _fit(
-        self, samples: FeatureTable, classes: IntArray, shared: dict[str, Any]
+        self, samples: FeatureTable, truth: np.ndarray, shared: dict[str, Any]
     ) -> tuple[TrainingSet, FloatArray]:
         """Returns the training set, and the CNN's out-of-fold columns if it shares the vote."""
         settings = self.settings
         check_steps(settings)
-        settings.outcome.require_fittable(classes)
+        settings.outcome.require_fittable(truth)
         scores: FloatArray = np.empty((len(samples), 0))
-        self.cnn_, inner_scores = None, None
+        self.cnn_, self.baseline_, inner_scores = None, None, None
         if self.uses_cnn and not settings.joint:
-            self.cnn_, scores, inner_scores = self._cross_fit(samples, classes, shared)
+            self.cnn_, scores, inner_scores = self._cross_fit(samples, truth, shared)
         in_vote = scores[:, :0]
         if self._shares_vote(samples):
             scores, in_vote, inner_scores = in_vote, scores, None
@@ -154,10 +164,13 @@ class Classifier(ClassifierMixin, BaseEstimator):
             samples = replace(samples, crops=None)
         # These matrices are too small for threads to pay.
         with threadpool_limits(1, "blas"):
-            training = self._training_set(samples, classes, scores, inner_scores, shared)
+            training = self._training_set(samples, truth, scores, inner_scores, shared)
             candidates = self._choose(training)
             members = {name: training.fit(candidate) for name, candidate in candidates.items()}
-            blend, self.threshold_ = self._blend(training, list(candidates.values()), in_vote)
+            blend = self._blend(training, list(candidates.values()), in_vote)
+            blend, self.threshold_ = self._calibrate(
+                training, [*candidates.values()], blend, in_vote
+            )
         first, rows = next(iter(members.values())), np.arange(len(samples))
         inputs = training.with_embeddings(first, training.whole.inputs, rows)
         self._keep_used(training, Head(members, blend), np.hstack([inputs, in_vote]))
@@ -172,7 +185,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
     def _training_set(
         self,
         samples: FeatureTable,
-        classes: IntArray,
+        truth: np.ndarray,
         scores: FloatArray,
         inner_scores: InnerScores | None,
         shared: dict[str, Any],
@@ -184,14 +197,14 @@ class Classifier(ClassifierMixin, BaseEstimator):
             vars(settings) | dict.fromkeys(("model", "search", "calibration", "threshold"))
         )
         key = make_key(
-            steps, settings.joint, scores.shape, table.index.tolist(), classes.tolist(), clinical
+            steps, settings.joint, scores.shape, table.index.tolist(), truth.tolist(), clinical
         )
         if key not in shared:
-            shared[key] = TrainingSet(samples, classes, scores, inner_scores, settings, self.device)
+            shared[key] = TrainingSet(samples, truth, scores, inner_scores, settings, self.device)
         return shared[key]
 
     def _cross_fit(
-        self, samples: FeatureTable, classes: IntArray, shared: dict[str, Any]
+        self, samples: FeatureTable, truth: np.ndarray, shared: dict[str, Any]
     ) -> tuple["CrossFittedCnn", FloatArray, InnerScores]:
         from radnet.estimators.cnn import CrossFittedCnn, NestedScores
 
@@ -199,14 +212,14 @@ class Classifier(ClassifierMixin, BaseEstimator):
         settings = self.settings
         seen = kept_crop_channels(settings.groups, settings.layout)
         key = make_key(
-            settings.cnn, seen, settings.seed, samples.table.index.tolist(), classes.tolist()
+            settings.cnn, seen, settings.seed, samples.table.index.tolist(), truth.tolist()
         )
         if key not in shared:
             cnn = CrossFittedCnn(settings)
             patients = samples.patients.to_numpy()
-            shared[key] = cnn, cnn.fit(samples.crops, classes, patients, self.device)
+            shared[key] = cnn, cnn.fit(samples.crops, truth, patients, self.device)
             shared[f"{key} nested"] = NestedScores(
-                samples.crops, classes, patients, settings, self.device
+                samples.crops, truth, patients, settings, self.device
             )
         cnn, scores = shared[key]
         return cnn, scores, shared[f"{key} nested"]
@@ -231,35 +244,55 @@ class Classifier(ClassifierMixin, BaseEstimator):
                 board += [(name, *pair) for pair in tried]
         board.sort(key=lambda row: -row[2])
         self.leaderboard_ = [
-            {"member": name, "inner_auc": score, "settings": candidate.describe()}
+            {
+                "member": name,
+                f"inner_{settings.outcome.metric}": score,
+                "settings": candidate.describe(),
+            }
             for name, candidate, score in board
         ]
         return {board[0][0]: board[0][1]} if settings.model.method == "best" else chosen
 
-    def _blend(
-        self, training: TrainingSet, candidates: list[Candidate], cnn: FloatArray
+    def _blend(self, training: TrainingSet, candidates: list[Candidate], cnn: FloatArray) -> Blend:
+        """Stacking and the CNN's share, from out-of-fold scores."""
+        outcome, truth, blend = self.settings.outcome, training.truth, Blend()
+        stacking = self.settings.model.method == "stacking"
+        if not (stacking or cnn.size):
+            return blend
+        each = [training.out_of_fold(candidate) for candidate in candidates]
+        if stacking:
+            blend = Blend.stacking(outcome, each, truth)
+        if not cnn.size:
+            return blend
+        if outcome.outputs == 1:
+            blend = replace(blend, cnn_scale=fit_calibration(outcome, cnn, truth))
+        return max(
+            (replace(blend, cnn_share=share) for share in _CNN_SHARES),
+            key=lambda one: outcome.tuning_score(truth, one(each, cnn)),
+        )
+
+    def _calibrate(
+        self, training: TrainingSet, candidates: list[Candidate], blend: Blend, cnn: FloatArray
     ) -> tuple[Blend, float]:
-        """Stacking, the CNN's share, calibration and the threshold, from out-of-fold scores."""
-        settings, classes, blend = self.settings, training.truth, Blend()
+        """Calibration, the baseline hazard and the threshold, from out-of-fold scores."""
+        settings, outcome, truth = self.settings, self.settings.outcome, training.truth
+        source = training.for_calibration if outcome.recalibrated else training.out_of_fold
 
-        def out_of_fold() -> list[FloatArray]:
-            return [training.out_of_fold(candidate) for candidate in candidates]
+        def out_of_fold() -> FloatArray:
+            return blend([source(candidate) for candidate in candidates], cnn)
 
-        if settings.model.method == "stacking":
-            blend = Blend.stacking(out_of_fold(), classes)
-        if cnn.size:
-            blend = max(
-                (replace(blend, cnn_share=share) for share in _CNN_SHARES),
-                key=lambda one: settings.outcome.tuning_score(classes, one(out_of_fold(), cnn)),
-            )
-        if settings.calibration == "sigmoid":
-            blend = replace(blend, calibration=Platt.fit(blend(out_of_fold(), cnn), classes))
+        if outcome.recalibrated or settings.calibration == "sigmoid":
+            blend = replace(blend, calibration=fit_calibration(outcome, out_of_fold(), truth))
+        if isinstance(outcome, Survival):
+            risk = out_of_fold()[:, 0]
+            self.baseline_ = BaselineHazard.fit(truth, risk)
+            return blend, float(np.median(risk))
         if isinstance(settings.threshold, float):
             return blend, settings.threshold
-        if not settings.outcome.binary:
+        if not outcome.binary:
             return blend, 0.5
-        risk = settings.outcome.scores(blend(out_of_fold(), cnn))[:, 1]
-        return blend, best_threshold(settings.threshold, classes == 1, risk)
+        risk = outcome.scores(out_of_fold())[:, 1]
+        return blend, best_threshold(settings.threshold, truth == 1, risk)
 
     def _keep_used(self, training: TrainingSet, head: Head, inputs: FloatArray) -> None:
         """Forget the predictors that no member takes, so that prediction does not ask for them."""
@@ -272,13 +305,16 @@ class Classifier(ClassifierMixin, BaseEstimator):
         members = {k: replace(m, columns=position[m.columns]) for k, m in head.members.items()}
         self.preprocessor_ = training.whole.preprocessor.keep(names)
         used = inputs[:, kept]
-        self.background_, self.quantiles_ = summarise(used, training.truth), quantiles(used)
+        groups = self.settings.outcome.groups(training.truth)
+        self.background_, self.quantiles_ = summarise(used, groups), quantiles(used)
         self.head_ = replace(head, members=members)
 
     def save(self, folder: Path) -> None:
         folder.mkdir(parents=True)
         settings = adapter(ModelSettings).dump_python(self.settings, mode="json")
-        write_json(folder / "classifier.json", {"settings": settings, "threshold": self.threshold_})
+        content = {"settings": settings, "threshold": self.threshold_}
+        baseline = self.baseline_ and asdict(self.baseline_)
+        write_json(folder / "classifier.json", content | {"baseline": baseline})
         np.savez(folder / "cohort.npz", background=self.background_, quantiles=self.quantiles_)
         for part in (self.preprocessor_, self.head_, self.cnn_):
             if part is not None:
@@ -287,10 +323,11 @@ class Classifier(ClassifierMixin, BaseEstimator):
     @classmethod
     def load(
         cls, folder: Path, content: dict[str, Any], trusted: Sequence[type | str]
-    ) -> "Classifier":
+    ) -> "Estimator":
         """`content` is its classifier.json, in the present format."""
         self = cls(adapter(ModelSettings).validate_python(content["settings"]))
         self.threshold_, self.leaderboard_, self.cnn_ = content["threshold"], [], None
+        self.baseline_ = content["baseline"] and BaselineHazard(**content["baseline"])
         with np.load(folder / "cohort.npz") as arrays:
             self.background_, self.quantiles_ = arrays["background"], arrays["quantiles"]
         self.preprocessor_ = Preprocessor.load(folder)

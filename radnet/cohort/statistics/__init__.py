@@ -1,0 +1,1 @@
+"""The metrics and likelihoods of each kind of outcome, on plain arrays."""
