@@ -1,8 +1,8 @@
 PYTHON ?= python$(shell cat .python-version)
 VENV := .venv
 BIN := $(VENV)/bin
-# The release of torch that radnet is tested with. `make run TORCH=torch` takes the newest.
-TORCH ?= torch==2.16.0
+# The release of torch that radnet is tested with. `make run TORCH=torch` takes the newest that it allows.
+TORCH ?= torch==2.15.0
 
 .PHONY: run test lint
 
