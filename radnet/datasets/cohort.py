@@ -103,7 +103,7 @@ def _tissues(aggression: float, random: np.random.Generator) -> IntArray:
     )
     for side in (-8, 8):
         tissues[_radius(np.array([4, 0, side]), np.array([9, 24, 5])) < 1] = FLUID
-    centre = random.uniform(-1, 1, 3) * (16, 30, 8) + (0, 0, random.choice([-22, 22]))
+    centre = random.uniform(-1, 1, 3) * (16, 30, 8) + np.array([0, 0, random.choice([-22, 22])])
     size = random.uniform(19, 27) * random.uniform(0.85, 1.15, 3)
     depth = _radius(centre, size) * (1 + 0.1 * _field(5, random)) + (head > 0.87)
     core = random.uniform(0.55, 0.75)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import optimize, special
 
-from radnet.arrays import BoolArray, FloatArray
+from radnet.arrays import BoolArray, FloatArray, IntArray
 
 _GENES_AT_ONCE = 1000
 _ZERO = 1e-10
@@ -60,7 +60,7 @@ def _fit(values: FloatArray, basis: FloatArray) -> tuple[FloatArray, ...]:
     return effect, error, residuals, observed.sum(axis=1) - rank
 
 
-def _inverses(observed: BoolArray, basis: FloatArray) -> tuple[FloatArray, FloatArray, BoolArray]:
+def _inverses(observed: BoolArray, basis: FloatArray) -> tuple[FloatArray, IntArray, BoolArray]:
     """For each gene's samples: X'X's pseudo-inverse, its rank, and if the effect is estimable."""
     size = basis.shape[1]
     products = (basis[:, :, None] * basis[:, None, :]).reshape(len(basis), -1)

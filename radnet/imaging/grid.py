@@ -321,7 +321,7 @@ def bounding_box(where: NDArray[Any], margin: int = 0) -> tuple[slice, ...]:
     It is empty if there are none.
     """
     # On bytes, max is vectorised and any is not.
-    reduce = np.max if where.dtype in (bool, np.uint8) else np.any
+    reduce: Any = np.max if where.dtype in (bool, np.uint8) else np.any
     slices = np.flatnonzero(reduce(where, axis=(1, 2)))
     if not slices.size:
         return (slice(0, 0),) * 3

@@ -88,7 +88,7 @@ def _parametric(noise: FloatArray) -> tuple[FloatArray, FloatArray]:
     """Posterior means under a normal prior for shifts and an inverse gamma one for variances."""
     count, (mean, variance) = len(noise), _observed(noise)
     prior_mean, prior_spread = mean.mean(), mean.var(ddof=1)
-    precision = variance.mean() ** 2 / max(variance.var(ddof=1), 1e-12)
+    precision = variance.mean() ** 2 / np.maximum(variance.var(ddof=1), 1e-12)
     shape, rate = precision + 2, variance.mean() * (precision + 1)
     shift = mean
     for _ in range(1000):

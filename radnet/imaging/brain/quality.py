@@ -87,7 +87,7 @@ def _contrast_uptake(t1c: FloatArray, t1: FloatArray | None, channel: str) -> Ch
 def _debiased(array: FloatArray, inner: BoolArray, weight: FloatArray, sigma: float) -> FloatArray:
     """The image over its local mean, so that a bias field is not taken for tissue contrast."""
     # An image that is already z-scored is shifted to start at 0.
-    array = (array - min(array[inner].min(), 0)) * inner
+    array = (array - array[inner].min(initial=0)) * inner
     return array * weight / (ndimage.gaussian_filter(array, sigma, truncate=2) + 1e-12)
 
 

@@ -156,7 +156,7 @@ def _remove_bias(array: FloatArray, tissue: BoolArray, grid: Grid) -> FloatArray
     weight, _ = _downsample(tissue.astype(np.float32), grid, 6.0)
     sigma = _BIAS_SIGMA_MM / np.array(coarse.spacing[::-1])
     # Far from any tissue, the local mean becomes the overall one.
-    overall = total.sum() / max(weight.sum(), 1e-6) or 1.0
+    overall = total.sum() / np.maximum(weight.sum(), 1e-6) or 1.0
     mean = (ndimage.gaussian_filter(total, sigma, mode="constant") + 0.01 * overall) / (
         ndimage.gaussian_filter(weight, sigma, mode="constant") + 0.01
     )

@@ -128,7 +128,7 @@ def _central_slices(array: FloatArray, grid: Grid) -> tuple[FloatArray, tuple[fl
     array = np.moveaxis(array, axis, 0)
     sparse = array[:, ::4, ::4]
     area = (sparse > tissue_threshold(sparse)).sum(axis=(1, 2))
-    share = np.cumsum(area) / max(area.sum(), 1)
+    share = np.cumsum(area) / np.maximum(area.sum(), 1)
     chosen = np.unique(np.searchsorted(share, np.linspace(0.25, 0.75, _SLICES)))
     rows, columns = np.delete(spacing, axis)
     return array[np.minimum(chosen, len(array) - 1)], (rows, columns)

@@ -98,5 +98,5 @@ class StructureFile:
         # A file with an empty plane has omitted no planes, so a wider step in it is not a gap.
         if len(distinct(heights[stored.any(axis=(1, 2))].tolist())) < len(places):
             step = steps[steps <= MAX_SLICE_STEP].max(initial=step)
-        step = abs(stated or step)
-        return [(inside, slab(f.affine(), inside.shape, places, step)) for f, inside in planes]
+        apart = abs(float(stated or step))
+        return [(inside, slab(f.affine(), inside.shape, places, apart)) for f, inside in planes]
