@@ -8,5 +8,5 @@ columns: ${data.reference_predictors} # columns of the table to try alone, if it
 model: { name: logistic, C: 30.0, emphasis: 1.0, max_iter: 2000 }
 model_for:
   regression: { name: linear, alpha: 0.003, emphasis: 1.0, clinical_weight: 1.0 }
-  survival: { name: cox, alpha: 0.01, emphasis: 1.0, clinical_weight: 1.0, ranks: true }
+  survival: { name: cox, alpha: 0.01, emphasis: 0.5, clinical_weight: 1.0, ranks: true }
 refit_primary: false # true fits the parts with the primary model, its selection and its search

@@ -9,8 +9,9 @@ members:
 # For other outcomes, the mean of these models' predictions.
 members_for:
   survival:
-    focused: { name: cox, alpha: 0.01, emphasis: 1.0, clinical_weight: 1.0, ranks: true }
-    broad: { name: cox, alpha: 0.005, emphasis: 0.0, clinical_weight: 1.0, ranks: true }
+    focused: { name: cox, alpha: 0.01, emphasis: 0.5, clinical_weight: 1.0, ranks: true }
+    broad: { name: cox, alpha: 0.003, emphasis: 0.0, clinical_weight: 1.0, ranks: true }
+    cautious: { name: cox, alpha: 0.03, emphasis: 0.0, clinical_weight: 1.0, ranks: true }
     trees: { name: extra_trees, n_estimators: 60, min_samples_leaf: 5, max_features: sqrt }
   regression:
     linear: { name: linear, alpha: cv, clinical_weight: 1.0 }

@@ -75,7 +75,7 @@ def _entries(
         known = (truth != "").all(axis=1)
         if not len(rows := table[crossed & known]):
             continue
-        # Only the headline metric is computed again, which takes neither decisions nor folds.
+        # Only the headline metric is computed again, which takes no decisions.
         nothing = np.zeros(len(rows), dtype=int)
         scored = Scored(
             model=str(number),
@@ -87,7 +87,7 @@ def _entries(
             truth=outcome.encode(truth.loc[rows.index]),
             decided=nothing,
             scores=rows[outcome.score_columns].to_numpy(float),
-            folds=nothing,
+            folds=np.asarray(rows.get("fold", nothing)).astype(int),
         )
         values = truth[known].agg(" ".join, axis=1).groupby(table["case_id"]).first()
         held_out = frozenset(patients[table.loc[~crossed, "case_id"]])

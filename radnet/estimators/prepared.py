@@ -39,7 +39,8 @@ class PreparedRows:
         sources = self.preprocessor.encoder.sources
         table = [name in clinical or samples.features[name].measure == PRESENT for name in sources]
         self._protected = np.array(table + [True] * scores.shape[1], dtype=bool)
-        given = [name in settings.layout.clinical for name in sources]
+        # Age is prognostic nearly always, so it counts even where data.clinical omits it.
+        given = [n in settings.layout.clinical or samples.features[n].is_age for n in sources]
         self._clinical = np.array(given + [True] * scores.shape[1], dtype=bool)
         self._selections: dict[str, IntArray] = {}
 

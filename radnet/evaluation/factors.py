@@ -150,9 +150,7 @@ def _headline(scored: Scored, weights: FloatArray) -> FloatArray:
     each = [np.full(len(weights), np.nan)]
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
         for rows in (scored.repeats == repeat for repeat in np.unique(scored.repeats)):
-            each.append(
-                scored.outcome.headline(scored.truth[rows], scored.scores[rows], weights[:, rows])
-            )
+            each.append(scored.take(rows).headline(weights[:, rows]))
         return np.nanmean(each, axis=0)
 
 

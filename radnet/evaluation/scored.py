@@ -53,6 +53,9 @@ class Scored:
         assert isinstance(self.outcome, Classes)
         return self.outcome.against_rest(self.truth, self.scores)
 
+    def headline(self, weights: FloatArray) -> FloatArray:
+        return self.outcome.headline(self.truth, self.scores, weights, self.folds)
+
     def metrics(self, weights: FloatArray) -> dict[str, FloatArray]:
         return self.outcome.metrics(self.truth, self.decided, self.scores, weights, self.folds)
 

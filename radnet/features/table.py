@@ -11,6 +11,7 @@ from radnet.arrays import FloatArray, IntArray
 _CLASSES = "shape|shape2D|firstorder|glcm|glrlm|glszm|gldm|ngtdm"
 _RADIOMIC = re.compile(rf"(([a-z]+)[^_]*)_({_CLASSES})_(\w+)")
 _IMAGE_FEATURE = re.compile(r"([a-z]\w*)\.([a-z]\w*)\.(.+)")
+_AGE = re.compile(r"(patient[ _]?)?age([ _(].*)?", re.IGNORECASE)
 # The measure of the flag that says whether a case has a subregion.
 PRESENT = "present"
 ITH_SCORE = "ith_score"
@@ -32,6 +33,10 @@ class Feature:
     image: str | None = None
 
     @property
+    def is_age(self) -> bool:
+        return self.measure == "age"
+
+    @property
     def groups(self) -> dict[str, str]:
         """Its group of each kind. Shape stands under a channel, but comes from the mask alone."""
         kinds = ("region",) if self.branch == "shape" else ("channel", "region", "filter", "family")
@@ -50,6 +55,8 @@ def parse_features(columns: Iterable[str], clinical: Collection[str]) -> dict[st
 
 
 def _parse(name: str) -> Feature:
+    if _AGE.fullmatch(name):
+        return Feature(name, "radiomics", measure="age")
     if name.startswith("deep."):
         return Feature(name, "deep")
     parts = _IMAGE_FEATURE.fullmatch(name)

@@ -36,8 +36,9 @@ _STATISTICS = {
         "Prediction intervals were conformal, from the cross-validated errors of other patients.",
     ),
     "survival": (
-        "The C-index is Harrell's. Uno's C, the cumulative/dynamic AUC and the Brier score were "
-        "weighted by the inverse Kaplan-Meier probability of remaining uncensored.",
+        "The C-index is Harrell's, of the pairs of cases that one fitted model predicted.",
+        "Uno's C, the cumulative/dynamic AUC and the Brier score were weighted by the inverse "
+        "Kaplan-Meier probability of remaining uncensored.",
         "Risk groups were compared by the log-rank test and a Cox model with Wald's interval, and "
         "proportional hazards were tested on the Schoenfeld residuals of the risk.",
     ),

@@ -37,7 +37,7 @@ NAMES = {
     "specificity": "Specificity",
     "brier": "Brier score",
     "c_index": "C-index",
-    "c_index_within_folds": "C-index within folds",
+    "c_index_pooled": "C-index, folds pooled",
     "uno_c": "Uno's C",
     "integrated_brier": "Integrated Brier score",
     "observed_expected": "Observed over expected events",

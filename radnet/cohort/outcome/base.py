@@ -158,11 +158,17 @@ class Outcome(ABC):
     def tuning_score(self, truth: np.ndarray, logits: FloatArray) -> float:
         """What a search maximises: the headline metric."""
         with np.errstate(invalid="ignore", divide="ignore"):
-            return float(self.headline(truth, logits, np.ones((1, len(truth))))[0])
+            ones = np.ones(len(truth), dtype=int)
+            return float(self.headline(truth, logits, np.ones((1, len(truth))), ones)[0])
 
     @abstractmethod
-    def headline(self, truth: np.ndarray, scores: FloatArray, weights: FloatArray) -> FloatArray:
-        """The headline metric, for each row of a (resample, case) matrix of weights."""
+    def headline(
+        self, truth: np.ndarray, scores: FloatArray, weights: FloatArray, folds: IntArray
+    ) -> FloatArray:
+        """The headline metric, for each row of a (resample, case) matrix of weights.
+
+        `folds` says which fit predicted each case.
+        """
 
     @abstractmethod
     def metrics(
@@ -173,7 +179,7 @@ class Outcome(ABC):
         weights: FloatArray,
         folds: IntArray,
     ) -> dict[str, FloatArray]:
-        """Every metric, likewise. `folds` says which fit predicted each case."""
+        """Every metric, likewise."""
 
     @abstractmethod
     def trials(

@@ -141,7 +141,9 @@ class Classes(Outcome):
         ranked = logits - logits[:, :1] if self.binary else self.scores(logits)
         return metrics.macro_auc(truth, ranked)
 
-    def headline(self, truth: IntArray, scores: FloatArray, weights: FloatArray) -> FloatArray:
+    def headline(
+        self, truth: IntArray, scores: FloatArray, weights: FloatArray, folds: IntArray
+    ) -> FloatArray:
         """The mean AUC of the classes, each against the rest."""
         each = self.against_rest(truth, scores).values()
         aucs = [metrics.ranking_metrics(*one, weights)[0] for one in each]

@@ -100,7 +100,9 @@ class Regression(Outcome):
     def mixable(self, truth: "Tensor") -> "Tensor":
         return truth
 
-    def headline(self, truth: FloatArray, scores: FloatArray, weights: FloatArray) -> FloatArray:
+    def headline(
+        self, truth: FloatArray, scores: FloatArray, weights: FloatArray, folds: IntArray
+    ) -> FloatArray:
         return statistics.r2(truth, scores[:, 0], weights)
 
     def metrics(

@@ -156,8 +156,11 @@ class Survival(Outcome):
     def decide(self, scores: FloatArray, threshold: float) -> IntArray:
         return (scores[:, 0] > threshold).astype(int)
 
-    def headline(self, truth: FloatArray, scores: FloatArray, weights: FloatArray) -> FloatArray:
-        return np.divide(*statistics.concordant_pairs(truth, scores[:, 0], weights))
+    def headline(
+        self, truth: FloatArray, scores: FloatArray, weights: FloatArray, folds: IntArray
+    ) -> FloatArray:
+        """Harrell's C, of the pairs that one fit predicted. Two fits' scales never quite agree."""
+        return statistics.stratified_c(truth, scores[:, 0], weights, folds)
 
     def metrics(
         self,
@@ -168,9 +171,9 @@ class Survival(Outcome):
         folds: IntArray,
     ) -> dict[str, FloatArray]:
         risk, count = scores[:, 0], len(self.horizons)
-        found = {"c_index": self.headline(truth, scores, weights)}
+        found = {"c_index": self.headline(truth, scores, weights, folds)}
         if len(set(folds)) > 1:
-            found["c_index_within_folds"] = statistics.stratified_c(truth, risk, weights, folds)
+            found["c_index_pooled"] = self.headline(truth, scores, weights, 0 * folds)
         sample = statistics.CensoredSample(truth, weights)
         found["uno_c"] = sample.uno_c(risk, self.horizons[-1])
         found |= {f"auc_at_{t:g}": sample.auc(risk, t) for t in self.horizons}
