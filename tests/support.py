@@ -37,7 +37,7 @@ def settings(*overrides):
     return parse_settings("train", compose("train", ["data=table", *overrides]))
 
 
-def classifier(*overrides, classes=2, clinical=(), channels=(), regions=()):
+def classifier(*overrides, classes=2, clinical=(), channels=(), regions=(), outcome=None):
     from radnet.estimators.estimator import Estimator
     from radnet.estimators.settings import InputLayout
     from radnet.settings.commands import Link
@@ -49,7 +49,7 @@ def classifier(*overrides, classes=2, clinical=(), channels=(), regions=()):
         rest, link = [t for t in overrides if not t.startswith("model=")], Link(model=named[0])
     else:
         rest, link = overrides, Link()
-    outcome = Classes("y", tuple("abcde"[:classes]))
+    outcome = outcome or Classes("y", tuple("abcde"[:classes]))
     return Estimator(
         model_settings(settings(*rest), outcome, InputLayout(clinical, channels, regions), link)
     )
@@ -63,6 +63,19 @@ def planted(rows=120, columns=20, classes=2, effect=1.5, seed=0):
     values[:, 0] += effect * (outcome == 1)
     values[:, 1] -= effect * (outcome == classes - 1)
     return pd.DataFrame(values).add_prefix("f"), outcome
+
+
+def followed(rows=120, columns=20, effect=1.0, seed=0):
+    """A table of noise in which f0 raises the hazard and f1 lowers it, with tied times.
+
+    Returns the table, each row's time and event, and its true log hazard ratio.
+    """
+    random = np.random.default_rng(seed)
+    values = random.standard_normal((rows, columns))
+    risk = effect * (values[:, 0] - values[:, 1])
+    death, end = random.exponential(20 * np.exp(-risk)), random.uniform(5, 80, rows)
+    truth = np.column_stack([np.ceil(np.minimum(death, end)), death <= end])
+    return pd.DataFrame(values).add_prefix("f"), truth, risk
 
 
 def write_table(path, table, outcome, **columns):

@@ -15,5 +15,5 @@ members_for:
     trees: { name: extra_trees, n_estimators: 60, min_samples_leaf: 5, max_features: sqrt }
   regression:
     linear: { name: linear, alpha: cv, clinical_weight: 1.0 }
-    trees: { name: extra_trees, n_estimators: 100, min_samples_leaf: 2, max_features: 0.3 }
+    trees: { name: extra_trees, n_estimators: 60, min_samples_leaf: 2, max_features: 0.3 }
     xgboost: ${models.xgboost}

@@ -17,11 +17,13 @@ from tests.support import classifier, planted
 
 # The experiments' combinations of the other classifiers, which are tested with them.
 COMBINATIONS = ("best_of_twelve", "ensemble_of_six", "svm_then_logistic")
+# These have the battery of test_other_outcomes.py.
+NOT_FOR_CLASSES = ("cox", "linear")
 
 
 def options(group):
     names = {path.stem for path in (CONF / group).glob("*.yaml")}
-    return sorted(names - {"none", *COMBINATIONS})
+    return sorted(names - {"none", *COMBINATIONS, *NOT_FOR_CLASSES})
 
 
 # Smaller than the defaults, for speed.
