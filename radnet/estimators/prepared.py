@@ -53,8 +53,7 @@ class PreparedRows:
         inputs = self.inputs.take(columns, axis=1)
         learner = new_learner(candidate.model, self.settings, self.device)
         how = WeightingSettings() if learner.is_network else WeightingSettings.of(candidate.model)
-        ranks, factors = fit_weighting(how, self._rows(inputs), self._clinical[columns])
-        inputs = (ranks(inputs) if ranks else inputs) * factors
+        ranks, factors, inputs = fit_weighting(how, self._rows(inputs), self._clinical[columns])
         learner.fit(replace(self._rows(inputs), crops=self.crops))
         member = Member(candidate, columns, factors, learner, Platt(), ranks)
         if self.crops is not None:

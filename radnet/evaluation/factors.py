@@ -4,7 +4,6 @@ Every job is scored on the same resamples of the patients. So any mean or differ
 seeds or over the other factors, has a paired interval.
 """
 
-import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -15,7 +14,7 @@ import pandas as pd
 
 from radnet.arrays import FloatArray
 from radnet.evaluation.bootstrap import patient_weights, percentiles
-from radnet.evaluation.metrics import interval
+from radnet.evaluation.metrics import interval, resampled_headline
 from radnet.evaluation.scored import Scored
 
 Levels = tuple[str, ...]
@@ -90,7 +89,7 @@ class JobComparison:
                 scored = entry.scored.take(pd.Index(entry.scored.ids).isin(common))
                 own = weights[:, self.patients.get_indexer(scored.patients)]
                 setting = tuple(entry.factors[name] for name in self.factors)
-                self.values[setting][seeds] = _headline(scored, own)
+                self.values[setting][seeds] = resampled_headline(scored, own)
                 self.jobs[setting].append(entry)
 
     @property
@@ -143,15 +142,6 @@ class JobComparison:
     def _differences(self, setting: Levels, against: Levels) -> list[FloatArray]:
         ours, theirs = self.values[setting], self.values.get(against, {})
         return [ours[seeds] - theirs[seeds] for seeds in ours if seeds in theirs]
-
-
-def _headline(scored: Scored, weights: FloatArray) -> FloatArray:
-    """As in metrics.csv: the mean over the repeats."""
-    each = [np.full(len(weights), np.nan)]
-    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-        for rows in (scored.repeats == repeat for repeat in np.unique(scored.repeats)):
-            each.append(scored.take(rows).headline(weights[:, rows]))
-        return np.nanmean(each, axis=0)
 
 
 def _mean_difference(differences: Sequence[FloatArray]) -> tuple[float, float, float]:

@@ -27,6 +27,15 @@ def resampled_metrics(scored: Scored, seed: int) -> dict[str, FloatArray]:
         return {name: np.nanmean([one[name] for one in each], axis=0) for name in each[0]}
 
 
+def resampled_headline(scored: Scored, weights: FloatArray) -> FloatArray:
+    """The headline metric alone, for some weights of the rows."""
+    each = [np.full(len(weights), np.nan)]
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+        for rows in (scored.repeats == repeat for repeat in np.unique(scored.repeats)):
+            each.append(scored.take(rows).headline(weights[:, rows]))
+        return np.nanmean(each, axis=0)
+
+
 def interval(metric: str, values: FloatArray, scored: Scored) -> tuple[float, float]:
     low, high = percentiles(values)
     if low != high or low not in (0, 1):

@@ -9,6 +9,7 @@ from radnet.arrays import FloatArray
 from radnet.cohort.outcome import Outcome
 from radnet.evaluation import metrics
 from radnet.evaluation.baseline import baseline_table
+from radnet.evaluation.bootstrap import patient_weights
 from radnet.evaluation.comparison import compare, holm
 from radnet.evaluation.scored import Scored
 from radnet.evaluation.subgroups import subgroup_table
@@ -37,7 +38,11 @@ def performance_tables(
     The primary model comes first in `models`. `refits` names those of the `references` that are
     the primary model on a part of the data.
     """
-    resampled = {id(one): metrics.resampled_metrics(one, seed) for one in (*models, *references)}
+    refitted = [one for one in references if one.model in refits]
+    resampled = {id(one): metrics.resampled_metrics(one, seed) for one in (*models, *refitted)}
+    for one in (one for one in references if one.model not in refits):
+        values = metrics.resampled_headline(one, patient_weights(one.patients, seed))
+        resampled[id(one)] = {one.outcome.metric: values}
     primary = [one for one in models if one.model == models[0].model]
 
     def headline(one: Scored) -> FloatArray:
@@ -59,7 +64,6 @@ def performance_tables(
 
     together = [one for one in references if one.model == ALL_FEATURES]
     parts = [one for one in references if one.model != SITE_ALONE]
-    refitted = [one for one in references if one.model in refits]
     # model=best chooses anew in each fold, so only its choice on all features is like the parts.
     unlike = refits if ALL_FEATURES in refits else ()
     pairs = [

@@ -1,6 +1,7 @@
 """What a case's page says of one target, for each kind of outcome."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
@@ -10,8 +11,6 @@ from matplotlib.ticker import MaxNLocator
 from radnet.cohort.outcome import Regression, Survival
 from radnet.estimators.baseline_hazard import BaselineHazard
 from radnet.report.text import measurement, percent
-
-_CURVE_STEPS = 120
 
 
 @dataclass(frozen=True)
@@ -66,7 +65,7 @@ class SurvivalFinding:
             f"No event by {time:g}": percent(value) for time, value in at_horizons
         }
 
-    @property
+    @cached_property
     def end(self) -> float:
         """The last events rest on few patients, so the curve stops before them."""
         return max(float(np.quantile(self.baseline.times, 0.9)), self.outcome.horizons[-1])
@@ -75,7 +74,10 @@ class SurvivalFinding:
     def ticks(self) -> list[float]:
         return [t for t in MaxNLocator(6).tick_values(0, self.end) if 0 <= t <= self.end]
 
-    def curve(self, risk: float) -> list[tuple[float, float]]:
-        """Times, each with the probability of no event by then."""
-        times = np.union1d(np.linspace(0, self.end, _CURVE_STEPS), self.outcome.horizons)
-        return list(zip(times, self.baseline.survival(np.array([risk]), times)[0], strict=True))
+    def curve(self, risk: float) -> str:
+        """The corners of a survival curve for an SVG polyline, as time and probability."""
+        steps = np.array([0, *self.baseline.times, self.end])
+        times = np.unique(steps[steps <= self.end])
+        survival = self.baseline.survival(np.array([risk]), times)[0]
+        corners = zip(times.repeat(2)[1:].tolist(), survival.repeat(2).tolist(), strict=False)
+        return " ".join(f"{time:.4g},{share:.3f}" for time, share in corners)

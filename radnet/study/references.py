@@ -134,4 +134,6 @@ def _simple(model: ModelSettings, step: Step) -> ModelSettings:
         balance=Balance("weights" if model.outcome.outputs > 1 else "none"),
         search=Search("none"),
         calibration="none",
+        # Only its ranking is used, so the calibration of a survival model can be rough.
+        inner_folds=2 if model.outcome.recalibrated else model.inner_folds,
     )

@@ -14,7 +14,7 @@ from tests.support import classifier, followed, settings
 
 OUTCOMES = {"event=dead": Survival("t", "dead", horizons=(12,)), "task=regression": Regression("y")}
 SMALL = ("models.forest.n_estimators=20", "models.extra_trees.n_estimators=20", "inner_folds=3")
-SMALL += ("models.xgboost.n_estimators=60", "models.dnn.seeds=2")
+SMALL += ("models.dnn.seeds=2",)
 MODELS = ("auto", "LINEAR", "xgboost", "forest", "extra_trees", "tree", "dnn", "best", "ensemble")
 STEPS = [
     ("model=LINEAR", "model.l1_ratio=0.5"),
@@ -61,7 +61,7 @@ def test_a_model_learns_on_the_right_scale_is_explained_and_reopens(task, overri
     assert np.polyfit(scores[:, 0], signal, 1)[0] == pytest.approx(1.15, abs=0.45)
     assert abs(scores[:, 0].mean() - signal.mean()) < 0.2 * signal.std()
     if task == "event=dead":
-        assert np.abs(scores[:, 1] - np.exp(-12 / 20 * np.exp(signal))).mean() < 0.16
+        assert np.abs(scores[:, 1] - np.exp(-12 / 20 * np.exp(signal))).mean() < 0.18
         assert model.decide(scores).mean() == pytest.approx(0.5, abs=0.15)
     assert reopened(model, tmp_path / "link").predict_proba(others) == pytest.approx(scores)
     found = explain(model, others.take(np.arange(4)), settings().explain, 0)

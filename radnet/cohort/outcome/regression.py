@@ -98,7 +98,7 @@ class Regression(Outcome):
         return (logits[:, 0].float() - truth.float()).square().mean() / 2
 
     def mixable(self, truth: "Tensor") -> "Tensor":
-        return truth
+        return truth.float()
 
     def headline(
         self, truth: FloatArray, scores: FloatArray, weights: FloatArray, folds: IntArray

@@ -38,12 +38,14 @@ class Ranks:
     deciles: FloatArray
 
     def __call__(self, inputs: FloatArray) -> FloatArray:
-        values, ranked = inputs[:, self.columns], inputs.copy()
-        places = np.zeros_like(values)
-        for low, high in zip(self.deciles[:-1], self.deciles[1:], strict=True):
-            # Between equal deciles it is a step, whose middle is at that value.
-            middle, width = (low + high) / 2, np.maximum(high - low, 1e-3)
-            part = (values - middle.astype(values.dtype)) / width.astype(values.dtype)
+        # Single precision is twice as fast, and far finer than the deciles.
+        values, ranked = inputs[:, self.columns].astype(np.float32, order="C"), inputs.copy()
+        places, part = np.zeros_like(values), np.empty_like(values)
+        # Between equal deciles it is a step, whose middle is at that value.
+        middles = ((self.deciles[:-1] + self.deciles[1:]) / 2).astype(np.float32)
+        slopes = (1 / np.diff(self.deciles, axis=0).clip(min=1e-3)).astype(np.float32)
+        for middle, slope in zip(middles, slopes, strict=True):
+            np.multiply(np.subtract(values, middle, out=part), slope, out=part)
             places += part.clip(-0.5, 0.5, out=part)
         ranked[:, self.columns] = places * (12**0.5 / _INTERVALS)
         return ranked
@@ -51,8 +53,8 @@ class Ranks:
 
 def fit_weighting(
     settings: WeightingSettings, rows: Rows, clinical: BoolArray
-) -> tuple[Ranks | None, FloatArray]:
-    """The ranks of the measured columns, if they are wanted, and the factor on each column."""
+) -> tuple[Ranks | None, FloatArray, FloatArray]:
+    """The ranks of the measured columns if wanted, each column's factor, and the rows so seen."""
     ranks = None
     if settings.ranks and len(measured := np.flatnonzero(~clinical)):
         shares = np.linspace(0, 1, _INTERVALS + 1)
@@ -63,4 +65,4 @@ def fit_weighting(
         spread = rows.inputs.std(axis=0)
         total = np.linalg.norm(factors * spread)
         factors[clinical] = settings.clinical_weight * total / spread[clinical].clip(min=0.5)
-    return ranks, factors
+    return ranks, factors, rows.inputs * factors
