@@ -126,6 +126,12 @@ def _copies(predictors: pd.DataFrame, values: pd.Series) -> dict[str, tuple[str,
         for name in ranked.index[ranked >= _SAME_ORDER]:
             exact = abs(numbers[name].corr(values)) > 1 - 1e-9
             found[name] = f"has a rank correlation of {ranked[name]:.3f} with", exact
+    # A copy with some cells changed, or another endpoint's time, which the censored share.
+    ratios = numbers.div(values.where(values != 0), axis=0).dropna(axis=1, how="all")
+    same = (ratios / ratios.median() - 1).abs() < 1e-3
+    for name in same.columns[same.sum() > ratios.count() / 2].difference(list(found)):
+        if values[same[name]].nunique() >= _FEWEST_PAIRS:
+            found[name] = f"is in {same[name].sum()} cases one and the same multiple of", False
     for name in counts.index[counts.between(2, _MOST_CODES)].difference(list(found)):
         ends = values.groupby(predictors[name]).agg(["min", "max", "size"]).sort_values("min")
         orders = gammaln(len(ends) + 1) + gammaln(ends["size"] + 1).sum()

@@ -126,14 +126,21 @@ def read_columns(
     return pd.DataFrame(values, sheet.cells.index).set_axis(case_ids(sheet))
 
 
-def read_subgroups(sheet: Sheet, wanted: Iterable[str]) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Each case's level in each grouping, and the columns that those come from."""
+def read_subgroups(
+    sheet: Sheet, wanted: Iterable[str], targets: Iterable[str] = ()
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Each case's level in each grouping, and the columns that those come from.
+
+    An optional grouping by one of the `targets` is skipped, as by age where age is predicted.
+    """
     groups, variables = read_columns(sheet, {}), read_columns(sheet, {})
     for text in wanted:
         parts = re.fullmatch(r"(.+?)(?:>\s*(-?\d+\.?\d*))?(\?)?", text.strip())
         name, cut, optional = parts.groups() if parts else (text, None, None)
         try:
             column = sheet.require(name.strip(), "listed in subgroups")
+            if optional and column in map(sheet.find, targets):
+                continue
             values = variables[column] = read_columns(sheet, {column: bool(cut)})[column]
         except InputError:
             if optional:

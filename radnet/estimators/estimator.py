@@ -115,8 +115,9 @@ class Estimator(ClassifierMixin, BaseEstimator):
         return table + [CNN.name] * (self.background_.shape[1] - len(table))
 
     def summary(self) -> str:
-        """What it predicts, from how many features, and with which classifiers."""
-        names = ", ".join(member.candidate.model.name for member in self.head_.members.values())
+        """What it predicts, from how many features, and with which models."""
+        members = self.head_.members.values()
+        names = ", ".join(dict.fromkeys(member.candidate.model.name for member in members))
         if len(self.settings.model.members) == 1:
             (names,) = self.settings.model.members
         return f"{self.settings.outcome} from {len(set(self.sources))} features with {names}"

@@ -23,6 +23,8 @@ def model_card(model: Model) -> str:
         "",
         "It holds no case id, patient id, image or path, only hashes.",
     ]
+    if any(link.baseline_ for link in chain.links.values()):
+        lines.append("Its baseline hazard has a step at the time of each training patient's event.")
     if keep_rows:
         lines.append(
             f"By its nature, {' and '.join(sorted(keep_rows))} keeps the scaled feature values of "

@@ -48,7 +48,7 @@ def evaluate(settings: EvaluateSettings, model: Model | None = None) -> Results:
     shared = comparable_values(outcomes[0], truth.iloc[:, 0])
     everyone, joined = with_patients(sheet, everyone, shared, protocol, known)
     cohort = everyone.subset(truth.index)
-    subgroups, described = read_subgroups(sheet, settings.subgroups)
+    subgroups, described = read_subgroups(sheet, settings.subgroups, columns)
     with open_runner(settings.cache, settings.workers, settings.device) as runner:
         _, cases = predict_cases(runner, model, cohort, settings, score_masks=True)
     samples, failed = cases.samples, failed_cases(runner, len(cohort.ids))

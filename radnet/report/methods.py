@@ -33,7 +33,7 @@ _COMBAT = {
 _STATISTICS = {
     "regression": (
         "Agreement was measured by Lin's concordance coefficient and Bland and Altman's limits.",
-        "Prediction intervals were conformal, from the cross-validated errors of other patients.",
+        "Any prediction interval was conformal, from other patients' cross-validated errors.",
     ),
     "survival": (
         "The C-index is Harrell's, of the pairs of cases that one fitted model predicted.",

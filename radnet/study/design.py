@@ -113,11 +113,7 @@ def read_design(sheet: Sheet, settings: TrainSettings) -> Design:
     if subtypes := _subtypes(settings.chain.subtypes or {}, outcomes):
         truth = truth.assign(**{SUBTYPE: true_subtypes(truth, subtypes)})
     clinical = tuple(sheet.require(name, "listed in data.clinical") for name in data.clinical)
-    subgroups, variables = read_subgroups(sheet, settings.subgroups)
-    wanted = settings.incremental.columns if isinstance(settings.incremental, Incremental) else ()
-    if is_typed(settings.typed, "incremental.columns"):
-        wanted = tuple(sheet.require(name, "listed in incremental.columns") for name in wanted)
-    numbers, columns = NumberReader(sheet), filter(None, map(sheet.find, wanted))
+    subgroups, variables = read_subgroups(sheet, settings.subgroups, targets)
     return Design(
         outcomes=outcomes,
         subtypes=subtypes,
@@ -132,12 +128,23 @@ def read_design(sheet: Sheet, settings: TrainSettings) -> Design:
             variables.drop(columns=list(clinical), errors="ignore")
         ),
         subgroups=subgroups,
-        reference_predictors=read_columns(
-            sheet, {name: numbers.is_numeric(name) for name in columns}
-        ),
+        reference_predictors=_reference_predictors(sheet, settings, list(truth)),
         model_warnings=tuple(leaks),
         warnings=(*left_out, *leaks, *joined),
     )
+
+
+def _reference_predictors(
+    sheet: Sheet, settings: TrainSettings, outcomes: list[str]
+) -> pd.DataFrame:
+    """A preset's are skipped where the table lacks them, or they are this study's outcome."""
+    wanted = settings.incremental.columns if isinstance(settings.incremental, Incremental) else ()
+    own, numbers = set(map(sheet.find, outcomes)), NumberReader(sheet)
+    for name in wanted if is_typed(settings.typed, "incremental.columns") else ():
+        if sheet.require(name, "listed in incremental.columns") in own:
+            raise InputError(f"incremental.columns lists {name!r}, which is the outcome.")
+    columns = [name for name in map(sheet.find, wanted) if name and name not in own]
+    return read_columns(sheet, {name: numbers.is_numeric(name) for name in columns})
 
 
 def read_truth(

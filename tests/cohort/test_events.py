@@ -1,5 +1,7 @@
 """Events, times and numbers as users write them."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -95,6 +97,11 @@ def design(table, *words):
         ({"f9": np.log(TIME)}, "'f9' has a rank correlation of 1.000 with months"),
         ({"f9": np.where(DEAD, TIME + 0.5, np.nan)}, "'f9' equals months"),
         ({"f9": np.where(DEAD, 1, -1) * (TIME + 0.5)}, "'f9' equals months"),
+        (
+            {"f9": np.where(np.arange(100) < 20, 7, TIME / 12)},
+            "one and the same multiple of months",
+        ),
+        ({"dead": 0}, "dead has 0 among"),
         ({"f9": 1 * (TIME > 12)}, "'f9' has groups that do not overlap in months"),
         ({"f9": DEAD * (TIME <= 12)}, "'f9' has groups that do not overlap in months"),
         ({"f9": 2 - DEAD}, "'f9' equals the outcome dead"),
@@ -134,3 +141,11 @@ def test_a_measurement_with_no_task_is_offered_regression():
         "follow-up time"
         in design(TABLE, "task=regression", "data.ignore=[dead]").warnings[0].message
     )
+
+
+def test_the_target_is_neither_a_reference_predictor_nor_a_subgroup():
+    table = TABLE.drop(columns="dead").rename(columns={"months": "age"})
+    given = settings("target=age", "task=regression")
+    preset = replace(given, incremental=replace(given.incremental, columns=("age", "f0")))
+    found = read_design(sheet_from_frame(table), preset)
+    assert list(found.reference_predictors) == ["f0"] and not list(found.subgroups)
