@@ -164,7 +164,7 @@ def test_a_sweep_resumes_but_never_replaces_or_mixes_results_unasked(tmp_path, m
 
 def test_twelve_jobs_side_by_side_segment_and_extract_each_case_once(tmp_path):
     pytest.importorskip("hydra_plugins.hydra_joblib_launcher")
-    network = ["segmenter.steps=30", "segmenter.patch=16", "segmenter.filters=[8,16,16]"]
+    network = ["segmenter.steps=60", "segmenter.patch=16", "segmenter.filters=[8,16,16]"]
     grid = ["model=logistic,svm", "model.C=0.1,1,10", "balance=none,weights"]
     launcher = ["-m", "hydra/launcher=joblib", "hydra.launcher.n_jobs=2"]
     done, writes = spied(tmp_path, *TINY_DEMO, *network, *grid, *launcher, "cache=cache", "out=s")

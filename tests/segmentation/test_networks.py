@@ -210,6 +210,9 @@ def test_each_card_trains_its_own_folds():
     with pretend_gpu(count=2):
         folds, devices, processes = zip(*train_on_cards(train, 3, "auto", 1, 2), strict=True)
         alone = train_on_cards(train, 2, "cuda:1", 1, 2)
+        shared = train_on_cards(train, 2, "cuda:1", 1, 2, shared=True)
+    assert [one[:2] for one in shared] == [(0, "cuda:1"), (1, "cuda:1")]
+    assert os.getpid() not in {one[2] for one in shared}
     assert folds == (0, 1, 2) and devices[0] == devices[2] != devices[1]
     assert os.getpid() not in processes
     assert alone == [(fold, "cuda:1", os.getpid()) for fold in range(2)]

@@ -11,12 +11,17 @@ from radnet.execution.processes import worker_options
 
 
 def train_on_cards[T](
-    train: Callable[[int, str, int], T], folds: int, device: str, together: int, workers: int
+    train: Callable[[int, str, int], T],
+    folds: int,
+    device: str,
+    together: int,
+    workers: int,
+    shared: bool = False,
 ) -> list[T]:
     """Each `train(fold, device, threads)`. With several cards, each trains its own folds.
 
     `together` is how many cards train one network. The threads prepare examples, for which a card
-    would otherwise wait.
+    would otherwise wait. Small networks' folds can also be `shared` among processes on one card.
     """
     if not (own := own_card(device)):
         return [train(fold, "cpu", 1) for fold in range(folds)]
@@ -29,7 +34,8 @@ def train_on_cards[T](
                 f"torch can use {len(usable)} in all. Lower it."
             )
         return [train(fold, first.device, threads) for fold in range(folds)]
-    if (count := min(len(cards), folds, workers)) == 1:
+    places = sum(card.processes for card in cards) if shared else len(cards)
+    if (count := min(places, folds, workers)) == 1:
         return [train(fold, own.device, threads) for fold in range(folds)]
 
     def share(turn: int) -> dict[int, T]:
@@ -42,7 +48,7 @@ def train_on_cards[T](
 
     trained: dict[int, T] = {}
     pool = joblib.Parallel(count, backend="loky", return_as="generator", **worker_options())
-    with progress(f"Training the segmenter on {count} GPUs", count) as advance:
+    with progress(f"Training the segmenter in {count} processes", count) as advance:
         for found in pool(joblib.delayed(share)(turn) for turn in range(count)):
             trained |= found
             advance()

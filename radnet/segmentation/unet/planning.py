@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from radnet.segmentation.ensemble import Example
-from radnet.segmentation.settings import PlannedSettings, UNetSettings
+from radnet.segmentation.settings import PlannedSettings, UNetSettings, UNetTraining
 
 _PLANNED = ("network", "spacing", "filters", "patch", "batch_size", "steps")
 _SMALL_FILTERS, _SMALL_BATCH = (8, 24, 48, 96), 4
@@ -28,6 +28,9 @@ _OF_CARD = 0.55
 # What a full-size network is planned for on a CPU.
 _GIGABYTES_ON_CPU = 4
 _SAMPLED_CASES = 40
+# Trainings share a card if their batches take under so many bytes, and if they have enough steps
+# to repay starting a process.
+_SHARING_BYTES, _SHARING_STEPS = 2**30, 1000
 
 
 @dataclass(frozen=True)
@@ -99,6 +102,12 @@ def full_size(
         "batch_size": max(2, batch),
         "steps": settings.preset.full_size_steps,
     }
+
+
+def shares_card(settings: UNetTraining) -> bool:
+    """Whether the folds train side by side on one card, which each alone would leave idle."""
+    values = settings.batch_size * settings.patch**3 * settings.filters[0]
+    return BYTES_PER_VALUE * values <= _SHARING_BYTES and settings.steps >= _SHARING_STEPS
 
 
 def as_overrides(settings: PlannedSettings) -> str:

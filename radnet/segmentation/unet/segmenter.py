@@ -24,7 +24,7 @@ from radnet.segmentation.lungs import find_lungs
 from radnet.segmentation.postprocessing import to_segmentation
 from radnet.segmentation.settings import ShippedSettings, UNetSettings, UNetTraining
 from radnet.segmentation.unet.cards import train_on_cards
-from radnet.segmentation.unet.planning import as_overrides, plan
+from radnet.segmentation.unet.planning import as_overrides, plan, shares_card
 from radnet.segmentation.unet.stored import (
     CONFIG,
     FACTS,
@@ -104,7 +104,9 @@ class UNetSegmenter(Ensemble):
 
             return fold_weights(cache.folder("segmenters", key, write))
 
-        members = train_on_cards(train, settings.folds, device, settings.devices, workers)
+        members = train_on_cards(
+            train, settings.folds, device, settings.devices, workers, shares_card(planned)
+        )
         saved = replace(planned, start=settings.start_name)
         return cls(
             UNetConfig(dict(protocol.channels), tuple(protocol.labels), saved), members, protocol

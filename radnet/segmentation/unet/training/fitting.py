@@ -27,6 +27,7 @@ from radnet.networks.training import Batch, MovingAverage, Schedule, Task, run_t
 from radnet.networks.unet import NestedUNet
 from radnet.segmentation.ensemble import Example, training_digests
 from radnet.segmentation.settings import UNetTraining
+from radnet.segmentation.unet.planning import shares_card
 from radnet.segmentation.unet.prediction import new_network
 from radnet.segmentation.unet.stored import FACTS, WEIGHTS, StoredUNet, largest_volume
 from radnet.segmentation.unet.training.augmentation import ScannerAugmentation
@@ -145,7 +146,7 @@ class _SegmentationTask(Task):
         return Muon(self.parameters(), self.schedule.learning_rate, self.schedule.weight_decay)
 
     def on_train_start(self) -> None:
-        warper = Warper(self.settings.patch, self.device)
+        warper = Warper(self.settings.patch, self.device, shares_card(self.settings))
         self.sampler = PatchSampler(self.examples, self.regions, self.settings, warper)
 
     def draw(self) -> Batch:

@@ -14,8 +14,8 @@ from radnet.segmentation.unet.training.examples import StoredExample
 
 # A box as an index for each axis, as `np.ix_` gives. Unlike slices, these can stay on a GPU.
 IndexBox = tuple[Tensor, ...]
-# The share of a card's memory that examples may keep.
-_OF_CARD = 0.25
+# The share of a card's memory that examples may keep: alone, and beside up to three other folds.
+_OF_CARD, _OF_SHARED_CARD = 0.25, 0.06
 
 
 @dataclass(frozen=True)
@@ -37,12 +37,14 @@ class Warper:
 
     patch: int
     device: torch.device
+    shares_card: bool = False
 
     def __post_init__(self) -> None:
         self._on_device: dict[tuple[StoredExample, float], Tensor] = {}
         self._room = 0.0
         if self.device.type == "cuda":
-            self._room = _OF_CARD * torch.cuda.get_device_properties(self.device).total_memory
+            share = _OF_SHARED_CARD if self.shares_card else _OF_CARD
+            self._room = share * torch.cuda.get_device_properties(self.device).total_memory
 
     def around(
         self,
