@@ -146,6 +146,8 @@ def resolve(config: DictConfig, overrides: Sequence[str] = ()) -> dict[str, Any]
     with open_dict(config):
         config.pop("hydra", None)
     with plain_errors():
+        # Refused here, since within an interpolation its message would be buried.
+        task_of(config.get("task"), config.get("event") if "task" in config else None)
         _fix_given_values(config, typed)
         settings: Any = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
     for name in (*settings.pop("_classes_"), *_take_classes(settings)):

@@ -15,7 +15,7 @@ from radnet.features.radiomics.kernels.jit import helper, kernel
 
 _MOST_SWEEPS = 100_000
 # A fit ends with a sweep that lowers the objective by less than this, times the L1 penalty.
-_TOLERANCE = 1e-7
+_TOLERANCE = 1e-6
 
 
 def cox_lasso_path(
