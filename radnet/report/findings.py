@@ -28,7 +28,7 @@ class ClassFinding:
     @property
     def figures(self) -> dict[str, str]:
         """Those by which a patient's cases are compared."""
-        shown = self.probabilities.iloc[self.threshold is not None :]
+        shown = self.probabilities.iloc[0 if self.threshold is None else 1 :]
         return {f"Probability of {name}": percent(value) for name, value in shown.items()}
 
 
