@@ -78,9 +78,10 @@ class Scored:
             pd.DataFrame(values).groupby(self.ids).mean().loc[first.ids].to_numpy()
             for values in (self.scores, votes)
         )
-        decided = (shares + 1e-9 * means[:, : shares.shape[1]] * (self.outcome.outputs > 1)).argmax(
-            axis=1
-        )
+        if self.outcome.outputs > 1:
+            # Of classes with equal votes, the likelier wins.
+            shares = shares + 1e-9 * means
+        decided = shares.argmax(axis=1)
         return replace(
             first, repeats=0 * first.repeats, decided=decided, scores=means, folds=0 * first.folds
         )

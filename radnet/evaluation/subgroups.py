@@ -16,7 +16,7 @@ from radnet.evaluation.scored import Scored
 FEWEST_PER_CLASS = 5
 TOO_SMALL = "too small"
 # Beside the headline metric: the other metrics of each kind of outcome, and the tests.
-_METRICS = {
+OTHER_METRICS = {
     "classification": ("sensitivity", "specificity", "accuracy", "predicted_positive"),
     "regression": ("mae", "bias"),
     "survival": ("integrated_brier",),
@@ -48,7 +48,7 @@ def subgroup_table(scored: Scored, groups: pd.DataFrame, seed: int) -> pd.DataFr
                 row |= _tests(inside, rest, resampled, seed)
             rows.append(row)
     columns = ["variable", "level", "cases", "note", outcome.metric, "low", "high"]
-    table = pd.DataFrame(rows, columns=[*columns, *_METRICS[outcome.task], *tests])
+    table = pd.DataFrame(rows, columns=[*columns, *OTHER_METRICS[outcome.task], *tests])
     adjusted = holm(table[list(tests)].astype(float).stack())
     for name in tests:
         table[f"{name}_holm"] = [adjusted.get((row, name), np.nan) for row in table.index]

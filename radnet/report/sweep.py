@@ -191,7 +191,7 @@ def _intervals(table: pd.DataFrame, *columns: str) -> list[str]:
 def _draw_effects(metric: str, table: pd.DataFrame, figure: Figure) -> None:
     figure.set_size_inches(8, 1.0 + 0.3 * len(table))
     axes = figure.add_subplot(xlabel=f"Difference in cross-validated {readable(metric)}")
-    axes.axvline(0, color="#999999", linewidth=0.8)
+    axes.axvline(0, **plots.GUIDE)
     rows = range(len(table))
     axes.hlines(rows, table["low"], table["high"], COLOURS[0])
     axes.plot(table["difference"], rows, "o", color=COLOURS[0], markersize=5)

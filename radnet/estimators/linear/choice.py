@@ -7,7 +7,7 @@ import numpy as np
 
 from radnet.arrays import FloatArray
 from radnet.cohort.statistics.likelihoods import Likelihood
-from radnet.estimators.linear import penalties, penalty_path
+from radnet.estimators.linear import fit_linear, penalties, penalty_path
 from radnet.estimators.rows import Rows
 
 # The search ends when so many smaller penalties in a row are worse than the best.
@@ -28,7 +28,7 @@ def fit_penalised(
     """
     inputs, whole = rows.inputs, likelihood(rows.truth)
     if alpha != "cv":
-        return next(iter(penalty_path(inputs, whole, [alpha], l1_ratio)))
+        return fit_linear(inputs, whole, alpha, l1_ratio)
     alphas, losses = penalties(inputs, whole, l1_ratio), list[float]()
     parts = [(fit_on, likelihood(rows.truth[fit_on])) for fit_on, _ in rows.splits(folds)]
     paths = [penalty_path(inputs[fit_on], own, alphas, l1_ratio) for fit_on, own in parts]

@@ -6,7 +6,7 @@ from functools import partial
 import pandas as pd
 
 from radnet.cohort.outcome import Outcome, Survival
-from radnet.evaluation.subgroups import FEWEST_PER_CLASS
+from radnet.evaluation.subgroups import FEWEST_PER_CLASS, OTHER_METRICS
 from radnet.evaluation.tables import ALL_FEATURES
 from radnet.report.blocks import Block, Heading, Note, Plot, Table, wide
 from radnet.report.data import ReportData
@@ -38,8 +38,6 @@ _CURVES = {
         ("decision_curves", survival.decision_curves, "Decision curves."),
     ),
 }
-# By task: the metrics that a table of subgroups shows beside the headline one.
-_OF_SUBGROUPS = {"regression": ("mae", "bias"), "survival": ("integrated_brier",)}
 
 
 def performance(report: ReportData) -> Iterator[Block]:
@@ -212,7 +210,7 @@ def _subgroup(row: pd.Series, part: str, outcome: Outcome) -> dict[str, object]:
     cells[readable(main)] = with_interval(row[main], row["low"], row["high"], 2)
     binary = pd.notna(row.get("predicted_positive"))
     of_classes = ("sensitivity", "specificity") if binary else ("accuracy",)
-    for metric in (main, *_OF_SUBGROUPS.get(outcome.task, of_classes)):
+    for metric in (main, *(of_classes if outcome.outputs > 1 else OTHER_METRICS[outcome.task])):
         cells.setdefault(readable(metric), number(row[metric], decimals([row[metric]], 2)))
         if f"{metric}_p" in row and (binary or metric != "auc"):
             short = readable(metric)[: 7 if metric == "c_index" else 4].rstrip()
