@@ -46,4 +46,6 @@ def one_row_per_lesion(
         masks,
         masks={name: found[name] for name in rows if name in found},
         scores=masks.scores.rename(index=firsts),
+        references={firsts[case_id]: path for case_id, path in masks.references.items()},
+        scans={name: masks.scans[old] for name, (old, _) in rows.items() if old in masks.scans},
     )

@@ -41,6 +41,10 @@ class CohortMasks:
     warnings: tuple[str, ...] = ()
     # The regions that have columns in `scores`.
     regions: tuple[str, ...] = ()
+    # The table's masks that the automatic ones were scored against.
+    references: Mapping[str, Path] = field(default_factory=dict)
+    # Every scan that could be read, whether or not it got a mask.
+    scans: Scans = field(default_factory=dict)
 
     @property
     def dice(self) -> pd.DataFrame:
@@ -56,7 +60,13 @@ class CohortMasks:
             "mask_uncertainty": {k: m.uncertainty for k, m in masks if m.uncertainty is not None},
             "mask_source": {k: m.source for k, m in masks},
         }
-        return pd.DataFrame({k: v for k, v in columns.items() if v}).join(self.scores, how="outer")
+        table = pd.DataFrame({k: v for k, v in columns.items() if v})
+        return table.join(self.volumes.add_prefix("volume_ml_")).join(self.scores, how="outer")
+
+    @property
+    def volumes(self) -> pd.DataFrame:
+        """Each mask's volumes in ml, with a column for each region."""
+        return pd.DataFrame([m.volumes_ml for m in self.masks.values()], list(self.masks))
 
     @property
     def searched(self) -> dict[str, tuple[Lesion, ...]]:
@@ -95,7 +105,7 @@ def prediction_masks(
         )
     scans = prepare_scans(runner, cohort, protocol)
     if segmenter is None:
-        return CohortMasks(_manual_masks(runner, scans, protocol))
+        return CohortMasks(_manual_masks(runner, scans, protocol), scans=scans)
     masked = {k: scan for k, scan in scans.items() if scan.case.mask or scan.case.corrected_mask}
     masks = _manual_masks(runner, masked, protocol)
     for case_id, mask in masks.items():
@@ -104,7 +114,7 @@ def prediction_masks(
     others = {k: scan for k, scan in scans.items() if k not in masked}
     segmented_by = _held_out_segmenters(runner, others, segmenter)
     masks |= _automatic_masks(runner, others, segmented_by)
-    return CohortMasks(_in_order(scans, masks), segmenter, segmented_by=segmented_by)
+    return CohortMasks(_in_order(scans, masks), segmenter, segmented_by=segmented_by, scans=scans)
 
 
 def cohort_masks(
@@ -120,7 +130,7 @@ def cohort_masks(
     stand in for patients there, so that no mask comes from a network that saw its site.
     """
     if isinstance(source, ManualMasks):
-        return CohortMasks(_manual_masks(runner, scans, protocol))
+        return CohortMasks(_manual_masks(runner, scans, protocol), scans=scans)
     corrected, others = _corrected_masks(runner, scans, protocol)
     # Here the table's mask only trains and scores the segmenter, so a bad one fails no case.
     reading = runner.auxiliary()
@@ -161,7 +171,10 @@ def cohort_masks(
     missed = missed_scores(protocol)
     table = pd.DataFrame.from_dict({k: scores.get(k, missed) for k in pairs}, "index", dtype=float)
     regions = tuple(protocol.regions) if pairs else ()
-    return CohortMasks(masks, source, table, segmented_by, tuple(warnings), regions)
+    references = {k: mask.path for k, mask in given.items()}
+    return CohortMasks(
+        masks, source, table, segmented_by, tuple(warnings), regions, references, scans
+    )
 
 
 def _manual_masks(runner: Runner, scans: Scans, protocol: Protocol) -> dict[str, MaskedScan]:

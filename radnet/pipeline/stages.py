@@ -73,6 +73,8 @@ class MaskedScan(StageResult):
     path: Path
     source: MaskOrigin
     volume_ml: float
+    # By region.
+    volumes_ml: dict[str, float]
     uncertainty: float | None = None
     # Where a whole scan was searched: what was found, the index lesion first.
     lesions: tuple[Lesion, ...] = ()
@@ -201,7 +203,23 @@ def _masked(prepared: PreparedScan, folder: Path, source: MaskOrigin, cache: Cac
         prepared = prepare(prepared.case, prepared.protocol, cache, box_mm)
         facts["notes"] = [*facts.get("notes", ()), f"the box grew to {box_mm:g} mm for the lesion"]
     as_drawn = folder / _AS_DRAWN if (folder / _AS_DRAWN).exists() else None
-    return MaskedScan(prepared, folder / _MASK, source, as_drawn=as_drawn, **facts)
+    volumes = _region_volumes(folder / _MASK, prepared.protocol, cache)
+    return MaskedScan(
+        prepared, folder / _MASK, source, volumes_ml=volumes, as_drawn=as_drawn, **facts
+    )
+
+
+def _region_volumes(path: Path, protocol: Protocol, cache: Cache) -> dict[str, float]:
+    """In ml, from the voxels of the mask as it is written."""
+    regions = {region: protocol.region_labels(region) for region in protocol.regions}
+
+    def count() -> dict[str, float]:
+        mask = sitk.ReadImage(path)
+        labels, voxel_ml = sitk.GetArrayViewFromImage(mask), Grid.of(mask).voxel_ml
+        inside = labels[labels > 0]
+        return {name: int(np.isin(inside, own).sum()) * voxel_ml for name, own in regions.items()}
+
+    return cache.value("volumes", make_key(file_digest(path), regions), count)
 
 
 def perturbed_mask(
