@@ -1,7 +1,7 @@
 """Patients' pages and image maps, as training and prediction both write them."""
 
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pandas as pd
@@ -24,7 +24,7 @@ from radnet.pipeline.masks import CohortMasks
 from radnet.pipeline.measurement import Measurements, region_masks
 from radnet.pipeline.stages import MaskedScan
 from radnet.report.findings import ClassFinding, NumberFinding, SurvivalFinding
-from radnet.report.patient import Explanation, Finding, PatientPage
+from radnet.report.patient import CasePrediction, Explanation, Finding, PatientPage
 from radnet.report.views import Views, three_planes
 
 # A map on the CNN's crop and that crop's size in mm, by its target, channel and method.
@@ -51,33 +51,54 @@ class PredictedCases:
     coverage: float | None = None
 
 
-def write_pages(folder: Path, runner: Runner, cases: PredictedCases) -> list[str]:
-    """Returns a warning if some pages could not be written. Their cases keep their predictions."""
-    model = cases.model
-    ids, patients = cases.samples.table.index, cases.samples.patients
-    findings = _findings(cases)
-    maps = _crop_maps(cases, runner.device)
-    statuses, of_patient = runner.statuses(ids), patients.groupby(patients).groups
+@dataclass(frozen=True)
+class SegmentedCases:
+    """What there is to show about the cases that have a mask, predicted or not."""
+
+    protocol: Protocol
+    masks: CohortMasks
+    measured: Mapping[str, Measurements]
+    synthetic: bool
+
+
+def write_pages(
+    folder: Path,
+    runner: Runner,
+    predicted: PredictedCases | None,
+    segmented: SegmentedCases | None = None,
+    has_report: bool = False,
+) -> list[str]:
+    """A page for each case that has a prediction or a mask.
+
+    Returns a warning if some pages could not be written. Their cases keep their other results.
+    """
+    if predicted and not segmented and (protocol := predicted.model.inputs.protocol):
+        masks = {k: predicted.masks.masks[k] for k in predicted.samples.ids}
+        segmented = SegmentedCases(
+            protocol,
+            replace(predicted.masks, masks=masks),
+            predicted.measured,
+            predicted.model.inputs.synthetic,
+        )
+    said = _predictions(predicted) if predicted else {}
+    maps = _crop_maps(predicted, runner.device) if predicted else {}
+    masks = segmented.masks.masks if segmented else {}
+    measured = segmented.measured if segmented else {}
+    synthetic = (
+        segmented.synthetic if segmented else bool(predicted and predicted.model.inputs.synthetic)
+    )
     jobs = {
         case_id: (
-            PatientPage(
-                case_id=case_id,
-                model=model.chain.name,
-                synthetic=model.inputs.synthetic,
-                warnings=model.warnings,
-                performance=model.training.performance,
-                coverage=cases.coverage,
-                status=statuses.loc[case_id],
-                findings={other: findings[other] for other in of_patient[patients[case_id]]},
-            ),
-            cases.masks.masks.get(case_id),
-            cases.measured[case_id].maps if cases.measured else {},
+            PatientPage(case_id, synthetic, status, has_report, said.get(case_id)),
+            masks.get(case_id),
+            measured[case_id].maps if case_id in measured else {},
             maps.get(case_id, {}),
         )
-        for case_id in ids
+        for case_id, status in runner.statuses({**masks, **said}).iterrows()
     }
-    protocol = model.inputs.protocol
-    (folder / "reports").mkdir()
+    protocol = segmented.protocol if segmented else None
+    if jobs:
+        (folder / "reports").mkdir()
 
     def write(job: tuple[PatientPage, MaskedScan | None, ClusterMaps, CropMaps], _: object) -> None:
         page, masked, clusters, own_maps = job
@@ -87,8 +108,23 @@ def write_pages(folder: Path, runner: Runner, cases: PredictedCases) -> list[str
         (folder / "reports" / f"{name}.html").write_text(page.render(views), encoding="utf-8")
 
     writing = runner.auxiliary()
-    writing.each("Writing patients' pages", write, jobs, parallel=bool(cases.masks.masks))
+    writing.each("Writing patients' pages", write, jobs, parallel=bool(masks))
     return runner.review_failures(writing, "the page could not be written")
+
+
+def _predictions(cases: PredictedCases) -> dict[str, CasePrediction]:
+    model, patients, findings = cases.model, cases.samples.patients, _findings(cases)
+    of_patient = patients.groupby(patients).groups
+    return {
+        case_id: CasePrediction(
+            model=model.chain.name,
+            warnings=model.warnings,
+            performance=model.training.performance,
+            coverage=cases.coverage,
+            findings={other: findings[other] for other in of_patient[patients[case_id]]},
+        )
+        for case_id in findings
+    }
 
 
 def _findings(cases: PredictedCases) -> dict[str, list[Finding]]:

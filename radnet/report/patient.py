@@ -62,17 +62,25 @@ class Finding:
 
 
 @dataclass(frozen=True)
-class PatientPage:
-    case_id: str
+class CasePrediction:
     model: str
-    synthetic: bool
     warnings: Sequence[StudyWarning]
     # By target, how well the model did in validation.
     performance: Mapping[str, str]
     coverage: float | None
-    status: pd.Series
     # For each of the patient's cases, in the table's order: a finding for each target.
     findings: Mapping[str, Sequence[Finding]]
 
+
+@dataclass(frozen=True)
+class PatientPage:
+    case_id: str
+    synthetic: bool
+    status: pd.Series
+    has_report: bool
+    prediction: CasePrediction | None
+
     def render(self, views: Views | None) -> str:
-        return render("patient.html", views=views, own=self.findings[self.case_id], **vars(self))
+        said = self.prediction or CasePrediction("", (), {}, None, {})
+        own = said.findings.get(self.case_id, ())
+        return render("patient.html", views=views, own=own, **vars(self), **vars(said))

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import SimpleITK as sitk
@@ -12,6 +13,7 @@ from radnet.arrays import FloatArray, IntArray
 from radnet.cohort.protocol import Protocol
 from radnet.features.crop import largest_sections, planes
 from radnet.imaging import Scan
+from radnet.pipeline.stages import MaskedScan
 from radnet.report.names import word
 from radnet.report.pages import COLOURS, picture_url
 from radnet.report.text import readable
@@ -78,6 +80,18 @@ def three_planes(
         for level, region in enumerate(regions)
     ]
     return Views(pictures, maps, legend, source)
+
+
+def thumbnail(
+    masked: MaskedScan, protocol: Protocol, size: int = 160, reference: Path | None = None
+) -> str:
+    """A data URL of the lesion's largest axial section, with the mask's outlines."""
+    scan, mask = masked.load()
+    labels = sitk.GetArrayFromImage(scan.from_user_grid(mask))
+    at = largest_sections(labels > 0)[0]
+    pixels = sitk.GetArrayViewFromImage(scan.channels[scan.reference])[at]
+    window = display_range(pixels)
+    return picture_url(outlined(pixels, labels[at], protocol.written_labels, window, size))
 
 
 def display_range(values: FloatArray) -> tuple[float, float]:

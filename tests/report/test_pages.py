@@ -44,7 +44,9 @@ def test_users_text_stays_text_and_nothing_leaves_out(visit, tmp_path):
         "t.csv",
     ]
     assert HOSTILE[0] in visit(out / "report.html").inner_text("body")
-    assert f"Case {HOSTILE[0]}" in visit(next((new / "reports").glob("*script*"))).inner_text("body")
+    assert f"Case {HOSTILE[0]}" in visit(next((new / "reports").glob("*script*"))).inner_text(
+        "body"
+    )
     for written in (*out.rglob("*.csv"), *new.glob("*.csv")):
         content = written.read_text(encoding="utf-8")
         assert not any(start + "=cmd" in content for start in ("\n", ",", '"')), written
