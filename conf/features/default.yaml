@@ -5,6 +5,10 @@ filters: null # some of the preset's image types, such as [Original,LoG]; null i
 regions: null # those of data.regions that are measured; null is all
 flags: null # those that get a column for being present; null is all but the whole lesion
 absent_size: 0.0 # the volume, area and lengths of a region that a case lacks; null is missing
+rings: [] # widths in mm of the tissue around the lesion, such as [3,5]
+habitats: null # how many subregions to cluster the lesions into, or auto
+delta: null # absolute or relative: the change from each patient's first timepoint
+maps: [] # features that extract writes as images, such as [original_glcm_Entropy]
 
 # PyRadiomics parameters for each modality. Images arrive on an isotropic grid.
 # voxelArrayShift keeps Energy from counting dark voxels as bright ones.

@@ -38,6 +38,11 @@ class FeatureSettings:
     absent_size: float | None
     # The settings of each further `Extractor`, by its name.
     extractors: dict[str, dict[str, Any]] = field(default_factory=dict)
+    # Models saved before these four existed take their defaults.
+    rings: tuple[float, ...] = ()
+    habitats: int | Literal["auto"] | None = None
+    delta: Literal["absolute", "relative"] | None = None
+    maps: tuple[str, ...] = ()
 
     def resolved(self, protocol: Protocol) -> "FeatureSettings":
         """Checked, with every default spelt out and no file to depend on."""

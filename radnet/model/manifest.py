@@ -10,7 +10,7 @@ from radnet.files import folder_digests, read_json, write_json
 from radnet.registry import named_classes
 from radnet.segmentation import Segmenter
 
-FORMAT = 5
+FORMAT = 6
 _NAME = "manifest.json"
 _STAGES = {
     "preprocessing": imaging.VERSION,

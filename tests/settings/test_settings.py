@@ -57,6 +57,8 @@ OTHER = {
     **{"segmenter.orientation": "RAS", "segmenter.channels": ["ct"], "segmenter.outputs": ["a"]},
     **{"segmenter.path": "absent", "checkpoint": str(IMAGES), "data.reference": "flair"},
     **{"lesions": "all", "segmenter.start": "glioma"},
+    **{"features.rings": [3], "features.habitats": 3, "features.delta": "absolute"},
+    "features.maps": ["original_glcm_JointEntropy"],
     **{"explain.maps": ["lime"], "incremental.parts": ["ith"], "only": {"a": "b"}},
 }
 

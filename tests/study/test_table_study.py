@@ -221,7 +221,7 @@ def test_results_are_replaced_only_when_asked_and_a_users_files_never(run, cohor
     ("name", "change", "message"),
     [
         ("classifier/link0/member3/xgboost.json", lambda old: old[:-9], "xgboost.json has changed"),
-        ("manifest.json", lambda old: old.replace(b'"format": 5', b'"format": 6'), "has format 6"),
+        ("manifest.json", lambda old: old.replace(b'"format": ', b'"format": 9'), "has format 9"),
         ("manifest.json", lambda old: old[:20], "damaged"),
     ],
 )
