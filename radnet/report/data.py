@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
@@ -11,6 +12,9 @@ from radnet.evaluation.scored import Scored
 from radnet.explain.attributions import Attributions
 from radnet.features.table import FeatureTable
 from radnet.report.methods import Methods
+
+if TYPE_CHECKING:
+    from radnet.estimators.formula import Formula
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,10 @@ class ReportData:
     predictors: Sequence[str] = ()
     # In an evaluation, the outcomes as that cohort's table names and codes them.
     read_as: Sequence[Outcome] = ()
+    # The simple models that the primary one is compared with.
+    references: Sequence[Scored] = ()
+    # By target, a linear model's formula, or why there is none.
+    formulas: Mapping[str, "Formula | str"] = field(default_factory=dict)
 
     @property
     def outcome(self) -> Outcome:
