@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from radnet.cohort.case import Case, Point, Source
+from radnet.cohort.pairs import Pairs
 from radnet.cohort.protocol import Protocol
 from radnet.cohort.reading.headers import fold
 from radnet.cohort.reading.identifiers import case_ids, read_patients
@@ -22,6 +23,8 @@ RESERVED = (
     "patient_id",
     "site",
     "split",
+    "timepoint",
+    "time_point",
     "mask",
     "corrected_mask",
     "mask_corrected",
@@ -31,7 +34,10 @@ RESERVED = (
 
 @dataclass(frozen=True)
 class Cohort:
-    """Every series and frame is indexed by case id, in the table's order."""
+    """Every series and frame is indexed by case id, in the table's order.
+
+    With `pairs` they have a row for each patient, and `cases` also holds the follow-up scans.
+    """
 
     cases: Mapping[str, Case]
     patients: pd.Series
@@ -39,18 +45,42 @@ class Cohort:
     splits: pd.Series | None
     # Clinical values and, with data=table, the features. Numbers are floats, categories text.
     predictors: pd.DataFrame
+    pairs: Pairs | None = None
 
     @property
     def ids(self) -> pd.Index:
         return self.patients.index
 
+    @property
+    def follow_ups(self) -> dict[str, str]:
+        """The follow-up scan of each row that has one."""
+        known = self.pairs.follow_ups if self.pairs else {}
+        return {case_id: known[case_id] for case_id in self.ids if case_id in known}
+
+    def by_scan(self, values: pd.Series) -> pd.Series:
+        """Some rows' values, and the same again for their follow-up scans."""
+        later = {b: a for a, b in self.follow_ups.items() if a in values.index}
+        if not later:
+            return values
+        return pd.concat([values, values[list(later.values())].set_axis(list(later))])
+
+    def why_left_out(self, case_id: str) -> str:
+        """Of a case in the table that is not in this cohort."""
+        if (pairs := self.pairs) is None:
+            return "it has no outcome"
+        if (row := pairs.rows[case_id]) in self.ids:
+            return f"it is at another time point, and the change is {pairs.delta.span}"
+        return pairs.lacking.get(row, "it has no outcome")
+
     def subset(self, ids: pd.Index) -> "Cohort":
+        later = self.pairs.follow_ups if self.pairs else {}
         return Cohort(
-            {case_id: self.cases[case_id] for case_id in ids},
+            {scan: self.cases[scan] for k in ids for scan in (k, later.get(k)) if scan},
             self.patients[ids],
             self.sites[ids],
             None if self.splits is None else self.splits[ids],
             self.predictors.loc[ids],
+            self.pairs,
         )
 
     def repeated(self, origins: pd.Series) -> "Cohort":

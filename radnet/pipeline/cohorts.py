@@ -17,7 +17,7 @@ from radnet.errors import InputError
 from radnet.execution.cache import Cache, make_key
 from radnet.execution.runner import Runner
 from radnet.features.extractors import Embedding
-from radnet.features.table import FeatureTable, parse_features
+from radnet.features.table import Feature, FeatureTable, parse_features
 from radnet.imaging.signature import same_images
 from radnet.pipeline import stages
 from radnet.pipeline.measurement import MeasurementPlan, Measurements, measure
@@ -74,9 +74,10 @@ def shared_images(
     """A message for each image that two patients share, which would leak across a split."""
     images = [(case_id, name) for case_id, channels in signatures.items() for name in channels]
     found: dict[str, str] = {}
+    patients = cohort.by_scan(cohort.patients)
     for first, second in same_images([signatures[case_id][name] for case_id, name in images]):
         (other, _), (case_id, channel) = images[first], images[second]
-        if cohort.patients[other] != cohort.patients[case_id]:
+        if patients[other] != patients[case_id]:
             found.setdefault(
                 case_id,
                 f"Cases {other} and {case_id} have the same {channel} image, so it could be "
@@ -112,8 +113,10 @@ def measure_cases(
 
 
 def measured_values(measured: Mapping[str, Measurements]) -> pd.DataFrame:
-    ids = pd.Index(list(measured), name="case_id", dtype=object)
-    return pd.DataFrame([found.values for found in measured.values()], ids, dtype=float)
+    """A follow-up scan has no row, once its values have become the first scan's change."""
+    rows = {case_id: found.values for case_id, found in measured.items() if found.values}
+    ids = pd.Index(list(rows), name="case_id", dtype=object)
+    return pd.DataFrame(list(rows.values()), ids, dtype=float)
 
 
 def feature_table(
@@ -125,8 +128,15 @@ def feature_table(
     """The cases that were measured or, for a cohort without images, all of them."""
     features = parse_features(cohort.predictors, clinical)
     if plan is None:
-        return FeatureTable(cohort.predictors, features, cohort.patients, cohort.sites)
+        table = cohort.predictors
+        if cohort.pairs:
+            changes = [features[name].change() for name in cohort.pairs.changes]
+            table = table.join(cohort.pairs.changes.set_axis([f.name for f in changes], axis=1))
+            features |= {one.name: one for one in changes}
+        return FeatureTable(table, features, cohort.patients, cohort.sites)
     table = measured_values(measured)
+    if cohort.pairs:
+        features |= {one.name: one for one in map(Feature.change, plan.features.values())}
     crops = [found.crop for found in measured.values() if found.crop is not None]
     return FeatureTable(
         table.join(cohort.predictors),
