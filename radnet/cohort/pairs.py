@@ -28,6 +28,10 @@ class Delta:
     # The two to compare. Empty takes each patient's first two.
     timepoints: tuple[str, ...] = ()
 
+    def __post_init__(self) -> None:
+        if len(self.timepoints) not in (0, 2):
+            raise InputError("features.timepoints takes two, the earlier first, as in [pre,post].")
+
     @property
     def span(self) -> str:
         names = self.timepoints or ("each patient's first scan", "the next")

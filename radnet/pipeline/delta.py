@@ -114,9 +114,9 @@ def with_changes(
     for case_id, row in undefined.iterrows():
         listed = first_names(row.index[row], 3)
         runner.notes[str(case_id)].append(f"no relative change from a baseline of 0 in {listed}")
+    listed = first_names(changes.columns[undefined.any()], 3)
     message = (
-        f"A relative change from a baseline of 0 is missing. That is so for "
-        f"{counted(len(undefined), 'patient')}, in {first_names(changes.columns[undefined.any()], 3)}"
-        ". features.delta=absolute has no such gaps."
+        "A relative change from a baseline of 0 is missing. That is so for "
+        f"{counted(len(undefined), 'patient')}, in {listed}. features.delta=absolute has no gaps."
     )
     return found, [StudyWarning("left_out", message)] * bool(len(undefined))
