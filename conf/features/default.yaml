@@ -8,6 +8,7 @@ absent_size: 0.0 # the volume, area and lengths of a region that a case lacks; n
 rings: [] # widths in mm of the tissue around the lesion, such as [3,5]
 habitats: null # how many subregions to cluster the lesions into, or auto
 delta: null # absolute or relative: the change from each patient's first timepoint
+timepoints: [] # the two that delta compares, such as [pre,post]; empty is each patient's first two
 maps: [] # features that extract writes as images, such as [original_glcm_Entropy]
 
 # PyRadiomics parameters for each modality. Images arrive on an isotropic grid.

@@ -10,9 +10,11 @@ from typing import Any, ClassVar, Literal
 
 import SimpleITK as sitk
 
+from radnet.cohort.pairs import Delta
 from radnet.cohort.protocol import MODALITIES, Protocol
 from radnet.errors import CaseError, InputError
 from radnet.features import crop, ith, pretrained, radiomics
+from radnet.features.legend import MapLegend
 from radnet.features.pretrained import PretrainedSettings, embed
 from radnet.features.radiomics.names import feature_parts
 from radnet.features.table import ITH_SCORE, PRESENT, Feature
@@ -38,11 +40,16 @@ class FeatureSettings:
     absent_size: float | None
     # The settings of each further `Extractor`, by its name.
     extractors: dict[str, dict[str, Any]] = field(default_factory=dict)
-    # Models saved before these four existed take their defaults.
+    # Models saved before these existed take their defaults.
     rings: tuple[float, ...] = ()
     habitats: int | Literal["auto"] | None = None
     delta: Literal["absolute", "relative"] | None = None
     maps: tuple[str, ...] = ()
+    timepoints: tuple[str, ...] = ()
+
+    @property
+    def change(self) -> Delta | None:
+        return Delta(self.delta, self.timepoints) if self.delta else None
 
     def resolved(self, protocol: Protocol) -> "FeatureSettings":
         """Checked, with every default spelt out and no file to depend on."""
@@ -149,6 +156,10 @@ class Extractor:
     def features(self) -> list[Feature]:
         return self._features(self.name, self.measures)
 
+    def legend(self, name: str) -> MapLegend | None:
+        """What the map of this name shows, if it is to be on a case's page."""
+        return None
+
     def measure(self, image: sitk.Image, regions: Regions) -> Measured:
         """A region that a case lacks has missing values."""
         measured = Measured()
@@ -231,6 +242,15 @@ class Radiomics(Extractor):
 class Heterogeneity(Extractor):
     name, measures, version = "ith", (ITH_SCORE,), (ith.VERSION, radiomics.VERSION)
     settings: ith.IthSettings
+
+    def legend(self, name: str) -> MapLegend:
+        return MapLegend(
+            "ITH clusters",
+            "Pixels of like texture share a cluster. The more scattered the clusters, the higher "
+            "the ITH score.",
+            {number: f"Cluster {number}" for number in range(1, self.settings.clusters + 1)},
+            self.channel,
+        )
 
     def measure(self, image: sitk.Image, regions: Regions) -> Measured:
         measured = Measured()

@@ -15,6 +15,7 @@ _AGE = re.compile(r"(patient[ _]?)?age([ _(].*)?", re.IGNORECASE)
 # The measure of the flag that says whether a case has a subregion.
 PRESENT = "present"
 ITH_SCORE = "ith_score"
+DELTA = "delta"
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,11 @@ class Feature:
     family: str | None = None
     filter: str | None = None
     image: str | None = None
+    # Whether it is the change over time in the feature that the other fields describe.
+    delta: bool = False
+
+    def change(self) -> "Feature":
+        return replace(self, name=f"{DELTA}.{self.name}", delta=True)
 
     @property
     def is_age(self) -> bool:
@@ -40,7 +46,8 @@ class Feature:
     def groups(self) -> dict[str, str]:
         """Its group of each kind. Shape stands under a channel, but comes from the mask alone."""
         kinds = ("region",) if self.branch == "shape" else ("channel", "region", "filter", "family")
-        return {kind: group for kind in ("branch", *kinds) if (group := getattr(self, kind))}
+        groups = {kind: group for kind in ("branch", *kinds) if (group := getattr(self, kind))}
+        return groups | ({"time": DELTA} if self.delta else {})
 
 
 # The CNN's columns are explained as this one feature.
@@ -55,6 +62,8 @@ def parse_features(columns: Iterable[str], clinical: Collection[str]) -> dict[st
 
 
 def _parse(name: str) -> Feature:
+    if name.startswith(f"{DELTA}."):
+        return _parse(name.removeprefix(f"{DELTA}.")).change()
     if _AGE.fullmatch(name):
         return Feature(name, "radiomics", measure="age")
     if name.startswith("deep."):

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from radnet.cohort.outcome import Survival
+from radnet.cohort.pairs import Delta
 from radnet.cohort.protocol import Protocol
 from radnet.errors import InputError, StudyWarning
 from radnet.estimators.chain import Chain
@@ -36,6 +37,7 @@ class ModelInputs:
     # The headers that data.id and data.patient gave in training.
     id_header: str | None = None
     patient_header: str | None = None
+    delta: Delta | None = None
 
 
 @dataclass(frozen=True, repr=False)

@@ -1,7 +1,7 @@
 """The rest of one case's path: from its scan and mask to its features."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from radnet.execution.cache import Cache, make_key
 from radnet.execution.runner import StageResult
 from radnet.features import crop
 from radnet.features.extractors import Extractor, Measured
+from radnet.features.legend import MapLegend
 from radnet.features.table import Feature
 from radnet.files import read_json, write_json
 from radnet.imaging import Scan
@@ -43,6 +44,8 @@ class Measurements(StageResult):
     # By channel and file name.
     maps: dict[tuple[str, str], Path]
     crop: FloatArray | None
+    # Of the maps that are shown on the case's page.
+    legends: dict[tuple[str, str], MapLegend] = field(default_factory=dict)
 
 
 def measure(masked: MaskedScan, plan: MeasurementPlan, cache: Cache) -> Measurements:
@@ -71,6 +74,7 @@ def measure(masked: MaskedScan, plan: MeasurementPlan, cache: Cache) -> Measurem
 
     values: dict[str, float] = {}
     maps: dict[tuple[str, str], Path] = {}
+    legends: dict[tuple[str, str], MapLegend] = {}
     notes: list[str] = []
     for extractor in plan.extractors:
         if extractor.channel not in masked.prepared.fingerprints:
@@ -79,10 +83,13 @@ def measure(masked: MaskedScan, plan: MeasurementPlan, cache: Cache) -> Measurem
         folder = run(extractor)
         found, own_notes = read_json(folder / "values.json")
         values |= {f"{extractor.channel}.{name}": value for name, value in found.items()}
-        maps |= {(extractor.channel, path.name): path for path in folder.glob("*.nii.gz")}
+        for path in sorted(folder.glob("*.nii.gz")):
+            maps[extractor.channel, path.name] = path
+            if legend := extractor.legend(path.name.removesuffix(".nii.gz")):
+                legends[extractor.channel, path.name] = legend
         notes += own_notes
     cube = cut(plan.crop) if plan.crop else None
-    return Measurements(values, maps, cube, notes=notes)
+    return Measurements(values, maps, cube, legends, notes=notes)
 
 
 class _OpenCase:

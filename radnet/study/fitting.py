@@ -23,6 +23,7 @@ from radnet.model import Model, ModelInputs
 from radnet.model.segmenters import segmenter_source
 from radnet.model.training_summary import Fingerprints, TrainingSummary
 from radnet.pipeline import cohorts
+from radnet.pipeline.delta import with_changes
 from radnet.pipeline.masks import CohortMasks, cohort_masks
 from radnet.pipeline.measurement import MeasurementPlan, Measurements
 from radnet.pipeline.stages import MaskedScan
@@ -80,8 +81,11 @@ def fit_study(runner: Runner, design: Design, settings: TrainSettings) -> Traine
         cohorts.refuse_shared_images(scans, cohort)
         _require_enough(runner, design)
         kept_apart = cohort.sites if settings.validation.name == "sites" else cohort.patients
-        masks = cohort_masks(runner, scans, kept_apart[design.split.training], protocol, source)
+        learned_from = cohort.by_scan(kept_apart[design.split.training])
+        masks = cohort_masks(runner, scans, learned_from, protocol, source)
         measured = cohorts.measure_cases(runner, masks.masks, measurement)
+    measured, undefined = with_changes(runner, cohort, measurement, measured)
+    if measurement:
         _require_enough(runner, design)
     samples = cohorts.feature_table(cohort, design.clinical, measurement, measured)
     for one in plans[0].models.values():
@@ -105,9 +109,11 @@ def fit_study(runner: Runner, design: Design, settings: TrainSettings) -> Traine
     primary = with_members(plans[0], {t: link.head_.members for t, link in chain.links.items()})
     others = list(references(primary, design, settings, samples)) if split.folds else []
     compared, warnings = _fit_references(others, fit)
-    design = replace(design, warnings=(*design.warnings, *warnings_of("left_out", warnings)))
+    said = *design.warnings, *undefined, *warnings_of("left_out", warnings)
+    design = replace(design, warnings=said)
 
     needed = {name for link in chain.links.values() for name in link.preprocessor_.needed}
+    needed |= {name for name, one in samples.features.items() if one.change().name in needed}
     inputs = ModelInputs(
         synthetic=settings.data.demo is not None,
         predictors={
@@ -119,6 +125,7 @@ def fit_study(runner: Runner, design: Design, settings: TrainSettings) -> Traine
         pretrained=pretrained,
         id_header=settings.data.id,
         patient_header=settings.data.patient,
+        delta=cohort.pairs.delta if cohort.pairs else None,
     )
     training = _training_summary(
         models[0], design, samples.subset(split.training), masks.masks, list(inputs.predictors)
@@ -195,6 +202,6 @@ def _require_enough(runner: Runner, design: Design) -> None:
     except InputError as error:
         case_id, reason = next(iter(runner.failed.items()))
         raise InputError(
-            f"{len(runner.failed)} of {len(design.cohort.ids)} cases failed, which leaves too few "
-            f"to train on. `radnet check` lists their problems. The first, {case_id}: {reason}"
+            f"{len(runner.failed)} of {len(design.cohort.cases)} cases failed, which leaves too "
+            f"few to train on. `radnet check` lists their problems. The first, {case_id}: {reason}"
         ) from error

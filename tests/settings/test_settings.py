@@ -58,7 +58,7 @@ OTHER = {
     **{"segmenter.path": "absent", "checkpoint": str(IMAGES), "data.reference": "flair"},
     **{"lesions": "all", "segmenter.start": "glioma"},
     **{"features.rings": [3], "features.habitats": 3, "features.delta": "absolute"},
-    "features.maps": ["original_glcm_JointEntropy"],
+    **{"features.maps": ["original_glcm_JointEntropy"], "features.timepoints": ["pre", "post"]},
     **{"explain.maps": ["lime"], "incremental.parts": ["ith"], "only": {"a": "b"}},
 }
 
