@@ -57,6 +57,12 @@ class Cohort:
         known = self.pairs.follow_ups if self.pairs else {}
         return {case_id: known[case_id] for case_id in self.ids if case_id in known}
 
+    @property
+    def lacking(self) -> dict[str, str]:
+        """Which of the two scans a row lacks, for those that do."""
+        known = self.pairs.lacking if self.pairs else {}
+        return {case_id: known[case_id] for case_id in self.ids if case_id in known}
+
     def by_scan(self, values: pd.Series) -> pd.Series:
         """Some rows' values, and the same again for their follow-up scans."""
         later = {b: a for a, b in self.follow_ups.items() if a in values.index}
@@ -157,7 +163,7 @@ def read_columns(
 
 
 def read_subgroups(
-    sheet: Sheet, wanted: Iterable[str], targets: Iterable[str] = ()
+    sheet: Sheet, wanted: Iterable[str], targets: Iterable[str] = (), pairs: Pairs | None = None
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Each case's level in each grouping, and the columns that those come from.
 
@@ -180,7 +186,7 @@ def read_subgroups(
             levels = (values > float(cut)).map({True: f"over {cut}", False: f"{cut} or less"})
             values = levels.where(values.notna())
         groups[column] = values
-    return groups, variables
+    return (pairs.filled(groups), pairs.filled(variables)) if pairs else (groups, variables)
 
 
 def other_mask_columns(sheet: Sheet) -> list[str]:

@@ -8,8 +8,9 @@ from radnet.cohort.reading.headers import fold
 from radnet.cohort.table import Cohort
 from radnet.evaluation.units import changed_units
 from radnet.execution.runner import Runner
-from radnet.features.table import FeatureTable
+from radnet.features.table import FeatureTable, parse_features
 from radnet.model import Model
+from radnet.pipeline.delta import pass_on_warnings
 from radnet.pipeline.stages import MaskedScan
 from radnet.text import first_names
 
@@ -37,6 +38,22 @@ def review_rows(runner: Runner, model: Model, cohort: Cohort) -> None:
             runner.notes[case_id].append("the model was trained on synthetic data")
 
 
+def review_follow_ups(runner: Runner, model: Model, cohort: Cohort) -> None:
+    """Mark patients whose two scans are not those of training, or whose table lacks a change."""
+    if (pairs := cohort.pairs) is None or (trained := model.inputs.delta) is None:
+        return
+    pass_on_warnings(runner, cohort)
+    needed = {name for link in model.chain.links.values() for name in link.preprocessor_.needed}
+    features = parse_features(pairs.changes, ())
+    gaps = pairs.changes[[k for k, one in features.items() if one.change().name in needed]].isna()
+    for case_id in cohort.follow_ups:
+        if trained.timepoints and pairs.delta != trained:
+            runner.warnings[case_id].append(f"in training the change was {trained.span}")
+        if absent := first_names(gaps.columns[gaps.loc[case_id]], 5):
+            finding = f"the change is missing, and filled in from the training cases: {absent}"
+            runner.warnings[case_id].append(finding)
+
+
 def review_cases(
     runner: Runner, model: Model, samples: FeatureTable, masks: Mapping[str, MaskedScan]
 ) -> None:
@@ -57,7 +74,9 @@ def review_cases(
         assert protocol is not None
         voxels = masked.prepared.voxels
         runner.warnings[case_id] += known.voxels.unusual(voxels)
-        runner.warnings[case_id] += known.sizes.unusual(masked.volume_ml) if known.sizes else ()
+        # The sizes of training are those of first scans, and a lesion may shrink under treatment.
+        if known.sizes and case_id in samples.ids:
+            runner.warnings[case_id] += known.sizes.unusual(masked.volume_ml)
         if lacking := [name for name in protocol.channels if name not in voxels]:
             runner.warnings[case_id].append(
                 f"it has no {' or '.join(lacking)}, which training cases had"

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from radnet.cohort.follow_up import lacking_warnings, unused_warnings
 from radnet.cohort.pairs import Delta, read_pairs
 from radnet.cohort.reading.headers import words
 from radnet.cohort.reading.sheet import Sheet
@@ -75,6 +76,24 @@ def _is_clock(name: str) -> bool:
     return bool(_CLOCK.search(" ".join(words(name))))
 
 
+def unpaired_warnings(runner: Runner, cohort: Cohort) -> list[StudyWarning]:
+    """For a table of features, in which a patient with no follow-up keeps a row."""
+    if (pairs := cohort.pairs) is None:
+        return []
+    for case_id, reason in cohort.lacking.items():
+        runner.warnings[case_id].append(f"{reason}, so the changes are missing")
+    return [
+        *lacking_warnings(pairs, cohort.ids, "so they have no changes"),
+        *unused_warnings(pairs),
+    ]
+
+
+def pass_on_warnings(runner: Runner, cohort: Cohort) -> None:
+    """A follow-up scan that is marked for review marks its patient."""
+    for first, later in cohort.follow_ups.items():
+        runner.warnings[first] += [f"in the follow-up, {text}" for text in runner.warnings[later]]
+
+
 def with_changes(
     runner: Runner,
     cohort: Cohort,
@@ -87,13 +106,15 @@ def with_changes(
     """
     if (pairs := cohort.pairs) is None:
         return dict(measured), []
+    for case_id in pairs.no_first.intersection(cohort.ids):
+        runner.fail(case_id, f"{pairs.lacking[case_id]}.")
     for first, later in cohort.follow_ups.items():
         start, end = (pairs.timepoints[scan].text for scan in (first, later))
         runner.notes[first].append(f"the change is from {start} to {end} (case {later})")
         runner.notes[later].append(f"this is the follow-up of case {first}")
-        runner.warnings[first] += [f"in the follow-up, {text}" for text in runner.warnings[later]]
         if reason := runner.failed.get(later):
             runner.fail(first, f"its follow-up, case {later}, has no result: {reason}")
+    pass_on_warnings(runner, cohort)
     firsts, changes = cohort.predictors, pairs.changes.loc[cohort.ids]
     found = {k: replace(one, values={}, crop=None) for k, one in measured.items()}
     if plan:

@@ -1,6 +1,6 @@
 """Measuring some cases again under other contours, and how well the results agree."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import partial, reduce
 
@@ -13,6 +13,7 @@ from radnet.execution.console import progress
 from radnet.execution.runner import Runner
 from radnet.features.table import FeatureTable
 from radnet.pipeline import cohorts, stages
+from radnet.pipeline.delta import with_changes
 from radnet.pipeline.masks import given_masks
 from radnet.pipeline.stages import MaskedScan, PreparedScan
 from radnet.settings.commands import Reproducibility, TrainSettings
@@ -30,9 +31,19 @@ def other_contours(
     if plan is None or not isinstance(how, Reproducibility):
         return {}, []
     protocol, design = plan.protocol, trained.design
-    masks = {k: trained.masks.masks[k] for k in trained.explanation_order(settings.seed)}
-    count = max(how.cases, FEWEST_CASES)
-    few = dict(list(masks.items())[:count])
+    cohort, count = design.cohort, max(how.cases, FEWEST_CASES)
+    order = trained.explanation_order(settings.seed)
+
+    def masks_of(ids: Iterable[str]) -> dict[str, MaskedScan]:
+        """With those of their follow-up scans."""
+        return {k: trained.masks.masks[k] for k in cohort.subset(pd.Index(ids)).cases}
+
+    def having(test: Callable[[MaskedScan], object]) -> list[str]:
+        passed = pd.Series({k: bool(test(mask)) for k, mask in trained.masks.masks.items()})
+        later = cohort.follow_ups
+        return [k for k in order if passed[k] and passed[later.get(k, k)]]
+
+    few = masks_of(order[:count])
 
     def given(scans: Mapping[str, PreparedScan], extra: Runner) -> dict[str, MaskedScan]:
         return given_masks(extra, scans, protocol)
@@ -47,23 +58,22 @@ def other_contours(
             few,
         )
 
-    readers = [
-        m.prepared for m in masks.values() if m.prepared.case.mask and m.prepared.case.other_masks
-    ]
+    reread = having(lambda m: m.prepared.case.mask and m.prepared.case.other_masks)
     scored = trained.masks.scores.index
-    both = [m.prepared for k, m in masks.items() if m.automatic and k in scored][:count]
+    both = having(lambda m: m.automatic and m.prepared.case.case_id in scored)[:count]
     sources = {}
-    if len(readers) >= FEWEST_CASES:
+    if len(reread) >= FEWEST_CASES:
+        readers = [mask.prepared for mask in masks_of(reread).values()]
         raters = 1 + min(len(scan.case.other_masks) for scan in readers)
         sources["readers"] = [partial(given, _by_reader(readers, n)) for n in range(raters)]
     else:
         seeds = range(settings.seed, settings.seed + how.perturbations)
         sources["perturbed"] = [partial(same, few), *(partial(perturbed, seed) for seed in seeds)]
     if len(both) >= FEWEST_CASES:
-        automatic = {scan.case.case_id: masks[scan.case.case_id] for scan in both}
+        automatic = masks_of(both)
         sources["automatic against given"] = [
             partial(same, automatic),
-            partial(given, _by_reader(both, 0)),
+            partial(given, _by_reader([mask.prepared for mask in automatic.values()], 0)),
         ]
 
     contours: Contours = {}
@@ -73,7 +83,8 @@ def other_contours(
             found, extra = [], runner.auxiliary()
             for segment in ways:
                 measured = cohorts.measure_cases(extra, segment(extra), plan)
-                found.append(cohorts.feature_table(design.cohort, design.clinical, plan, measured))
+                measured, _ = with_changes(extra, cohort, plan, measured)
+                found.append(cohorts.feature_table(cohort, design.clinical, plan, measured))
                 advance()
             if extra.failed:
                 case_id, reason = next(iter(extra.failed.items()))

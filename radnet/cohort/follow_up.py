@@ -50,20 +50,28 @@ def follow_up_warnings(
     """`truth` has the patients who lack a scan too."""
     if (pairs := cohort.pairs) is None:
         return
-    if lacking := [k for k in truth.index if k in pairs.lacking]:
+    yield from lacking_warnings(pairs, truth.index, "so they are in none of the figures")
+    yield from unused_warnings(pairs)
+    for outcome in outcomes:
+        yield from _timing_warnings(pairs, outcome, truth[outcome.known(truth)])
+
+
+def lacking_warnings(pairs: Pairs, patients: pd.Index, effect: str) -> Iterator[StudyWarning]:
+    if lacking := [k for k in patients if k in pairs.lacking]:
         yield StudyWarning(
             "left_out",
-            f"{len(lacking)} of {len(truth)} patients lack one of the two scans and were left out: "
-            f"{first_names(lacking)}. The figures hold for patients who have both.",
+            f"The first scan or the follow-up is missing for {len(lacking)} of {len(patients)} "
+            f"patients, {effect}: {first_names(lacking)}.",
         )
+
+
+def unused_warnings(pairs: Pairs) -> Iterator[StudyWarning]:
     if unused := pairs.unused:
         yield StudyWarning(
             "left_out",
             f"The change is {pairs.delta.span}, which leaves {counted(len(unused), 'scan')} "
-            f"unused: {first_names(unused)}. features.timepoints chooses two others.",
+            f"unused: {first_names(unused)}.",
         )
-    for outcome in outcomes:
-        yield from _timing_warnings(pairs, outcome, truth[outcome.known(truth)])
 
 
 def _timing_warnings(pairs: Pairs, outcome: Outcome, truth: pd.DataFrame) -> Iterator[StudyWarning]:
