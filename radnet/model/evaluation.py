@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from radnet.cohort.follow_up import complete_patients, follow_up_warnings
 from radnet.cohort.leaks import with_patients
 from radnet.cohort.outcome import Outcome
 from radnet.cohort.predictors import matching_columns
@@ -20,9 +21,17 @@ from radnet.evaluation.tables import cohort_tables, performance_tables, stacked
 from radnet.evaluation.validation import CROSS_VALIDATED, ValidatedModel
 from radnet.execution.runner import open_runner
 from radnet.model import Model
+from radnet.model.cases import case_table
 from radnet.model.pages import PredictedCases
-from radnet.model.prediction import as_results, input_sheet, open_model, predict_cases
-from radnet.model.results import Results, case_table, failed_cases
+from radnet.model.prediction import (
+    as_results,
+    clinical_columns,
+    input_sheet,
+    open_model,
+    predict_cases,
+)
+from radnet.model.results import Results, failed_cases
+from radnet.pipeline.delta import paired
 from radnet.report.data import ReportData
 from radnet.report.methods import Methods
 from radnet.segmentation.settings import masks_sentence
@@ -47,11 +56,13 @@ def evaluate(settings: EvaluateSettings, model: Model | None = None) -> Results:
     outcomes = model.chain.outcomes
     shared = comparable_values(outcomes[0], truth.iloc[:, 0])
     everyone, joined = with_patients(sheet, everyone, shared, protocol, known)
-    cohort = everyone.subset(truth.index)
-    subgroups, described = read_subgroups(sheet, settings.subgroups, columns)
+    patients = paired(sheet, everyone, inputs.delta, clinical_columns(model), trained=True)
+    truth, unpaired_too = complete_patients(patients, truth)
+    cohort = patients.subset(truth.index)
+    subgroups, described = read_subgroups(sheet, settings.subgroups, columns, cohort.pairs)
     with open_runner(settings.cache, settings.workers, settings.device) as runner:
         _, cases = predict_cases(runner, model, cohort, settings, score_masks=True)
-    samples, failed = cases.samples, failed_cases(runner, len(cohort.ids))
+    samples, failed = cases.samples, failed_cases(runner, len(cohort.cases))
     if not len(samples):
         raise InputError(failed[0].message.replace("cases.csv gives the reasons. ", ""))
 
@@ -60,7 +71,7 @@ def evaluate(settings: EvaluateSettings, model: Model | None = None) -> Results:
     validated = ValidatedModel(model.chain, [], dict(cases.predictions), rows, [])
     scored = list(validated.scored(truth, cohort.patients))
     tables = {
-        "cases": case_table(runner, everyone.ids, parts, cohort.patients, cases.masks),
+        "cases": case_table(runner, everyone.ids, parts, cohort, cases.masks),
         "predictions": validated.table(truth),
         **performance_tables(scored, subgroups, settings.seed),
         **cohort_tables(outcomes, truth, described, parts, samples.patients, settings.seed),
@@ -71,6 +82,7 @@ def evaluate(settings: EvaluateSettings, model: Model | None = None) -> Results:
     )
     earlier = [replace(one, message=f"From its training: {one}") for one in model.warnings]
     warnings = [*unit_warnings(outcomes[0], truth), *overlap, *earlier]
+    warnings += follow_up_warnings(cohort, outcomes, unpaired_too)
     warnings += [*joined, *warnings_of("masks", cases.masks.warnings)]
     warnings += [*failed, *_review_warnings(tables["cases"]), *_shift_warnings(tables["shift"])]
     masks = masks_sentence(None, cases.masks.segmenter, cases.masks.corrected)

@@ -20,9 +20,10 @@ from radnet.features.extractors import extractors
 from radnet.model import Model, ModelInputs
 from radnet.model.pages import PredictedCases
 from radnet.model.results import Results, failed_cases
-from radnet.model.review import review_cases, review_rows
+from radnet.model.review import review_cases, review_follow_ups, review_rows
 from radnet.model.segmenters import refuse_unsearched
 from radnet.pipeline import cohorts
+from radnet.pipeline.delta import paired, with_changes
 from radnet.pipeline.lesions import one_row_per_lesion
 from radnet.pipeline.masks import CohortMasks, cohort_masks, prediction_masks
 from radnet.pipeline.measurement import MeasurementPlan
@@ -40,6 +41,7 @@ def predict(settings: PredictSettings, model: Model | None = None) -> Results:
         cohort = cohorts.found_cases(
             settings.input, inputs.protocol, inputs.predictors, partial=True
         )
+    cohort = paired(sheet, cohort, inputs.delta, clinical_columns(model), trained=True)
     # Explanations go only into files.
     settings = settings if settings.out else replace(settings, explain=Off("none"))
     with open_runner(settings.cache, settings.workers, settings.device) as runner:
@@ -48,13 +50,13 @@ def predict(settings: PredictSettings, model: Model | None = None) -> Results:
         f"set_{target}": conformal.sets(cases.predictions[target], settings.coverage)
         for target, conformal in model.training.conformal.items()
     }
-    statuses = runner.statuses(cohort.ids).join(cases.masks.table)
+    statuses = runner.statuses(cohort.cases).join(cases.masks.table)
     table = prediction_table(cases.predictions).assign(**sets).reindex(cohort.ids).join(statuses)
     tables = {"predictions": table.reset_index(), "cases": statuses.reset_index()}
     results = as_results(cases, settings, runner, cohort, tables)
     return replace(
         results,
-        warnings=[*model.warnings, *failed_cases(runner, len(cohort.ids))],
+        warnings=[*model.warnings, *failed_cases(runner, len(cohort.cases))],
         main_file="predictions.csv",
     )
 
@@ -67,6 +69,8 @@ def open_model(settings: PredictSettings, model: Model | None) -> Model:
     model = (model or Model.load(settings.checkpoint)).choosing(settings.data.choose)
     typed = settings.typed
     refuse_unsearched(typed, model.segmenter)
+    if model.inputs.delta:
+        refuse_typed(typed, ["lesions"], "this model follows one lesion over time")
     if model.inputs.protocol is None:
         refuse_typed(typed, ["dicom_seg", "use_masks"], "this model reads a table, and no images")
     if not isinstance(model.chain.outcomes[0], Survival):
@@ -116,6 +120,8 @@ def predict_cases(
     outputs.refuse_replacing(settings.out, [*settings.inputs(), *cohort.files()])
     chain, plan = model.chain, _measurement_plan(model)
     needed = _needed_channels(model, plan) if plan else []
+    for case_id, reason in cohort.lacking.items():
+        runner.fail(case_id, f"{reason}. The model needs both.")
     for case_id, case in cohort.cases.items():
         lacking = " or ".join(name for name in needed if name not in case.images)
         if case.problem or lacking:
@@ -133,13 +139,14 @@ def predict_cases(
         if settings.lesions == "all":
             cohort, masks = one_row_per_lesion(runner, cohort, masks)
         measured = cohorts.measure_cases(runner, masks.masks, plan)
+    measured, _ = with_changes(runner, cohort, plan, measured)
     review_rows(runner, model, cohort)
-    clinical = next(iter(chain.links.values())).settings.layout.clinical
-    samples = cohorts.feature_table(cohort, clinical, plan, measured)
+    samples = cohorts.feature_table(cohort, clinical_columns(model), plan, measured)
     samples = samples.subset(samples.ids.difference(list(runner.failed), sort=False))
     predictions, samples = chain.predict(samples)
     predictions = model.training.with_intervals(predictions, settings.coverage)
     review_cases(runner, model, samples, masks.masks)
+    review_follow_ups(runner, model, cohort)
     explain, seed = unless_off(settings.explain), settings.seed
     explained: Explained = {}
     if explain and len(samples):
@@ -157,6 +164,10 @@ def predict_cases(
         seed,
         settings.coverage,
     )
+
+
+def clinical_columns(model: Model) -> tuple[str, ...]:
+    return next(iter(model.chain.links.values())).settings.layout.clinical
 
 
 def as_results(

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import pandas as pd
 
 from radnet.cohort.classes import class_key, order_classes, read_outcome
+from radnet.cohort.follow_up import change_leaks, complete_patients, follow_up_warnings
 from radnet.cohort.leaks import with_patients
 from radnet.cohort.outcome import AnyOutcome, Classes, Regression, Survival
 from radnet.cohort.predictors import Predictors, choose_predictors
@@ -28,6 +29,7 @@ from radnet.estimators.chain import SUBTYPE, Subtypes, true_subtypes
 from radnet.estimators.settings import InputLayout
 from radnet.execution.cache import Cache
 from radnet.pipeline.cohorts import demo_table, open_sheet
+from radnet.pipeline.delta import paired
 from radnet.settings.commands import CohortSettings, Incremental, TrainSettings
 from radnet.settings.unused import is_typed
 
@@ -96,10 +98,14 @@ def read_design(sheet: Sheet, settings: TrainSettings) -> Design:
     known = {*predictors.named, *predictors.ignored, *map(sheet.find, truth)}
     shared = comparable_values(outcome, truth.iloc[:, 0])
     everyone, joined = with_patients(sheet, everyone, shared, protocol, known)
-    cohort = everyone.subset(truth.index)
+    clinical = tuple(sheet.require(name, "listed in data.clinical") for name in data.clinical)
+    rows = paired(sheet, everyone, settings.features.change, clinical)
+    truth, unpaired_too = complete_patients(rows, truth)
+    cohort = rows.subset(truth.index)
     outcomes = (outcome,) if outcome else _classes(truth, cohort, settings)
     _refuse_unused(settings, outcomes, cohort)
     leaks = [w for one in outcomes for w in outcome_warnings(one, truth, cohort, predictors.named)]
+    leaks += [w for one in outcomes for w in change_leaks(one, truth, cohort, predictors.named)]
     if settings.chain.upstream == "labels" and len(targets) > 1:
         message = (
             "Ablation: each link was given the true classes of the links before it. A new patient "
@@ -112,8 +118,9 @@ def read_design(sheet: Sheet, settings: TrainSettings) -> Design:
         outcomes = (outcome.followed_in(training, settings.horizons),)
     if subtypes := _subtypes(settings.chain.subtypes or {}, outcomes):
         truth = truth.assign(**{SUBTYPE: true_subtypes(truth, subtypes)})
-    clinical = tuple(sheet.require(name, "listed in data.clinical") for name in data.clinical)
-    subgroups, variables = read_subgroups(sheet, settings.subgroups, targets)
+    subgroups, variables = read_subgroups(sheet, settings.subgroups, targets, cohort.pairs)
+    timing = follow_up_warnings(cohort, outcomes, unpaired_too)
+    alone = _reference_predictors(sheet, settings, list(truth))
     return Design(
         outcomes=outcomes,
         subtypes=subtypes,
@@ -128,9 +135,9 @@ def read_design(sheet: Sheet, settings: TrainSettings) -> Design:
             variables.drop(columns=list(clinical), errors="ignore")
         ),
         subgroups=subgroups,
-        reference_predictors=_reference_predictors(sheet, settings, list(truth)),
+        reference_predictors=cohort.pairs.filled(alone) if cohort.pairs else alone,
         model_warnings=tuple(leaks),
-        warnings=(*left_out, *leaks, *joined),
+        warnings=(*left_out, *leaks, *joined, *timing),
     )
 
 
