@@ -130,7 +130,16 @@ def unquote_formula(cell: str) -> str:
 
 def write_csv(path: Path, table: "pd.DataFrame") -> None:
     """Write a table in which a spreadsheet finds no formula."""
+    _without_formulas(table).to_csv(path, index=False)
+
+
+def csv_text(table: "pd.DataFrame") -> str:
+    """What `write_csv` writes."""
+    return _without_formulas(table).to_csv(index=False)
+
+
+def _without_formulas(table: "pd.DataFrame") -> "pd.DataFrame":
     table = table.copy()
     for name in table.select_dtypes(exclude="number"):
         table[name] = table[name].map(quote_formula)
-    table.rename(columns=quote_formula).to_csv(path, index=False)
+    return table.rename(columns=quote_formula)

@@ -25,6 +25,9 @@ class Source:
         path, _, choice = cell.strip('"').partition("::")
         return cls(folder / Path(path.strip().replace("\\", "/")).expanduser(), choice or None)
 
+    def absolute(self) -> "Source":
+        return Source(self.path.absolute(), self.choice)
+
     def __str__(self) -> str:
         return str(self.path) if self.choice is None else f"{self.path}::{self.choice}"
 

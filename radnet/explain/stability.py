@@ -14,7 +14,7 @@ from radnet.explain.sums import summed
 COLUMNS = ["method", "source", "measure", "value", "low", "high", "chance", "cases"]
 # A feature holds up if it is on top in at least this share of the explanations from each source.
 USUALLY = 0.75
-_FALSE_DISCOVERIES = 0.05
+FALSE_DISCOVERIES = 0.05
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ class Variations:
         adjusted = pd.Series(false_discovery_control(tested) if len(tested) else [], tested.index)
         table["q"] = adjusted.reindex(table.index).astype(float)
         steady = (table[list(sources)] >= USUALLY).all(axis=1)
-        table["holds"] = steady & ~(table["q"] > _FALSE_DISCOVERIES) & beats_chance
+        table["holds"] = steady & ~(table["q"] > FALSE_DISCOVERIES) & beats_chance
         return table.rename_axis("feature").reset_index()
 
 

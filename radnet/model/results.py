@@ -10,13 +10,15 @@ from typing import TYPE_CHECKING, Self
 import pandas as pd
 
 from radnet.cohort.protocol import Protocol
+from radnet.cohort.table import Cohort
 from radnet.errors import InputError, StudyWarning, warnings_of
 from radnet.execution import outputs
 from radnet.execution.runner import Runner
 from radnet.files import file_stem, write_csv
 from radnet.pipeline.cohorts import MEASURING
 from radnet.pipeline.dicom import write_segs
-from radnet.pipeline.masks import SEGMENTING, CohortMasks
+from radnet.pipeline.images import write_images
+from radnet.pipeline.masks import SEGMENTING, CohortMasks, mask_name
 from radnet.pipeline.measurement import Measurements
 from radnet.report.text import SYNTHETIC, readable, with_interval
 from radnet.settings.commands import RunSettings
@@ -28,6 +30,7 @@ if TYPE_CHECKING:
     from radnet.model import Model
     from radnet.model.pages import PredictedCases
     from radnet.report.data import ReportData
+    from radnet.report.gallery import SegmentedCohort
 
 # The others go into tables/.
 _MAIN_TABLES = (
@@ -77,6 +80,7 @@ class Results:
     model: "Model | None" = None
     report: "ReportData | None" = None
     pages: "PredictedCases | None" = None
+    cohort: Cohort | None = None
     protocol: Protocol | None = None
     masks: CohortMasks = field(default_factory=CohortMasks)
     measured: Mapping[str, Measurements] = field(default_factory=dict)
@@ -92,6 +96,8 @@ class Results:
     lesions = _table("lesions")
 
     def __post_init__(self) -> None:
+        if self.model is not None:
+            self.protocol = self.model.inputs.protocol
         if self.masks.searched or self.runner.no_lesion:
             self.tables["lesions"] = self.masks.lesions
 
@@ -158,12 +164,9 @@ class Results:
         ):
             for name, write in self.files.items():
                 write(to / name)
-            self._write_cases(to)
+            segmented = self._write_cases(to)
             self._write_tables(to)
-            if self.report is not None:
-                from radnet.report.study import write_report
-
-                write_report(to, self.report, self.warnings)
+            self._write_report(to, segmented)
         return out
 
     def returned(self) -> Self:
@@ -213,27 +216,62 @@ class Results:
         assert self.report is not None
         return notebook_summary(self.report, self.all_warnings(), self.summary)
 
-    def _write_cases(self, folder: Path) -> None:
-        """Masks, maps and pages. A case whose page or DICOM SEG fails keeps its other results."""
-        if self.protocol and getattr(self.settings, "dicom_seg", False):
-            write_segs(folder, self.runner, self.masks.masks, self.protocol)
-        copies = {f"masks/{file_stem(k)}.nii.gz": mask.path for k, mask in self.masks.masks.items()}
+    def _write_cases(self, folder: Path) -> "SegmentedCohort | None":
+        """Masks, maps, pages and pictures. A case in which one fails keeps its other results."""
+        protocol, masks = self.protocol, self.masks
+        if protocol and getattr(self.settings, "dicom_seg", False):
+            write_segs(folder, self.runner, masks.masks, protocol)
+        copies = {mask_name(case_id): mask.path for case_id, mask in masks.masks.items()}
         for case_id, found in self.measured.items():
             for (channel, name), path in found.maps.items():
                 copies[f"maps/{file_stem(case_id)}/{channel}.{name}"] = path
         for name, path in copies.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(path, folder / name)
-        if self.pages is not None and len(self.pages.samples):
-            from radnet.model.pages import write_pages
+        if protocol is None and self.pages is None:
+            return None
+        from radnet.model.pages import SegmentedCases, write_pages
+        from radnet.report.gallery import SegmentedCohort, draw_pictures
 
-            unwritten = warnings_of("failed", write_pages(folder, self.runner, self.pages))
-            self.warnings += [one for one in unwritten if one not in self.warnings]
+        unwritten: list[str] = []
+        if getattr(self.settings, "save_images", False):
+            unwritten += write_images(folder, self.runner, masks.scans)
+        segmented, pictures = None, {}
+        if protocol and getattr(self.settings, "figures", True):
+            segmented = SegmentedCases(protocol, masks, self.measured, self.synthetic)
+            pictures, undrawn = draw_pictures(self.runner, masks, protocol)
+            unwritten += undrawn
+        predicted = self.pages if self.pages is not None and len(self.pages.samples) else None
+        has_report = bool(protocol or self.report)
+        unwritten += write_pages(folder, self.runner, predicted, segmented, has_report)
+        self.warnings += [
+            one for one in warnings_of("failed", unwritten) if one not in self.warnings
+        ]
         for table in (self.cases, self.predictions):
             if "status" in table:
                 ran = table["status"] != "left out"
                 statuses = self.runner.statuses(table.loc[ran, "case_id"])
                 table.loc[ran, list(statuses)] = statuses.to_numpy()
+        cases = self.cases[self.cases["status"] != "left out"].set_index("case_id")
+        return protocol and SegmentedCohort(protocol, masks, cases, pictures)
+
+    def _write_report(self, folder: Path, segmented: "SegmentedCohort | None") -> None:
+        if segmented is not None:
+            from radnet.report import correction, gallery
+
+            correction.write_label_files(folder, segmented.protocol)
+            if self.report is None:
+                # A table of paired scans has more to it than the cohort keeps.
+                if self.cohort is not None and self.cohort.pairs is None:
+                    correction.write_table(folder, self.cohort, self.masks.searched)
+                gallery.write_mask_report(
+                    folder, segmented, self.predictions, self.synthetic, self.warnings
+                )
+        if self.report is not None:
+            from radnet.report.study import write_report
+
+            blocks = list(gallery.gallery(folder, segmented)) if segmented else []
+            write_report(folder, self.report, self.warnings, blocks)
 
     def _write_tables(self, folder: Path) -> None:
         for name, table in self.tables.items():

@@ -15,7 +15,7 @@ from radnet.cohort.table import POINT, Cohort
 from radnet.errors import InputError
 from radnet.execution.cache import Cache, make_key
 from radnet.execution.runner import Runner
-from radnet.files import file_digest
+from radnet.files import file_digest, file_stem
 from radnet.pipeline.cohorts import prepare_scans
 from radnet.pipeline.stages import MaskedScan, PreparedScan, automatic_mask, given_mask
 from radnet.registry import find_class
@@ -87,6 +87,10 @@ class CohortMasks:
     @property
     def corrected(self) -> int:
         return sum(mask.source == "corrected" for mask in self.masks.values())
+
+
+def mask_name(case_id: str) -> str:
+    return f"masks/{file_stem(case_id)}.nii.gz"
 
 
 def given_masks(runner: Runner, scans: Scans, protocol: Protocol) -> dict[str, MaskedScan]:

@@ -17,6 +17,7 @@ from radnet.execution.cache import Cache, make_key
 from radnet.execution.runner import StageResult
 from radnet.files import file_digest, read_json, write_json
 from radnet.imaging import Scan
+from radnet.imaging.formats.source_files import is_image_file
 from radnet.imaging.grid import Grid
 from radnet.imaging.point import BOX_MM, LARGEST_BOX_MM
 from radnet.imaging.volume import OWN_LABELS
@@ -131,6 +132,11 @@ def given_mask(
         raise CaseError(
             "the table gives no mask, and there is no automatic segmenter. Fill in the mask "
             "column, or train with segmenter=monai."
+        )
+    if corrected and is_image_file(source.path):
+        # It is an edited copy of radnet's mask, so it has the protocol's labels already.
+        protocol = replace(
+            protocol, choose={k: v for k, v in protocol.choose.items() if k != "mask"}
         )
 
     def write(folder: Path) -> None:

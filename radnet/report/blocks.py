@@ -1,6 +1,6 @@
 """The pieces that the study's report is made of. A plain string is a paragraph."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -8,6 +8,8 @@ import pandas as pd
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+    from radnet.report.correction import Label
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,8 @@ class Table:
     folded: str | None = None
     # Whether its cells are sentences, which may wrap.
     words: bool = False
+    # The file beside the page that it shows. Without one, the page offers these rows as a CSV.
+    file: str | None = None
     kind = "table"
 
 
@@ -40,7 +44,48 @@ class Plot:
     kind = "plot"
 
 
-Block = str | Heading | Note | Table | Plot
+@dataclass(frozen=True)
+class Details:
+    """The line that unfolds the rest of its section."""
+
+    text: str
+    kind = "details"
+
+
+@dataclass(frozen=True)
+class Tile:
+    """A case in the gallery."""
+
+    case_id: str
+    # A data URL.
+    picture: str | None
+    has_page: bool
+    status: str
+    message: str
+    facts: Sequence[str]
+    # By editor. None if the images could not be read, so that no mask would help.
+    commands: Mapping[str, str] | None
+
+
+@dataclass(frozen=True)
+class Gallery:
+    tiles: Sequence[Tile]
+    # By name, each order of the tiles' positions.
+    orders: Mapping[str, Sequence[int]]
+    labels: Sequence["Label"]
+    has_references: bool
+    # The cohort table that is ready for corrected masks, if the run wrote one.
+    table: str | None
+    # Whether the commands open sequences that may not be aligned.
+    unregistered: bool
+    kind = "gallery"
+
+    @property
+    def has_pictures(self) -> bool:
+        return any(tile.picture for tile in self.tiles)
+
+
+Block = str | Heading | Note | Table | Plot | Details | Gallery
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,9 @@ from radnet.report.methods import Methods
 if TYPE_CHECKING:
     from radnet.estimators.formula import Formula
 
+# In an evaluation, the split of the cases that the model was trained on.
+TRAINED_ON = "training"
+
 
 @dataclass(frozen=True)
 class ReportData:

@@ -7,9 +7,10 @@ from typing import Any
 from urllib.parse import quote
 
 import jinja2
+import pandas as pd
 from PIL import Image
 
-from radnet.files import file_stem
+from radnet.files import csv_text, file_stem
 from radnet.report import text
 from radnet.report.names import feature_name, word
 
@@ -31,6 +32,12 @@ def picture_url(picture: Image.Image) -> str:
     return data_url(buffer.getvalue(), "jpeg")
 
 
+def csv_url(table: pd.DataFrame) -> str:
+    """A table to download from the page itself. By the byte-order mark Excel knows it for UTF-8."""
+    content = csv_text(table).encode("utf-8-sig")
+    return f"data:text/csv;base64,{base64.b64encode(content).decode()}"
+
+
 @cache
 def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
@@ -47,6 +54,8 @@ def _environment() -> jinja2.Environment:
         "number": text.number,
         "measurement": text.measurement,
         "percent": text.percent,
+        "csv_url": csv_url,
+        "file_link": lambda name: quote(file_stem(name)),
         "page_link": lambda case_id: f"{quote(file_stem(case_id))}.html",
     }
     environment.globals |= {

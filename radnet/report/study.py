@@ -1,6 +1,8 @@
 """The study's report."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 
 import pandas as pd
@@ -8,7 +10,7 @@ from matplotlib.figure import Figure
 
 from radnet.errors import InputError, StudyWarning
 from radnet.report import plots
-from radnet.report.blocks import Block, Section
+from radnet.report.blocks import Block, Heading, Plot, Section
 from radnet.report.checklists import CHECKLISTS
 from radnet.report.data import ReportData
 from radnet.report.methods import modelling
@@ -85,8 +87,28 @@ def _sections(report: ReportData) -> dict[str, Section]:
     }
 
 
+def _as_shown(report: ReportData, gallery: list[Block]) -> dict[str, Section]:
+    """With the gallery, and without what `figures=false` leaves empty."""
+    shown = {}
+    for key, section in _sections(report).items():
+        if blocks := section.blocks if report.figures else _without_plots(section.blocks):
+            shown[key] = replace(section, blocks=blocks)
+        if key == "segmentation" and gallery:
+            shown["masks"] = Section("masks", "Masks", gallery)
+    return shown
+
+
+def _without_plots(blocks: list[Block]) -> list[Block]:
+    kept = [block for block in blocks if not isinstance(block, Plot)]
+    return [
+        block
+        for block, following in pairwise([*kept, Heading("")])
+        if not (isinstance(block, Heading) and isinstance(following, Heading))
+    ]
+
+
 def figure(report: ReportData, name: str, target: str | None) -> Figure:
-    known = plots.plots_of(_sections(report).values())
+    known = plots.plots_of(_sections(replace(report, figures=True)).values())
     targets = list(dict.fromkeys([*report.targets, *report.chain.links]))
     if target is not None and target not in targets:
         raise InputError(f"There is no target {target!r}. These results have {listed(targets)}.")
@@ -101,13 +123,13 @@ def figure(report: ReportData, name: str, target: str | None) -> Figure:
 
 
 def notebook_summary(report: ReportData, warnings: Sequence[str], lines: Mapping[str, str]) -> str:
-    paragraphs = list(summary.paragraphs(report))
-    return render("notebook.html", warnings=warnings, lines=lines, paragraphs=paragraphs)
+    return render("notebook.html", warnings=warnings, lines=lines, answers=summary.answers(report))
 
 
-def write_report(folder: Path, report: ReportData, warnings: Sequence[StudyWarning]) -> None:
-    sections = _sections(report)
-    illustrated = sections.values() if report.figures else ()
+def write_report(
+    folder: Path, report: ReportData, warnings: Sequence[StudyWarning], gallery: list[Block]
+) -> None:
+    sections = _as_shown(report, gallery)
     verb = "Predicting" if report.methods.validation else "Evaluating the prediction of"
     page = render(
         "study.html",
@@ -115,9 +137,9 @@ def write_report(folder: Path, report: ReportData, warnings: Sequence[StudyWarni
         synthetic=report.synthetic,
         warnings=warnings,
         cards=list(summary.cards(report)),
-        summary=list(summary.paragraphs(report)),
+        answers=summary.answers(report, warnings),
         sections=list(sections.values()),
-        pictures=plots.save_figures(illustrated, folder, report.synthetic),
+        pictures=plots.save_figures(sections.values(), folder, report.synthetic),
         pages=report.pages,
         checklists={
             name: [(topic, sections.get(key or "")) for topic, key in items]

@@ -106,14 +106,14 @@ def shortened(text: str, most: int) -> str:
     return text if len(text) <= most else f"{text[: most // 2 - 1]}\u2026{text[-(most // 2) :]}"
 
 
-def measurement(value: object) -> str:
+def measurement(value: object, digits: int = 4) -> str:
     if isinstance(value, float):
         return (
             "missing"
             if math.isnan(value)
             else f"{value:,.0f}"
-            if 1e3 <= abs(value) < 1e9
-            else f"{value:.4g}"
+            if 999.5 <= abs(value) < 1e9
+            else f"{value:.{digits}g}"
         )
     return str(value)
 

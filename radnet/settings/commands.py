@@ -88,7 +88,15 @@ class RunSettings:
 
 
 @dataclass(frozen=True, kw_only=True)
-class CohortSettings(RunSettings):
+class ImageSettings(RunSettings):
+    """What the commands take that can read images."""
+
+    # True writes each case's channels, registered and stripped, on the grid of its mask.
+    save_images: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class CohortSettings(ImageSettings):
     """How a cohort is read, segmented and measured."""
 
     data: DataSettings = option("demo", DataSettings)
@@ -164,11 +172,15 @@ class Reproducibility:
 
 
 @dataclass(frozen=True, kw_only=True)
-class ReportSettings:
+class FigureSettings:
+    # False leaves out the report's plots and pictures, and the pages that show only a mask.
+    figures: bool = True
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReportSettings(FigureSettings):
     # A column, or a number and a cut. "?" skips one that is absent.
     subgroups: OneOrMany[str] = ("sex?", "age>60?", "site?")
-    # False leaves the plots out of the report.
-    figures: bool = True
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -235,7 +247,7 @@ class CheckSettings(TrainSettings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class CheckpointSettings(RunSettings):
+class CheckpointSettings(ImageSettings):
     """What the commands take that can apply a saved model."""
 
     # A run's model/ folder, or the name of a shipped model.
@@ -249,7 +261,7 @@ class CheckpointSettings(RunSettings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ExtractSettings(CohortSettings, CheckpointSettings):
+class ExtractSettings(FigureSettings, CohortSettings, CheckpointSettings):
     """Those of `extract` and `segment`."""
 
 

@@ -29,7 +29,7 @@ _LEARNING_DATA = ("clinical", "features", "target", "positive", "reference_predi
 _IMAGING = (
     *("segmenter", "features", "reproducibility", "data.reference", "data.spacing", "data.brain"),
     *("data.normalise", "data.labels", "data.regions", "data.choose", "data.networks"),
-    "data.segmenter",
+    *("data.segmenter", "save_images"),
 )
 _SEGMENTER_TRAINING = (
     *("spacing", "filters", "patch", "batch_size", "steps", "learning_rate", "channel_dropout"),
@@ -109,7 +109,7 @@ def _rules(command: str, values: Mapping[str, Any]) -> Iterator[Rule]:
     if not values["out"]:
         yield ("overwrite",), "there is no out"
         if command in ("predict", "segment", "extract"):
-            yield ("dicom_seg",), "there is no out"
+            yield ("dicom_seg", "save_images", "figures"), "there is no out"
     if command in ("summarize", "genomics"):
         yield ("device", "workers", "cache"), f"{command} runs in one process and keeps no cache"
         if command == "genomics" and not values["gene_sets"]:

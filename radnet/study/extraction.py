@@ -79,10 +79,12 @@ def extract(settings: ExtractSettings, with_features: bool = True) -> Results:
         settings=settings,
         runner=runner,
         sources=list(cohort.files()),
+        cohort=cohort,
         protocol=protocol,
         masks=masks,
         measured=measured,
         files={"model": partial(save_segmenter_alone, trained)} if trained else {},
+        main_file="report.html",
     )
 
 

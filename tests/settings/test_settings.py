@@ -113,6 +113,7 @@ def training(settings):
     if protocol:
         source = segmenter_source(settings.segmenter, protocol, settings.typed)
         run += [segmenter(source), settings.features.resolved(protocol), settings.reproducibility]
+        run.append(settings.save_images)
     return [*run, settings.incremental, settings.explain, settings.figures, settings.estimate]
 
 
@@ -139,6 +140,7 @@ def what_runs(command, values):
             data.patient,
         ]
         images = bundle.inputs.protocol
+        run.append(images and settings.save_images)
         return [*run, images and (images, settings.use_masks, settings.dicom_seg, settings.lesions)]
     if command in ("train", "check"):
         return [*run, data.demo, settings.note, *training(settings)]
@@ -146,6 +148,8 @@ def what_runs(command, values):
     run += [how.protocol, segmenter(how.source), settings.dicom_seg, data.id, data.patient]
     run += [
         settings.lesions,
+        settings.save_images,
+        settings.figures,
         settings.input or data.table,
         isinstance(how.source, Trainable) and data.ignore,
     ]

@@ -135,8 +135,12 @@ def files(report: ReportData) -> Iterator[Block]:
         "run.json": "Every setting and library version of this run",
         "predictions.csv, metrics.csv, cases.csv": "The main results",
         "tables/predictors.csv": "Each column of the cohort table, and why it was used or not",
-        "tables/, figures/": "Every table as CSV, and every figure as SVG and as PNG at 300 dpi",
+        "tables/": "Every other table, as CSV",
     }
+    if report.figures:
+        contents["figures/"] = "Every figure, as SVG and as PNG at 300 dpi"
+    if report.methods.protocol:
+        contents["masks/"] = "Each case's mask, on the grid of its own image"
     if report.methods.validation is None:
         del contents["model/"], contents["tables/predictors.csv"]
     yield Table(pd.DataFrame(contents.items(), columns=["Beside this page", "Content"]), words=True)

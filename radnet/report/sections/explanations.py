@@ -5,21 +5,24 @@ from functools import partial
 
 import pandas as pd
 
+from radnet.evaluation.validation import CROSS_VALIDATED
 from radnet.explain.attributions import Attributions
-from radnet.explain.stability import USUALLY
+from radnet.explain.stability import FALSE_DISCOVERIES, USUALLY
 from radnet.explain.sums import CORRELATED
-from radnet.report.blocks import Block, Heading, Note, Plot, Table, wide
+from radnet.report.blocks import Block, Details, Heading, Note, Plot, Table, wide
 from radnet.report.data import ReportData
 from radnet.report.names import feature_name
 from radnet.report.plots import explanations as plots
-from radnet.report.text import number, p_value, readable, with_interval
+from radnet.report.text import measurement, number, p_value, readable, with_interval
+from radnet.text import counted
 
+_SHOWN = 10
 _CHANGES = {
     "method": "Another method",
-    "seed": "Another seed",
-    "refit": "A refit",
+    "seed": "Another random seed",
+    "refit": "Other training patients",
     "contour": "Another contour",
-    "classifier": "Another classifier",
+    "classifier": "Another model",
 }
 _CHECKS = {
     "deletion": "Deleting top features",
@@ -34,14 +37,45 @@ def explanations(report: ReportData) -> Iterator[Block]:
     for model, by_target in report.explained.items():
         for target, found in by_target.items():
             yield Heading(f"{target}, by {model}")
+            sizes = _importance(report, target, model)
             held_out = found.cases.index.isin(report.pages).sum()
-            caption = (
-                f"Over {len(found.cases)} cases, {held_out} of them held out. Correlated features "
-                "share their credit."
+            caption = f"Over {len(found.cases)} cases, {held_out} of them held out. " + (
+                f"Features that correlate above {CORRELATED} are summed as one."
+                if len(report.rows("importance_groups"))
+                else "Correlated features share their credit."
             )
-            yield Plot(f"importance_{target}_{model}", partial(plots.bars, found), caption)
+            if report.figures:
+                draw = partial(plots.bars, sizes, found.scale)
+                yield Plot(f"importance_{target}_{model}", draw, caption)
+            else:
+                yield f"Each feature's mean absolute contribution to the {found.scale}. {caption}"
+                shown = sizes.map(measurement, digits=3).rename(columns=readable)
+                yield Table(shown.reset_index(names="Feature"))
             if model == report.model:
                 yield from _closer_look(report, target, found)
+
+
+def _importance(report: ReportData, target: str, model: str) -> pd.DataFrame:
+    """The main features as a reader sees them named, with each method's mean absolute value.
+
+    In training they are the clusters whose stability is measured, in the same order.
+    """
+    found, keys = report.explained[model][target], {"target": target, "model": model}
+    if not len(clusters := report.rows("importance_groups", kind="cluster", **keys)):
+        sizes = pd.DataFrame({name: table.abs().mean() for name, table in found.by_method.items()})
+        sizes = sizes.nlargest(_SHOWN, "shap")
+        return sizes.rename(index=lambda name: feature_name(name, found.features))
+    sizes = clusters.pivot(index="group", columns="method", values="mean_abs")
+    checked = list(report.rows("robust_features", **keys).get("feature", ()))
+    order = list(dict.fromkeys([*checked, *sizes.nlargest(_SHOWN, "shap").index]))
+    sizes = sizes.loc[order[: max(_SHOWN, len(checked))], list(found.by_method)]
+    similar = clusters.groupby("group")["features"].first() - 1
+    return sizes.rename(
+        index=lambda name: (
+            feature_name(name, found.features)
+            + f" (+{similar[name]} similar)" * bool(similar[name])
+        )
+    )
 
 
 def _closer_look(report: ReportData, target: str, found: Attributions) -> Iterator[Block]:
@@ -55,7 +89,8 @@ def _closer_look(report: ReportData, target: str, found: Attributions) -> Iterat
             f"groups_{target}", partial(plots.shares, groups), "Contributions summed within groups."
         )
     caption = (
-        "Each dot is a case. An open one has no percentile: a category, the CNN or a missing value."
+        "Single features. Each dot is a case, and an open one has no percentile: a category, the "
+        "CNN or a missing value."
     )
     yield Plot(f"beeswarm_{target}", partial(plots.beeswarm, found, table), caption)
     if found.by_method["shap"].columns.isin(table.columns).any():
@@ -67,28 +102,68 @@ def _closer_look(report: ReportData, target: str, found: Attributions) -> Iterat
     yield Plot(f"force_{target}", partial(plots.force, found, case_id), caption)
 
 
+def stability_sentence(report: ReportData, target: str, model: str) -> str:
+    """Which of the main features to believe. It is empty if stability was not measured."""
+    if not len(report.rows("stability", target=target, model=model)):
+        return ""
+    if not len(rows := report.rows("robust_features", target=target, model=model)):
+        return "The model relies on no feature."
+    features = report.explained[model][target].features
+    names = [feature_name(name, features) for name in rows.loc[rows["holds"], "feature"]]
+    main = f"the model's {counted(len(rows), 'main feature')}"
+    if names:
+        stay, are = ("stays", "is") if len(names) == 1 else ("stay", "are")
+        more = [f"and {len(names) - 3} more"] * (len(names) > 3)
+        return (
+            f"Of {main}, {len(names)} {stay} important whenever the analysis is repeated with small "
+            f"changes, and {are} worth interpreting: {'; '.join(names[:3] + more)}."
+        )
+    reason = "none both stays important when the analysis is repeated and is linked to the outcome"
+    if not _beats_chance(report, target, model):
+        reason = "cross-validation does not show that the model is better than chance"
+    return f"Do not interpret {main}: {reason}."
+
+
+def _beats_chance(report: ReportData, target: str, model: str) -> bool:
+    rows = report.headline(target=target, model=model, split=CROSS_VALIDATED)
+    return bool((rows["low"] > report.outcome.chance).any())
+
+
 def stability(report: ReportData) -> Iterator[Block]:
     if not len(report.rows("stability")):
         return
+    several = len(report.chain.links) > 1
+    for target in report.chain.links:
+        yield from [Heading(target)] * several
+        yield stability_sentence(report, target, report.model)
+        if len(rows := report.rows("robust_features", target=target, model=report.model)):
+            sizes = _importance(report, target, report.model)["shap"][: len(rows)]
+            yield Plot(
+                f"stability_{target}",
+                partial(plots.holding_up, sizes, _passed(report, target, rows), rows["holds"]),
+                "The features and bars of the importance plot. A dot is a check that the feature "
+                "passed, and a cross one that it failed. It holds up if it passed them all.",
+            )
+    yield Details("How this was checked, and the numbers")
     yield (
         "Some cases were explained again after changes that should not matter. A feature holds up "
-        f"if its cluster (correlation above {CORRELATED}) is on top in {USUALLY:.0%} of "
-        "the explanations after each kind of change, if it goes with the outcome at a false "
-        "discovery rate of 5%, and if the model is clearly better than chance."
+        f"if its cluster (correlation above {CORRELATED}) is on top in {USUALLY:.0%} of the "
+        "explanations after each kind of change, if it goes with the outcome at a false discovery "
+        f"rate (q) of {FALSE_DISCOVERIES:.0%}, and if the model is clearly better than chance."
     )
     for target in report.chain.links:
         for model in report.explained:
             yield Heading(f"{target}, by {model}")
-            yield from _holding_up(
-                report.rows("robust_features", target=target, model=model),
-                report.explained[model][target],
-            )
+            if len(rows := report.rows("robust_features", target=target, model=model)):
+                yield "How often each feature stayed on top:"
+                yield _holding_up(rows, _importance(report, target, model).index)
+            yield "How far a case's explanation stayed the same, from 0 to 1:"
             yield from _measures(report.rows("stability", target=target, model=model))
         refits = report.rows(
             "stability", target=target, method="shap", source="refit", measure="top_overlap"
         )
         if len(refits):
-            values = report.headline(target=target, split="cv")
+            values = report.headline(target=target, split=CROSS_VALIDATED)
             rows = refits.set_index("model").join(values.set_index("model").add_suffix("_metric"))
             draw = partial(plots.metric_against_stability, metric := report.outcome.metric, rows)
             yield Plot(f"{metric}_against_stability_{target}", draw, "With 95% intervals.")
@@ -99,23 +174,25 @@ def stability(report: ReportData) -> Iterator[Block]:
     )
 
 
-def _holding_up(rows: pd.DataFrame, found: Attributions) -> Iterator[Block]:
-    if not len(rows):
-        yield "The model relies on no feature."
-        return
-    table = pd.DataFrame(
-        {
-            "Feature": rows["feature"].apply(feature_name, args=(found.features,)),
-            "Cluster size": rows["features"],
-        }
-    )
-    for source, change in _CHANGES.items():
-        if source in rows and rows[source].notna().any():
-            table[change] = rows[source].map("{:.0%}".format)
-    table["q"] = rows["q"].map(p_value)
-    yield Table(table[rows["holds"]]) if rows["holds"].any() else "No feature holds up."
-    if not rows["holds"].all():
-        yield Table(table[~rows["holds"]], "Top features that do not hold up")
+def _changes(rows: pd.DataFrame) -> pd.DataFrame:
+    """Of robust_features, the share on top after each kind of change that was tried."""
+    return rows.reindex(columns=list(_CHANGES)).dropna(axis=1, how="all").rename(columns=_CHANGES)
+
+
+def _passed(report: ReportData, target: str, rows: pd.DataFrame) -> pd.DataFrame:
+    """1 or 0 for each feature and check, and missing where the check does not apply."""
+    passed = (_changes(rows) >= USUALLY).astype(float)
+    passed["Linked to the outcome"] = (rows["q"] <= FALSE_DISCOVERIES).where(rows["q"].notna())
+    if not _beats_chance(report, target, report.model):
+        passed["Model beats chance"] = 0.0
+    return passed.astype(float)
+
+
+def _holding_up(rows: pd.DataFrame, names: pd.Index) -> Table:
+    table = _changes(rows).map("{:.0%}".format).assign(q=rows["q"].map(p_value))
+    table.insert(0, "Holds up", rows["holds"].map({True: "yes", False: "no"}))
+    table.insert(0, "Feature", list(names[: len(rows)]))
+    return Table(table)
 
 
 def _measures(rows: pd.DataFrame) -> Iterator[Block]:
