@@ -236,7 +236,7 @@ class Results:
         unwritten: list[str] = []
         if getattr(self.settings, "save_images", False):
             unwritten += write_images(folder, self.runner, masks.scans)
-        segmented, pictures = None, {}
+        segmented, pictures = None, dict[str, str]()
         if protocol and getattr(self.settings, "figures", True):
             segmented = SegmentedCases(protocol, masks, self.measured, self.synthetic)
             pictures, undrawn = draw_pictures(self.runner, masks, protocol)
@@ -253,7 +253,7 @@ class Results:
                 statuses = self.runner.statuses(table.loc[ran, "case_id"])
                 table.loc[ran, list(statuses)] = statuses.to_numpy()
         cases = self.cases[self.cases["status"] != "left out"].set_index("case_id")
-        return protocol and SegmentedCohort(protocol, masks, cases, pictures)
+        return SegmentedCohort(protocol, masks, cases, pictures) if protocol else None
 
     def _write_report(self, folder: Path, segmented: "SegmentedCohort | None") -> None:
         if segmented is not None:

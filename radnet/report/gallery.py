@@ -108,7 +108,7 @@ def gallery(folder: Path, cohort: SegmentedCohort) -> Iterator[Block]:
                 row["status"],
                 row["message"],
                 facts,
-                scan and correction.editor_commands(folder, case_id, scan, masked is not None),
+                correction.editor_commands(folder, case_id, scan, bool(masked)) if scan else None,
             )
         )
     yield _order_sentence(len(ids), dice, uncertainty)

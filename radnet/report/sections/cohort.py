@@ -13,7 +13,7 @@ from radnet.report.plots import performance as plots
 from radnet.report.text import number, p_value, readable, with_article, with_interval
 
 _STATUSES = {
-    "left out": "were left out for having no outcome",
+    "left out": "were left out",
     "failed": "failed, and are in none of the classifier's figures",
     "review": "were used, but are marked for review",
 }
@@ -22,7 +22,10 @@ _GOOD_ICC = 0.75
 
 def cohort(report: ReportData) -> Iterator[Block]:
     cases, flow = report.tables["cases"], report.tables["flow"]
-    yield f"The table has {len(cases)} cases, of which {flow['cases'].sum()} were used."
+    if any("time" in one.groups for one in report.samples.columns):
+        yield f"The table has {len(cases)} scans, and {flow['cases'].sum()} pairs were used."
+    else:
+        yield f"The table has {len(cases)} cases, of which {flow['cases'].sum()} were used."
     for status, meaning in _STATUSES.items():
         if len(rows := report.rows("cases", status=status)):
             reasons = rows[["case_id", "message"]].set_axis(["Case", "Reason"], axis=1)
