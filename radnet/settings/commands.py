@@ -154,7 +154,9 @@ class ChainSettings:
 class Incremental:
     name: Literal["default"]
     parts: OneOrMany[
-        Literal["clinical", "size", "clinical_size", "ith", "no_ith", "channels", "imaging"]
+        Literal[
+            "clinical", "size", "clinical_size", "ith", "no_ith", "channels", "imaging", "delta"
+        ]
     ]
     columns: OneOrMany[str]
     model: FlatStep

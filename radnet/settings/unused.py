@@ -27,10 +27,11 @@ _IDLE = {
 }
 _LEARNING_DATA = ("clinical", "features", "target", "positive", "reference_predictors")
 _IMAGING = (
-    *("segmenter", "features", "reproducibility", "data.reference", "data.spacing", "data.brain"),
+    *("segmenter", "reproducibility", "data.reference", "data.spacing", "data.brain"),
     *("data.normalise", "data.labels", "data.regions", "data.choose", "data.networks"),
     *("data.segmenter", "save_images"),
 )
+_MAPS = ("features.maps", "features.radiomics.*.voxelSetting")
 _SEGMENTER_TRAINING = (
     *("spacing", "filters", "patch", "batch_size", "steps", "learning_rate", "channel_dropout"),
     *("transplants", "devices", "folds", "seed", "configuration", "epochs", "steps_per_epoch"),
@@ -125,8 +126,11 @@ def _rules(command: str, values: Mapping[str, Any]) -> Iterator[Rule]:
         if command in ("segment", "extract"):
             yield from _extraction_rules(command, values)
         else:
+            yield _MAPS, "only extract writes feature maps"
             yield from _task_rules(values)
             yield from _learning_rules(values)
+        if command == "extract" and not values["out"]:
+            yield _MAPS, "maps are written to files, and there is no out"
         if command == "check":
             yield ("device",), "check needs no GPU"
         if values.get("input"):
@@ -157,8 +161,13 @@ def _extraction_rules(command: str, values: Mapping[str, Any]) -> Iterator[Rule]
 
 def _imaging_rules(values: Mapping[str, Any]) -> Iterator[Rule]:
     channels = {name: kind for name, kind in values["data"]["channels"].items() if kind}
+    if not values["features"]["delta"]:
+        yield ("features.timepoints",), "there is no features.delta"
     if not channels:
-        yield _IMAGING, "there are no images"
+        # A table's columns can change over time too.
+        over_time = {"delta", "timepoints"}
+        measuring = ["features=", *(f"features.{k}" for k in values["features"].keys() - over_time)]
+        yield (*_IMAGING, *measuring), "there are no images"
         return
     yield ("data.features",), "with images, data.clinical names the columns that a model may use"
     for modality in sorted({"mr", "ct", "pet"} - set(channels.values())):

@@ -8,6 +8,7 @@ import pandas as pd
 
 from radnet import imaging
 from radnet.cohort.leaks import with_patients
+from radnet.cohort.pairs import Delta
 from radnet.cohort.predictors import matching_columns
 from radnet.cohort.protocol import Protocol
 from radnet.cohort.table import Cohort, read_cohort
@@ -21,6 +22,7 @@ from radnet.model.results import Results, failed_cases
 from radnet.model.segmenters import adjusted, refuse_unsearched, segmenter_source
 from radnet.model.storage import save_segmenter_alone
 from radnet.pipeline import cohorts
+from radnet.pipeline.delta import paired, unpaired_warnings, with_changes
 from radnet.pipeline.lesions import one_row_per_lesion
 from radnet.pipeline.masks import MaskSource, cohort_masks
 from radnet.pipeline.measurement import MeasurementPlan
@@ -41,6 +43,8 @@ class Extraction:
     features: FeatureSettings
     encoder: PretrainedSettings | None
     synthetic: bool
+    # A saved model's two time points.
+    delta: Delta | None = None
 
 
 def segment(settings: ExtractSettings) -> Results:
@@ -55,23 +59,25 @@ def extract(settings: ExtractSettings, with_features: bool = True) -> Results:
     if settings.dicom_seg:
         imaging.require_seg_writer()
     with open_runner(settings.cache, settings.workers, settings.device) as runner:
-        cohort, warnings = _read_cohort(runner, settings, protocol, learns)
+        cohort, warnings = _read_cohort(runner, settings, how, learns, with_features)
         outputs.refuse_replacing(settings.out, [*settings.inputs(), *cohort.files()])
         scans = cohorts.prepare_scans(runner, cohort, protocol)
         if learns:
             cohorts.refuse_shared_images(scans, cohort)
-        masks = cohort_masks(runner, scans, _training(cohort), protocol, how.source)
+        masks = cohort_masks(runner, scans, cohort.by_scan(_training(cohort)), protocol, how.source)
         if settings.lesions == "all":
             cohort, masks = one_row_per_lesion(runner, cohort, masks)
         measured = {}
         if with_features:
             plan = MeasurementPlan(protocol, extractors(how.features, protocol, how.encoder))
             measured = cohorts.measure_cases(runner, masks.masks, plan)
-    warnings += [*warnings_of("masks", masks.warnings), *failed_cases(runner, len(cohort.ids))]
+            measured, undefined = with_changes(runner, cohort, plan, measured)
+            warnings += [*undefined, *unpaired_warnings(runner, cohort)]
+    warnings += [*warnings_of("masks", masks.warnings), *failed_cases(runner, len(cohort.cases))]
     trained = masks.segmenter if learns else None
     return Results(
         tables={
-            "cases": runner.statuses(cohort.ids).join(masks.table).reset_index(),
+            "cases": runner.statuses(cohort.cases).join(masks.table).reset_index(),
             "features": cohorts.measured_values(measured).reset_index(),
         },
         warnings=warnings,
@@ -139,23 +145,28 @@ def _as_the_model_does(model: Model, settings: ExtractSettings) -> Extraction:
         source = (
             adjusted(model.segmenter, source, typed) if model.segmenter else ManualMasks("manual")
         )
-    return Extraction(protocol, source, features, inputs.pretrained, inputs.synthetic)
+    return Extraction(protocol, source, features, inputs.pretrained, inputs.synthetic, inputs.delta)
 
 
 def _read_cohort(
-    runner: Runner, settings: ExtractSettings, protocol: Protocol, learns: bool
+    runner: Runner, settings: ExtractSettings, how: Extraction, learns: bool, measures: bool
 ) -> tuple[Cohort, list[StudyWarning]]:
     """The cohort. Its patients are inferred only where a segmenter is trained."""
     if settings.checkpoint and settings.source is not None:
         settings = replace(settings, data=replace(settings.data, demo=None))
+    protocol, warnings = how.protocol, list[StudyWarning]()
     if (sheet := cohort_sheet(settings, runner.cache)) is None:
         assert isinstance(settings.source, Path)
-        return cohorts.found_cases(settings.source, protocol, {}, not learns, find_masks=True), []
-    cohort = read_cohort(sheet, protocol, {}, strict=False, partial=not learns)
-    if not learns:
-        return cohort, []
-    ignored = matching_columns(sheet, settings.data.ignore, "data.ignore")
-    return with_patients(sheet, cohort, None, protocol, ignored)
+        cohort = cohorts.found_cases(settings.source, protocol, {}, not learns, find_masks=True)
+    else:
+        cohort = read_cohort(sheet, protocol, {}, strict=False, partial=not learns)
+    if sheet and learns:
+        ignored = matching_columns(sheet, settings.data.ignore, "data.ignore")
+        cohort, warnings = with_patients(sheet, cohort, None, protocol, ignored)
+    if delta := (how.delta or how.features.change) if measures else None:
+        refuse_typed(settings.typed, ["lesions"], "features.delta follows one lesion over time")
+        cohort = paired(sheet, cohort, delta, trained=how.delta is not None)
+    return cohort, warnings
 
 
 def _training(cohort: Cohort) -> pd.Series:

@@ -22,7 +22,7 @@ _GOOD_ICC = 0.75
 
 def cohort(report: ReportData) -> Iterator[Block]:
     cases, flow = report.tables["cases"], report.tables["flow"]
-    if any("time" in one.groups for one in report.samples.columns):
+    if any(one.delta for one in report.samples.columns):
         yield f"The table has {len(cases)} scans, and {flow['cases'].sum()} pairs were used."
     else:
         yield f"The table has {len(cases)} cases, of which {flow['cases'].sum()} were used."
