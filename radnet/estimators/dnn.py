@@ -1,7 +1,7 @@
 """`model=dnn`: a few small networks on the table, each with its own CNN if there are images."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated
 
@@ -26,7 +26,7 @@ from radnet.estimators.learners.base import EVERY_TASK
 from radnet.estimators.preprocessing.balance import class_weights, resample
 from radnet.estimators.preprocessing.selection import emphasise
 from radnet.estimators.rows import Rows
-from radnet.estimators.settings import Balance, Count, Folds, ModelSettings, Positive, Step
+from radnet.estimators.settings import Count, Folds, ModelSettings, Positive, Step
 from radnet.files import read_json, write_json
 from radnet.networks.cnn import LesionCnn
 from radnet.networks.joint import Committee, JointNetwork
@@ -68,19 +68,34 @@ class Dnn(Learner):
                 f"balance={balance.name} works on table rows, and model=dnn also trains on "
                 "images. Use balance=weights, or deep=none."
             )
-        self.held_out_logits = np.empty((len(rows.truth), rows.outcome.outputs))
+        self.networks, self.held_out_logits, loss = self._fit_all(rows)
+        if rows.crops is None or not rows.inputs.shape[1]:
+            return
+        table_only, logits, without = self._fit_all(replace(rows, crops=None))
+        if without <= loss:
+            # The CNNs are kept, so that the model has the same inputs either way.
+            for network, other in zip(self.networks, table_only, strict=True):
+                network.ignore_cnn(other)
+            self.held_out_logits = logits
+
+    def _fit_all(self, rows: Rows) -> tuple[list[JointNetwork], FloatArray, float]:
+        """A network for each fold, with the logits and the mean loss of the held-out rows."""
+        networks, losses, logits = [], [], np.empty((len(rows.truth), rows.outcome.outputs))
         with seeded(rows.seed):
             for fit_on, held in rows.splits(self.own.seeds):
-                self.networks.append(self._fit_one(rows, fit_on, held, balance))
+                network, loss = self._fit_one(rows, fit_on, held)
+                networks.append(network)
+                losses.append(loss)
                 if rows.outcome.recalibrated:
-                    self.held_out_logits[held] = _rescaled(self.networks[-1], rows, fit_on)[held]
+                    logits[held] = _rescaled(network, rows, fit_on)[held]
+        return networks, logits, float(np.mean(losses))
 
-    def _fit_one(
-        self, rows: Rows, fit_on: IntArray, held: IntArray, balance: Balance
-    ) -> JointNetwork:
+    def _fit_one(self, rows: Rows, fit_on: IntArray, held: IntArray) -> tuple[JointNetwork, float]:
         from radnet.networks.training import Schedule, fit_network
 
-        settings, device = self.own, find_device(self.device)
+        settings, balance = self.own, self.settings.balance
+        # A table's network is so small that a GPU would only slow it.
+        device = find_device("cpu" if rows.crops is None else self.device)
         table, truth = resample(balance, rows.inputs[fit_on], rows.truth[fit_on], rows.seed)
         network = self._new(table.shape[1], rows.crops is not None)
         # Were the held rows to help weigh the columns, they could no longer show overfitting.
@@ -108,7 +123,7 @@ class Dnn(Learner):
 
         per_epoch = batches_per_epoch(len(truth))
         checked = truth_tensor(rows.truth[held]), *map(torch.from_numpy, held_out)
-        fit_network(
+        best = fit_network(
             network,
             batches(device, truth, table, network.cnn, crops),
             loss,
@@ -118,7 +133,7 @@ class Dnn(Learner):
             held_out=(tuple(part.to(device) for part in checked), per_epoch),
             mixed_precision=network.cnn is not None and device.type == "cuda",
         )
-        return network
+        return network, best
 
     def _new(self, columns: int, with_cnn: bool) -> JointNetwork:
         cnn = new_cnn(self.settings) if with_cnn else None

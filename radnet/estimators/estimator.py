@@ -103,6 +103,13 @@ class Estimator(ClassifierMixin, BaseEstimator):
         return bool(settings.cnn and kept_crop_channels(settings.groups, settings.layout)[0])
 
     @property
+    def ignores_cnn(self) -> bool:
+        """Whether its CNN has no weight, because it did not help in the inner folds."""
+        if self.uses_cnn and self.settings.joint and self.head_.only:
+            return all(network.ignores_cnn for network in self.head_.only.dnn.networks)
+        return self.head_.blend.cnn_share == 0
+
+    @property
     def cnns(self) -> list["LesionCnn"]:
         if self.cnn_ is not None:
             return self.cnn_.networks
@@ -158,17 +165,17 @@ class Estimator(ClassifierMixin, BaseEstimator):
         self.cnn_, self.baseline_, inner_scores = None, None, None
         if self.uses_cnn and not settings.joint:
             self.cnn_, scores, inner_scores = self._cross_fit(samples, truth, shared)
-        in_vote = scores[:, :0]
-        if self._shares_vote(samples):
-            scores, in_vote, inner_scores = in_vote, scores, None
         if not (self.uses_cnn and settings.joint):
             samples = replace(samples, crops=None)
         # These matrices are too small for threads to pay.
         with threadpool_limits(1, "blas"):
+            in_vote, shares = scores[:, :0], self._cnn_shares(samples, truth, scores, shared)
+            if shares:
+                scores, in_vote, inner_scores = in_vote, scores, None
             training = self._training_set(samples, truth, scores, inner_scores, shared)
             candidates = self._choose(training)
             members = {name: training.fit(candidate) for name, candidate in candidates.items()}
-            blend = self._blend(training, list(candidates.values()), in_vote)
+            blend = self._blend(training, list(candidates.values()), in_vote, shares)
             blend, self.threshold_ = self._calibrate(
                 training, [*candidates.values()], blend, in_vote
             )
@@ -177,11 +184,22 @@ class Estimator(ClassifierMixin, BaseEstimator):
         self._keep_used(training, Head(members, blend), np.hstack([inputs, in_vote]))
         return training, in_vote
 
-    def _shares_vote(self, samples: FeatureTable) -> bool:
-        """Whether the CNN's score joins a vote. As one column among hundreds it would be lost."""
-        model = self.settings.model
-        votes = self.cnn_ is not None and model.method == "voting" and len(model.members) > 1
-        return votes and bool(kept_columns(samples.columns, self.settings.groups))
+    def _cnn_shares(
+        self, samples: FeatureTable, truth: np.ndarray, scores: FloatArray, shared: dict[str, Any]
+    ) -> Sequence[float]:
+        """The weights to try for the CNN's score, or none if the members take it as a column.
+
+        A vote gives it a weight, since as one column among hundreds it would be lost. Other models
+        take the column only if some weight would improve their out-of-fold scores.
+        """
+        settings, members = self.settings, self.settings.model.members.values()
+        if self.cnn_ is None or not kept_columns(samples.columns, settings.groups):
+            return ()
+        if settings.model.method == "voting" and len(members) > 1:
+            return _CNN_SHARES
+        without = self._training_set(samples, truth, scores[:, :0], None, shared)
+        untuned = [Candidate.untuned(settings.select, model) for model in members]
+        return () if self._blend(without, untuned, scores, _CNN_SHARES).cnn_share else (0.0,)
 
     def _training_set(
         self,
@@ -230,8 +248,7 @@ class Estimator(ClassifierMixin, BaseEstimator):
         settings, chosen, board = self.settings, {}, []
         for name, model in settings.model.members.items():
             if settings.search.name == "none":
-                select = tuple(step.with_params({}) for step in settings.select)
-                chosen[name] = Candidate(select, model.with_params({}))
+                chosen[name] = Candidate.untuned(settings.select, model)
                 if settings.model.method == "best":
                     board.append((name, chosen[name], training.score(chosen[name])))
             else:
@@ -254,7 +271,13 @@ class Estimator(ClassifierMixin, BaseEstimator):
         ]
         return {board[0][0]: board[0][1]} if settings.model.method == "best" else chosen
 
-    def _blend(self, training: TrainingSet, candidates: list[Candidate], cnn: FloatArray) -> Blend:
+    def _blend(
+        self,
+        training: TrainingSet,
+        candidates: list[Candidate],
+        cnn: FloatArray,
+        shares: Sequence[float],
+    ) -> Blend:
         """Stacking and the CNN's share, from out-of-fold scores."""
         outcome, truth, blend = self.settings.outcome, training.truth, Blend()
         stacking = self.settings.model.method == "stacking"
@@ -268,7 +291,7 @@ class Estimator(ClassifierMixin, BaseEstimator):
         if outcome.outputs == 1:
             blend = replace(blend, cnn_scale=fit_calibration(outcome, cnn, truth))
         return max(
-            (replace(blend, cnn_share=share) for share in _CNN_SHARES),
+            (replace(blend, cnn_share=share) for share in shares),
             key=lambda one: outcome.tuning_score(truth, one(each, cnn)),
         )
 

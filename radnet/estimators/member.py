@@ -30,6 +30,10 @@ class Candidate:
     select: tuple[Step, ...]
     model: Step
 
+    @classmethod
+    def untuned(cls, select: Sequence[Step], model: Step) -> "Candidate":
+        return cls(tuple(step.with_params({}) for step in select), model.with_params({}))
+
     def unrepeated(self) -> "Candidate":
         """With no repeats within a selection step, for inner folds that are repeated already."""
         steps = [s.with_params({"repeats": 1}) if "repeats" in s.params else s for s in self.select]

@@ -43,6 +43,18 @@ class JointNetwork(nn.Module):
         self.scale.copy_(torch.from_numpy(_ROW_NORM * factors))
         self.linear.bias.copy_(torch.from_numpy(prior))
 
+    @torch.no_grad()
+    def ignore_cnn(self, table_only: "JointNetwork") -> None:
+        """Take the weights of a network that has no CNN, and so give the embedding none."""
+        weights = table_only.state_dict()
+        for name in ("linear.weight", "hidden.weight"):
+            weights[name] = nn.functional.pad(weights[name], (0, EMBEDDING))
+        self.load_state_dict(self.state_dict() | weights)
+
+    @property
+    def ignores_cnn(self) -> bool:
+        return not any(one.weight[:, self.columns :].any() for one in (self.linear, self.hidden))
+
     def embed(self, table: Tensor, crops: Tensor | None = None) -> Tensor:
         return table[:, :0] if self.cnn is None or crops is None else self.cnn.embed(crops)
 

@@ -2,6 +2,7 @@
 
 import copy
 import logging
+import math
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -45,11 +46,11 @@ def fit_network(
     *,
     optimizer: Callable[..., torch.optim.Optimizer] | None = None,
     mixed_precision: bool = False,
-) -> None:
+) -> float:
     """Minimise `loss(*draw_batch())`. The network comes back on the CPU, in evaluation mode.
 
     `held_out` is a batch and a number of steps. The loss on that batch is checked that often,
-    for early stopping, and the best weights are kept.
+    for early stopping, and the best weights are kept. Returns that best loss, or NaN without one.
     """
 
     class LossTask(Task):
@@ -66,6 +67,7 @@ def fit_network(
 
     callbacks = [_EarlyStopping(*held_out)] if held_out else []
     run_task(LossTask(network, schedule), device, title, callbacks, mixed_precision=mixed_precision)
+    return next((one.best[0] for one in callbacks if one.best), math.nan)
 
 
 class Task(lightning.LightningModule):

@@ -140,13 +140,45 @@ def reads_a_voxel(monkeypatch):
     monkeypatch.setattr(CrossFittedCnn, "_fit_one", Reader)
 
 
-def test_a_cnn_that_does_not_help_leaves_the_vote_as_it_was(reads_a_voxel):
+@pytest.mark.parametrize(
+    "model",
+    [
+        ["model=auto"],
+        ["model=logistic"],
+        ["model=xgboost", "select=anova"],
+        ["model=ensemble", "model.method=stacking", "model.members=[logistic,lda]"],
+    ],
+)
+def test_a_cnn_that_does_not_help_leaves_the_model_as_it_was(reads_a_voxel, model):
     samples, outcome = study(80)
     samples.crops[:, 0, 0, 0, 0] = np.random.default_rng(1).normal(0, 5, 80)
-    model = classifier("deep=cnn", **IMAGES).fit(samples, outcome)
-    without = classifier(**IMAGES).fit(replace(samples, crops=None), outcome)
-    assert model.head_.blend.cnn_share == 0
-    np.testing.assert_array_equal(model.predict_proba(samples), without.predict_proba(samples))
+    fitted = classifier("deep=cnn", *model, **IMAGES).fit(samples, outcome)
+    without = classifier(*model, **IMAGES).fit(replace(samples, crops=None), outcome)
+    assert fitted.ignores_cnn
+    np.testing.assert_array_equal(fitted.predict_proba(samples), without.predict_proba(samples))
+    output, cases = ExplainedScore(fitted, 1), fitted.inputs(samples)[:2]
+    values = np.array(list(shapley_values(output, cases, 1, 0)))
+    assert not values[:, -1].any()
+    np.testing.assert_allclose(values.sum(axis=1), output.score(cases) - output.base, atol=1e-4)
+
+
+def test_a_single_classifier_takes_the_score_of_a_cnn_that_helps(reads_a_voxel):
+    samples, outcome = study(80, effect=0.3)
+    samples.crops[:, 0, 0, 0, 0] = np.random.default_rng(1).normal(4 * outcome - 2, 1)
+    model = classifier("deep=cnn", "model=logistic", **IMAGES).fit(samples, outcome)
+    assert not model.ignores_cnn
+    assert (model.predict(samples) == outcome).mean() > 0.9
+
+
+@pytest.mark.parametrize("helps", [False, True])
+def test_joint_networks_give_the_cnn_a_weight_only_if_it_helps(helps):
+    samples, outcome = study(60, effect=0 if helps else 2)
+    samples.crops[:, 0] += 3 * helps * outcome[:, None, None, None] * samples.crops[:, 1]
+    dnn = "model=dnn", "model.seeds=2"
+    model = classifier(*BRIEF[:3], *dnn, **IMAGES).fit(samples, outcome)
+    without = classifier(*dnn, **IMAGES).fit(replace(samples, crops=None), outcome)
+    same = np.allclose(model.predict_proba(samples), without.predict_proba(samples), atol=1e-6)
+    assert model.ignores_cnn == same != helps
 
 
 def test_a_cnn_that_helps_gets_a_weight_and_its_part_of_the_explanation(reads_a_voxel):
