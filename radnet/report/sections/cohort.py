@@ -13,7 +13,7 @@ from radnet.report.plots import performance as plots
 from radnet.report.text import number, p_value, readable, with_article, with_interval
 
 _STATUSES = {
-    "left out": "were left out for having no outcome",
+    "left out": "were left out",
     "failed": "failed, and are in none of the classifier's figures",
     "review": "were used, but are marked for review",
 }
@@ -22,7 +22,10 @@ _GOOD_ICC = 0.75
 
 def cohort(report: ReportData) -> Iterator[Block]:
     cases, flow = report.tables["cases"], report.tables["flow"]
-    yield f"The table has {len(cases)} cases, of which {flow['cases'].sum()} were used."
+    if any(one.delta for one in report.samples.columns):
+        yield f"The table has {len(cases)} scans, and {flow['cases'].sum()} pairs were used."
+    else:
+        yield f"The table has {len(cases)} cases, of which {flow['cases'].sum()} were used."
     for status, meaning in _STATUSES.items():
         if len(rows := report.rows("cases", status=status)):
             reasons = rows[["case_id", "message"]].set_axis(["Case", "Reason"], axis=1)
@@ -135,8 +138,12 @@ def files(report: ReportData) -> Iterator[Block]:
         "run.json": "Every setting and library version of this run",
         "predictions.csv, metrics.csv, cases.csv": "The main results",
         "tables/predictors.csv": "Each column of the cohort table, and why it was used or not",
-        "tables/, figures/": "Every table as CSV, and every figure as SVG and as PNG at 300 dpi",
+        "tables/": "Every other table, as CSV",
     }
+    if report.figures:
+        contents["figures/"] = "Every figure, as SVG and as PNG at 300 dpi"
+    if report.methods.protocol:
+        contents["masks/"] = "Each case's mask, on the grid of its own image"
     if report.methods.validation is None:
         del contents["model/"], contents["tables/predictors.csv"]
     yield Table(pd.DataFrame(contents.items(), columns=["Beside this page", "Content"]), words=True)
