@@ -8,6 +8,10 @@ import numpy as np
 import scipy.special
 import SimpleITK as sitk
 
+from radnet.features.radiomics import load_params
+from radnet.features.radiomics.maps import choose_maps, feature_maps
+from radnet.imaging.grid import Grid, resample
+
 RELATIVE = 1e-6
 # Where the true value is 0, PyRadiomics returns rounding noise. Two features take its root.
 NOISE, ROOT_OF_NOISE = 1e-10, 1e-6
@@ -34,6 +38,10 @@ def image_of(array, spacing=(1.0, 1.0, 1.0)):
 
 
 def pyradiomics_features(image, mask, params):
+    return {name: float(value) for name, value in run_pyradiomics(image, mask, params).items()}
+
+
+def run_pyradiomics(image, mask, params, maps=False):
     """Through PyRadiomics' own reader of parameters, and not through radnet's adapter."""
     from radiomics.featureextractor import RadiomicsFeatureExtractor
 
@@ -49,11 +57,10 @@ def pyradiomics_features(image, mask, params):
                 {"setting": {}, "featureClass": CLASSES, **params}
             )
             extractor.settings["additionalInfo"] = False
-            found = extractor.execute(image, mask)
+            return extractor.execute(image, mask, voxelBased=maps)
     finally:
         if removed:
             del scipy.special.sph_harm
-    return {name: float(value) for name, value in found.items()}
 
 
 def differences(ours, theirs):
@@ -68,6 +75,29 @@ def differences(ours, theirs):
             both_missing or math.isclose(ours[name], expected, rel_tol=RELATIVE, abs_tol=floor)
         ):
             found[name] = (ours[name], expected)
+    return found
+
+
+def radnet_maps(image, mask, params):
+    """Every map of the parameters, on the grid on which it was computed."""
+    params = load_params(params)
+    found = feature_maps(image, mask, params, choose_maps(["*"], params))
+    numbers, grid = sitk.GetArrayViewFromImage(found.numbers), Grid.of(found.numbers)
+    return {name: grid.image(found.painted(name, numbers)) for name in found.values}
+
+
+def map_differences(ours, theirs):
+    """For each of PyRadiomics' maps that disagrees with ours, at how many voxels."""
+    found = {}
+    for name, image in theirs.items():
+        grid, expected = Grid.of(image), sitk.GetArrayViewFromImage(image)
+        own = sitk.GetArrayViewFromImage(ours[name])
+        # PyRadiomics' map has a margin around the region, which holds initValue.
+        own = resample(own, Grid.of(ours[name]), grid, labels=True, fill=np.inf)
+        floor = ROOT_OF_NOISE if name.endswith(("_MCC", "_Imc2")) else NOISE
+        same = np.isclose(own, expected, RELATIVE, floor, equal_nan=True) | np.isinf(own)
+        if not same.all():
+            found[name] = int(np.sum(~same))
     return found
 
 

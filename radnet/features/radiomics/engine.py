@@ -55,13 +55,13 @@ class _RegionJob:
 def measure(image: PreparedImage, params: Params, shape: bool) -> dict[str, RegionValues]:
     """The features that are defined for each region of the volume."""
     results = {name: RegionValues() for name in image.regions}
-    started = (_start_region(image, image.regions[n], params, shape, results[n]) for n in results)
+    started = (start_region(image, image.regions[n], params, shape, results[n]) for n in results)
     if jobs := [job for job in started if job and job.features]:
         _filter_and_measure(image, jobs, params)
     return results
 
 
-def _start_region(
+def start_region(
     image: PreparedImage, whole: CroppedMask, params: Params, shape: bool, result: RegionValues
 ) -> _RegionJob | None:
     """Resegment the region, measure its shape, and decide which other features it has."""

@@ -43,7 +43,7 @@ def voxel_layout(mask: BoolArray, distances: tuple[int, ...], flat_axis: int | N
     sample = positions[:: max(positions.size // 64, 1)]
     has_runs = padded.ravel()[sample[:, None] + offsets].any(axis=0) & (lengths == 1)
     for direction in np.flatnonzero(~has_runs & (lengths == 1)):
-        has_runs[direction] = _two_on_a_line(mask, steps[direction])
+        has_runs[direction] = line_numbers(mask, steps[direction]).max() + 1 < positions.size
     return VoxelLayout(
         cells=padded.size,
         positions=positions.astype(np.uint32),
@@ -68,11 +68,12 @@ def _steps(reach: tuple[int, ...], distances: tuple[int, ...]) -> tuple[IntArray
     return steps, np.array([length for length, _ in found], np.int64)
 
 
-def _two_on_a_line(mask: BoolArray, step: IntArray) -> bool:
+def line_numbers(mask: BoolArray, step: IntArray) -> IntArray:
+    """For each voxel, which of the lines along a step of length 1 it lies on, counted from 0."""
     points = np.argwhere(mask)
     axis = np.flatnonzero(step)[0]
     where_lines_start = points - points[:, [axis]] * step
-    return len(np.unique(where_lines_start, axis=0)) < len(points)
+    return np.unique(where_lines_start, axis=0, return_inverse=True)[1].ravel()
 
 
 @functools.cache

@@ -3,7 +3,8 @@
 import difflib
 import math
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field, fields, replace
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field, fields, replace
 from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,7 @@ import yaml
 from radnet.errors import InputError
 from radnet.features.radiomics.catalogue import FEATURES, IMAGE_TYPES, REDUNDANT
 
-_SECTIONS = ("setting", "imageType", "featureClass")
+_SECTIONS = ("setting", "imageType", "featureClass", "voxelSetting")
 # In the order of SimpleITK's enumeration, which starts at 1.
 INTERPOLATORS = (
     "sitkNearestNeighbor",
@@ -52,6 +53,12 @@ def _number(value: Any) -> float:
 
 def _threshold(value: Any) -> float:
     return float(value if value in (math.inf, -math.inf) else _number(value))
+
+
+def _fill(value: Any) -> str:
+    with suppress(TypeError, ValueError):
+        return str(float(value))
+    raise ValueError("a number, or .nan")
 
 
 def _whole(low: int, high: float = math.inf) -> Rule:
@@ -165,22 +172,13 @@ class RadiomicsSettings:
         self, changes: Mapping[str, Any], image_type: str | None = None
     ) -> "RadiomicsSettings":
         """These settings with checked changes, from the top level or from under an image type."""
-        known = {entry.name: entry for entry in fields(self)}
-        checked: dict[str, Any] = {}
-        for name, value in changes.items():
-            require_known(name, known, "setting")
-            entry = known[name]
-            if image_type and not entry.metadata["per_filter"]:
+        checked = _checked(self, changes, "setting")
+        for entry in fields(self) if image_type else ():
+            if entry.name in checked and not entry.metadata["per_filter"]:
                 raise InputError(
-                    f"radiomics setting {name} acts before the filters, so it cannot be set for "
-                    f"{image_type} alone. Move it under `setting`."
+                    f"radiomics setting {entry.name} acts before the filters, so it cannot be set "
+                    f"for {image_type} alone. Move it under `setting`."
                 )
-            try:
-                checked[name] = entry.default if value is None else entry.metadata["rule"](value)
-            except ValueError as error:
-                raise InputError(
-                    f"radiomics setting {name} is {value!r}, but must be {error}."
-                ) from None
         return replace(self, **checked)
 
     def to_dict(self) -> dict[str, Any]:
@@ -189,6 +187,31 @@ class RadiomicsSettings:
             name: list(value) if isinstance(value, tuple) else value
             for name, value in vars(self).items()
         }
+
+
+@dataclass(frozen=True)
+class VoxelSettings:
+    """The `voxelSetting` section, which counts only for feature maps."""
+
+    kernelRadius: int = _global(1, _whole(1, 10))
+    maskedKernel: bool = _global(True, _flag)
+    # As text, so that NaN can be stored and compared.
+    initValue: str = _global("0.0", _fill)
+    # PyRadiomics' limit on memory, which radnet does not need.
+    voxelBatch: int = _global(-1, _whole(-1))
+
+
+def _checked(settings: Any, changes: Mapping[str, Any], kind: str) -> dict[str, Any]:
+    known, checked = {entry.name: entry for entry in fields(settings)}, {}
+    for name, value in changes.items():
+        require_known(name, known, kind)
+        entry = known[name]
+        try:
+            checked[name] = entry.default if value is None else entry.metadata["rule"](value)
+        except ValueError as error:
+            finding = f"radiomics {kind} {name} is {value!r}"
+            raise InputError(f"{finding}, but must be {error}.") from None
+    return checked
 
 
 def require_known(name: Any, known: Iterable[str], kind: str) -> None:
@@ -212,6 +235,8 @@ class Params:
     settings: RadiomicsSettings
     image_types: dict[str, RadiomicsSettings]
     features: dict[str, tuple[str, ...]]
+    # None where the section is absent.
+    voxels: VoxelSettings | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """The same parameters in PyRadiomics' format, with the defaults written out."""
@@ -227,7 +252,7 @@ class Params:
                 for image_type, settings in self.image_types.items()
             },
             "featureClass": {family: list(names) for family, names in self.features.items()},
-        }
+        } | ({"voxelSetting": asdict(self.voxels)} if self.voxels else {})
 
 
 def load_params(source: Params | Mapping[str, Any] | str | Path | None) -> Params:
@@ -235,8 +260,6 @@ def load_params(source: Params | Mapping[str, Any] | str | Path | None) -> Param
     if isinstance(source, Params):
         return source
     content = _mapping(_read(Path(source)) if isinstance(source, str | Path) else source, "params")
-    # As in PyRadiomics, this section counts only for voxel-based maps.
-    content = {name: value for name, value in content.items() if name != "voxelSetting"}
     known = [*_SECTIONS, *vars(RadiomicsSettings())]
     for name in content:
         require_known(name, known, "setting")
@@ -245,10 +268,12 @@ def load_params(source: Params | Mapping[str, Any] | str | Path | None) -> Param
     if twice := sorted(flat.keys() & section.keys()):
         raise InputError(f"radiomics setting {twice[0]} is given twice. Keep the one in `setting`.")
     settings = RadiomicsSettings().updated({**section, **flat})
+    voxels = _mapping(content.get("voxelSetting"), "voxelSetting")
     return Params(
         settings,
         _image_types(_mapping(content.get("imageType"), "imageType"), settings),
         _features(_mapping(content.get("featureClass"), "featureClass"), settings),
+        VoxelSettings(**_checked(VoxelSettings, voxels, "voxelSetting")) if voxels else None,
     )
 
 

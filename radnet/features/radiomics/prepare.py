@@ -58,7 +58,7 @@ def _resample_or_crop(
     found = {name: find_region(sitk.GetArrayViewFromImage(mask)) for name, mask in masks.items()}
     regions = {name: region for name, region in found.items() if region}
     if not settings.resampledPixelSpacing and not settings.preCrop:
-        yield PreparedImage(image.block(), spacing, regions)
+        yield PreparedImage(image.block(), spacing, regions, image.grid)
         return
     for name, region in regions.items():
         if settings.resampledPixelSpacing and (
@@ -66,11 +66,13 @@ def _resample_or_crop(
         ):
             if moved := find_region(resample(LazyImage(masks[name]), grid, "sitkNearestNeighbor")):
                 resampled = resample(image, grid, settings.interpolator)
-                yield PreparedImage(resampled, grid.spacing[::-1], {name: moved})
+                yield PreparedImage(resampled, grid.spacing[::-1], {name: moved}, grid)
         else:
             outer = grow(region.box, settings.padDistance, image.grid.size[::-1])
             inner = CroppedMask(within(region.box, outer), region.mask)
-            yield PreparedImage(image.block(outer), spacing, {name: inner})
+            yield PreparedImage(
+                image.block(outer), spacing, {name: inner}, image.grid.cropped(outer)
+            )
 
 
 def resegment(

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from radnet.arrays import BoolArray, IntArray
-from radnet.imaging.grid import bounding_box
+from radnet.imaging.grid import Grid, bounding_box
 
 Box = tuple[slice, ...]
 
@@ -36,6 +36,8 @@ class PreparedImage:
     array: NDArray[Any]
     spacing: tuple[float, ...]
     regions: dict[str, CroppedMask]
+    # Where the array lies in space.
+    grid: Grid
 
     @cached_property
     def magnitude(self) -> np.float64:

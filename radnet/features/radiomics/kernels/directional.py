@@ -60,7 +60,7 @@ def _add_runs(table: IntArray, weight: float, runs: FloatArray) -> None:
 
 
 @kernel(
-    "void(u2[:,::1], i8[:,::1], u4[::1], i8[::1], f8[::1], f8[::1], i8, b1, b1, b1,"
+    "void(u2[:,::1], i8[:,::1], u4[::1], i8[::1], f8[::1], f8[:,::1], i8, i8, b1, b1, b1,"
     " f8[:,::1], f8[:,::1])"
 )
 def pairs_and_runs(
@@ -71,6 +71,7 @@ def pairs_and_runs(
     pair_weights: FloatArray,
     run_weights: FloatArray,
     longest: int,
+    highest: int,
     merge: bool,
     symmetric: bool,
     mcc: bool,
@@ -80,6 +81,7 @@ def pairs_and_runs(
     """The mean of each feature over the directions whose weight is not 0, or NaN without any.
 
     With `merge`, the features of the weighted sum of the directions' matrices instead.
+    `run_weights` has a row for each region, or one for all.
     """
     state = np.zeros(ranks.shape[1], np.uint32)
     lengths = np.empty(longest)
@@ -90,18 +92,20 @@ def pairs_and_runs(
         table = np.empty((n + 1, n + 1 + longest), np.int32)
         pairs, runs = np.zeros((n, n)), np.zeros((n, longest))
         pair_matrices = run_matrices = 0
-        has_runs = False
+        has_runs, weights = False, run_weights[region % run_weights.shape[0]]
         for direction in range(offsets.size):
             table.fill(0)
             _count(ranks[region], positions, offsets[direction], n, state, table)
             if pair_weights[direction]:
                 _add_pairs(table, pair_weights[direction], symmetric, pairs)
-            if run_weights[direction]:
-                _add_runs(table, run_weights[direction], runs)
+            if weights[direction]:
+                _add_runs(table, weights[direction], runs)
                 has_runs = True
             if merge and direction < offsets.size - 1:
                 continue
-            pair_matrices += add_glcm_features(pairs, grey[region], symmetric, mcc, glcm[region])
+            pair_matrices += add_glcm_features(
+                pairs, grey[region], highest, symmetric, mcc, glcm[region]
+            )
             pairs.fill(0.0)
             if has_runs:
                 add_size_features(runs, grey[region], lengths, glrlm[region])

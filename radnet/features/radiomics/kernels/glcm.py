@@ -33,7 +33,7 @@ def _mean_and_variance(counts: FloatArray, total: float, grey: IntArray) -> tupl
 
 @helper()
 def add_glcm_features(
-    p: FloatArray, grey: IntArray, symmetric: bool, mcc: bool, out: FloatArray
+    p: FloatArray, grey: IntArray, highest: int, symmetric: bool, mcc: bool, out: FloatArray
 ) -> bool:
     """Add the features of a matrix of counts, which is overwritten. False if it is empty.
 
@@ -48,16 +48,19 @@ def add_glcm_features(
     InverseVariance = E 1 / d^2, d > 0    JointAverage = mx, SumAverage = E s, SumSquares = var i
     JointEnergy = sum p^2                 JointEntropy HXY, SumEntropy, DifferenceEntropy: in bits
     Imc1 = -I / max(HX, HY), or 0 if flat Imc2 = sqrt(1 - exp(-2 I)), for I = HX + HY - HXY
+
+    For a window, `highest` is the Ng of the region that it lies in. It is 0 for a whole region.
     """
     n = p.shape[0]
-    top = grey[n]
+    low, top = grey[1], max(grey[n], highest)
+    span = grey[n] - low + 1
     px, py, total = margins(p)
     if total == 0:
         return False
     mx, var_x = _mean_and_variance(px, total, grey)
     my, var_y = _mean_and_variance(py, total, grey)
 
-    by_sum, by_difference = np.zeros(2 * top + 1), np.zeros(top)
+    by_sum, by_difference = np.zeros(2 * span - 1), np.zeros(span)
     covariance = energy = joint_entropy = peak = 0.0
     for i in range(n):
         for j in range(n):
@@ -67,7 +70,7 @@ def add_glcm_features(
             if share:
                 both = 2 * share if symmetric and j < i else share
                 x, y = grey[i + 1], grey[j + 1]
-                by_sum[x + y] += both
+                by_sum[x + y - 2 * low] += both
                 by_difference[abs(x - y)] += both
                 covariance += both * (x - mx) * (y - my)
                 energy += both * share
@@ -75,9 +78,9 @@ def add_glcm_features(
                 peak = max(peak, share)
 
     mean_difference = 0.0
-    for d in range(top):
+    for d in range(span):
         mean_difference += d * by_difference[d]
-    for d in range(top):
+    for d in range(span):
         share = by_difference[d]
         if share:
             out[4] += share * d * d
@@ -88,7 +91,7 @@ def add_glcm_features(
             out[12] += share / (1 + d / top)
             out[15] += share / (d * d) if d else 0.0
     for s in range(by_sum.size):
-        deviation = s - mx - my
+        deviation = s + 2 * low - mx - my
         weighted = by_sum[s] * deviation * deviation
         out[1] += weighted * deviation * deviation
         out[2] += weighted * deviation
@@ -107,7 +110,8 @@ def add_glcm_features(
     out[16] += mx
     out[17] += energy
     out[18] += joint_entropy
-    out[19] += maximal_correlation(p, px, py) if mcc else np.nan
+    if n > 1 or not highest:
+        out[19] += maximal_correlation(p, px, py) if mcc else np.nan
     out[20] += peak
     out[21] += mx + my
     out[22] += _entropy(by_sum)

@@ -114,10 +114,12 @@ def first_order(
     Skewness = m3 / m2^1.5              Kurtosis = m4 / m2^2 (both 0 in a flat region)
     Entropy = -sum p log2 p             Uniformity = sum p^2
     MeanAbsoluteDeviation = mean |x - mean x|; the robust one keeps to P10 <= x <= P90
+
+    A row may end in NaN, for the voxels of a window that are outside the region.
     """
-    n = ordered.shape[1]
     for region in range(ordered.shape[0]):
-        x, row = ordered[region], out[region]
+        n = _count_below(ordered[region], np.inf)
+        x, row = ordered[region, :n], out[region]
         mean, absolute, m2, m3, m4 = _moments(x)
         p10, p90 = _quantile(x, 0.1), _quantile(x, 0.9)
         central = x[_count_below(x, p10) : _count_below(x, np.nextafter(p90, np.inf))]

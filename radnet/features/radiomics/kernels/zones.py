@@ -53,6 +53,8 @@ def zones(
         found = 0
         for voxel in range(voxels):
             here = positions[voxel]
+            if not rank[here]:
+                continue
             pending = np.int64(links[equal[here]])
             if pending:
                 zone = label[np.uint64(here - offsets[np.uint64((pending & 15) - 1)])]
