@@ -22,7 +22,9 @@ def run(settings: SummarizeSettings) -> int:
         raise InputError("Name the `out` of a multirun: radnet summarize sweep=runs/sweep.")
     sweep = Sweep.load(settings.sweep)
     outputs.check_out(
-        settings.out, settings.overwrite, also_writes=["ranking.csv", "effects.csv", "jobs.csv"]
+        settings.out,
+        settings.overwrite,
+        also_writes=["ranking.csv", "verdict.csv", "effects.csv", "jobs.csv"],
     )
     jobs, results = _read_jobs(sweep)
     entries = [entry for found in results.values() for entry in found.entries]

@@ -7,13 +7,14 @@ seeds or over the other factors, has a paired interval.
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import combinations
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from radnet.arrays import FloatArray
-from radnet.evaluation.bootstrap import patient_weights, percentiles
+from radnet.evaluation.bootstrap import RESAMPLES, patient_weights, percentiles, standard_error
 from radnet.evaluation.metrics import interval, resampled_headline
 from radnet.evaluation.scored import Scored
 
@@ -119,6 +120,33 @@ class JobComparison:
             rows.append((rank, *value, *against_best, len(by_seed), by_seed.std(), job_list))
         columns = ["rank", self.metric, *_RANKING_COLUMNS]
         return pd.DataFrame(rows, pd.Index(order, tupleize_cols=False), columns)
+
+    def leads(self, candidates: Sequence[Levels]) -> pd.DataFrame:
+        """How far the first setting is ahead of each other, with simultaneous 95% intervals.
+
+        The intervals hold for all pairs of settings at once, as Tukey's do, so they still hold
+        for a winner that was picked by its score. Their width in standard errors is the 95th
+        percentile of the largest standardised difference in a resample. With several seeds, the
+        variance of the difference over seeds is added to that over patients.
+        """
+        rows, largest = {}, np.zeros(RESAMPLES)
+        for first, second in combinations(candidates, 2):
+            lead = error = np.nan
+            if differences := self._differences(first, second):
+                mean = np.mean(differences, axis=0)
+                lead, error = mean[0], standard_error(mean)
+                if error > 1e-12:
+                    largest = np.fmax(largest, np.abs(mean[1:] - lead) / error)
+                if (seeds := len(differences)) > 1:
+                    error = np.sqrt(error**2 + np.var([d[0] for d in differences], ddof=1) / seeds)
+            if first == candidates[0]:
+                rows[second] = lead, error
+        table = pd.DataFrame(
+            list(rows.values()), pd.Index(list(rows), tupleize_cols=False), ["lead", "error"], float
+        )
+        margin = table.pop("error") * np.percentile(largest, 95)
+        table = table.assign(low=table["lead"] - margin, high=table["lead"] + margin)
+        return table.assign(clear=table["low"] > 0)
 
     def effects(self) -> pd.DataFrame:
         columns = ["factor", "level", "against", "pairs", "difference", "low", "high"]

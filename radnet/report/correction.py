@@ -1,5 +1,6 @@
 """What it takes to correct a mask in ITK-SNAP or 3D Slicer, and to give it back."""
 
+import json
 import os
 import re
 import shlex
@@ -68,12 +69,17 @@ def editor_commands(
     itksnap = ["itksnap", "-g", reference, *(["-o", *others] if others else [])]
     itksnap += [*(["-s", mask] if has_mask else []), "-l", _ITKSNAP_LABELS]
     # Slicer shows the volume that it loads last.
-    code = [f"slicer.util.loadVolume({path!r})" for path in (*others, reference)]
+    code = [f"slicer.util.loadVolume({_literal(path)})" for path in (*others, reference)]
     if has_mask:
-        colours = f"slicer.util.loadColorTable({_SLICER_COLOURS!r}).GetID()"
-        code.append(f"slicer.util.loadSegmentation({mask!r}, dict(colorNodeID={colours}))")
+        colours = f"slicer.util.loadColorTable({_literal(_SLICER_COLOURS)}).GetID()"
+        code.append(f"slicer.util.loadSegmentation({_literal(mask)}, dict(colorNodeID={colours}))")
     slicer = ["Slicer", "--python-code", "; ".join(code)]
     return {"ITK-SNAP": command_line(itksnap), "3D Slicer": command_line(slicer)}
+
+
+def _literal(text: str) -> str:
+    """A Python string, in the kind of quotes that passes most plainly through the shell."""
+    return repr(text) if os.name == "nt" else json.dumps(text, ensure_ascii=False)
 
 
 def _image_file(folder: Path, case_id: str, channel: str, prepared: PreparedScan) -> str | None:

@@ -2,19 +2,19 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 import pandas as pd
 from matplotlib.figure import Figure
 
 from radnet.evaluation.bootstrap import RESAMPLES
-from radnet.evaluation.factors import JobComparison, is_seed
+from radnet.evaluation.factors import JobComparison, Levels, is_seed
 from radnet.report import plots
 from radnet.report.blocks import Block, Note, Plot, Section, Table
 from radnet.report.pages import COLOURS, render
 from radnet.report.text import number, outcome_notes, readable, with_interval
-from radnet.text import listed
+from radnet.text import counted, first_names, listed
 
 _OPTIMISTIC = (
     "The best setting's figure is optimistic, because the same predictions chose it. Report its "
@@ -26,8 +26,9 @@ _METHODS = (
     "the rest. With repeated splits or several seeds, a figure is the mean over those. A level's "
     "effect is the mean difference over the pairs of jobs that differ in that factor alone, on the "
     f"same cases. Intervals are 95% percentiles of {RESAMPLES:,} resamples of patients, the same "
-    "for every job. They are not adjusted for the number of comparisons, and do not include how a "
-    "model changes with its training cases."
+    "for every job. The winner's leads have simultaneous intervals over all pairs of settings, "
+    "which allow for picking the best of many, and include the spread over seeds. The other "
+    "intervals are not adjusted. None includes how a model would change in another cohort."
 )
 
 
@@ -48,16 +49,21 @@ class SweepReport:
     def tables(self) -> dict[str, pd.DataFrame]:
         # A factor may be called `model` or `target`, as other columns are.
         factors = self.factors.add_prefix("factor_")
-        rankings, effects = [], []
+        rankings, effects, verdicts = [], [], []
         for group, one in enumerate(self.comparisons):
             keys = {"group": group, "target": one.target}
             for levels, row in one.ranking().iterrows():
                 named = self._fixed(one) | dict(zip(one.factors, levels, strict=True))
                 rankings.append(keys | {f"factor_{k}": v for k, v in named.items()} | dict(row))
+            best, leads = self._winners[group]
+            for levels, row in leads.iterrows():
+                pair = {"winner": _setting(one, best.name), "against": _setting(one, levels)}
+                verdicts.append(keys | pair | dict(row))
             effects += [keys | row for row in one.effects().to_dict("records")]
         tables = {
             "jobs": factors.join(self.jobs).reset_index(),
             "ranking": pd.DataFrame(rankings),
+            "verdict": pd.DataFrame(verdicts),
             "effects": pd.DataFrame(effects),
         }
         if self.metrics:
@@ -92,17 +98,42 @@ class SweepReport:
 
     def headlines(self) -> Iterator[str]:
         yield from self.positives()
-        told = set(map(str, self.given_true_classes))
+        for one, (best, leads) in zip(self.comparisons, self._winners, strict=True):
+            setting = _setting(one, best.name)
+            value = with_interval(best[one.metric], best["low"], best["high"])
+            winner = f", best of {len(leads) + 1}, with {setting}" if setting else ""
+            yield f"{self._title(one)}: cross-validated {readable(one.metric)} {value}{winner}"
+            if len(leads):
+                yield " ".join([*_lead(one, leads), *_noise(one, leads)])
+
+    @cached_property
+    def _winners(self) -> list[tuple[pd.Series, pd.DataFrame]]:
+        """For each comparison, the winner's row of the ranking and its leads over the others."""
+        told, found = set(map(str, self.given_true_classes)), []
         for one in self.comparisons:
             ranking = one.ranking()
             # A setting that is given true classes cannot be chosen, so it is not named the best.
             usable = ranking["jobs"].str.split().map(told.isdisjoint)
             ranking = ranking[usable] if usable.any() else ranking
-            best, levels = ranking.iloc[0], zip(one.factors, ranking.index[0], strict=True)
-            setting = " ".join(map("=".join, levels))
+            found.append((ranking.iloc[0], one.leads(list(ranking.index))))
+        return found
+
+    def _answers(self) -> dict[str, list[str]]:
+        answers: dict[str, list[str]] = {}
+        for one, (best, leads) in zip(self.comparisons, self._winners, strict=True):
             value = with_interval(best[one.metric], best["low"], best["high"])
-            winner = f", best of {len(ranking)}, with {setting}" if setting else ""
-            yield f"{self._title(one)}: cross-validated {readable(one.metric)} {value}{winner}"
+            score = f"cross-validated {readable(one.metric)} of {value}"
+            texts = {"Which setting won": f"There is only one, with a {score}."}
+            if len(leads):
+                texts = {
+                    "Which setting won": f"{_setting(one, best.name)}, with a {score}.",
+                    "By how much": " ".join(_lead(one, leads)),
+                    "More than noise?": " ".join(_noise(one, leads)),
+                }
+            for question, text in texts.items():
+                title = f"{self._title(one)}: " * (len(self.comparisons) > 1)
+                answers.setdefault(question, []).append(title + text)
+        return answers
 
     def write(self, folder: Path) -> None:
         sections = [
@@ -119,6 +150,7 @@ class SweepReport:
             reports=list(self.metrics),
             synthetic=self.synthetic,
             warnings=self.warnings(),
+            answers=self._answers(),
             cards=[
                 (state.capitalize(), n, f"of {len(self.jobs)} jobs") for state, n in counts.items()
             ],
@@ -153,32 +185,62 @@ class SweepReport:
                 "seeds that both sides have."
             )
         yield f"Cross-validated predictions of {len(one.patients):,} patients."
-        yield Table(_ranking(one))
+        yield Table(_ranking(one, *self._winners[group]))
         if len(effects := one.effects()):
             caption = "The effect of each level against its factor's first, with its 95% interval."
             yield Plot(f"effects_{group}", partial(_draw_effects, one.metric, effects), caption)
             shown = effects[["factor", "level", "against", "pairs"]].rename(columns=str.capitalize)
             name = f"Difference in {readable(one.metric)}"
             shown[name] = _intervals(effects, "difference", "low", "high")
-            yield Table(shown)
+            yield Table(shown, file="effects.csv")
 
     def _jobs(self) -> Iterator[Block]:
         table = self.factors.join(self.jobs[["state", "message"]].rename(columns=str.capitalize))
         table = table.rename_axis("Job").reset_index()
         if len(with_message := table[table["Message"] != ""]):
             yield Table(with_message, words=True)
-        yield Table(table.drop(columns="Message"), folded=f"All {len(table)} jobs")
+        yield Table(table.drop(columns="Message"), f"All {len(table)} jobs", file="jobs.csv")
 
 
-def _ranking(one: JobComparison) -> pd.DataFrame:
+def _setting(one: JobComparison, levels: Levels) -> str:
+    return " ".join(map("=".join, zip(one.factors, levels, strict=True)))
+
+
+def _lead(one: JobComparison, leads: pd.DataFrame) -> Iterator[str]:
+    row = leads.iloc[0]
+    second = _setting(one, row.name)
+    if pd.isna(row["lead"]):
+        yield f"It cannot be compared with the runner-up, {second}: they share no seed or score."
+    else:
+        lead = with_interval(row["lead"], row["low"], row["high"])
+        yield f"It is ahead of the runner-up, {second}, by {lead}."
+
+
+def _noise(one: JobComparison, leads: pd.DataFrame) -> Iterator[str]:
+    close = [_setting(one, levels) for levels in leads.index[~leads["clear"]]]
+    if not close:
+        yield "The lead is more than noise" + ", over every other setting" * (len(leads) > 1) + "."
+    else:
+        yield f"The win may be noise: these patients cannot tell it from {first_names(close)}."
+        if beaten := len(leads) - len(close):
+            yield f"It clearly beats the other {counted(beaten, 'setting')}."
+    if len(one.seeds) == 1:
+        yield "With one seed, chance in training and splitting is not counted: add seed=0,1,2."
+
+
+def _ranking(one: JobComparison, best: pd.Series, leads: pd.DataFrame) -> pd.DataFrame:
     found = one.ranking()
-    shown = pd.DataFrame(list(found.index), columns=one.factors, index=range(len(found)))
+    settings = list(found.index)
+    shown = pd.DataFrame(settings, columns=one.factors, index=range(len(found)))
     found = found.reset_index(drop=True)
     shown.insert(0, "Rank", found["rank"])
     shown[readable(one.metric)] = _intervals(found, one.metric, "low", "high")
-    if len(found) > 1:
-        behind = _intervals(found, "against_best", "against_best_low", "against_best_high")
-        shown["Against the best"] = ["", *behind[1:]]
+    if len(leads):
+        behind = dict(zip(leads.index, _intervals(leads, "lead", "low", "high"), strict=True))
+        verdicts = {k: "clearly behind" if v else "within noise" for k, v in leads["clear"].items()}
+        verdicts[best.name] = "winner"
+        shown["The winner's lead"] = [behind.get(levels, "") for levels in settings]
+        shown["Verdict"] = [verdicts.get(levels, "an ablation") for levels in settings]
     if len(one.seeds) > 1:
         shown["SD over seeds"] = found["sd_over_seeds"].map(number)
     return shown.assign(Jobs=found["jobs"].str.replace(" ", ", "))
