@@ -79,6 +79,41 @@ def test_intervals_cover_no_effect_though_patients_have_several_cases_and_seeds_
     assert 0.89 <= np.mean(covered) < 1
 
 
+def leads_of(entries, seed=0):
+    found = JobComparison(entries, seed)
+    return found.leads(list(found.ranking().index))
+
+
+def test_the_best_of_eight_equal_settings_is_seldom_called_better_than_any():
+    """Unadjusted intervals would find it better than some other setting about half the time."""
+    truth, adjusted, unadjusted = np.arange(60) % 2, [], []
+    for trial in range(40):
+        random = np.random.default_rng(trial)
+        shared = truth + random.normal(size=60)
+        entries = [entry(n, truth, shared + random.normal(size=60), a=str(n)) for n in range(8)]
+        ranking = (found := JobComparison(entries, trial)).ranking()
+        adjusted.append(found.leads(list(ranking.index))["clear"].any())
+        unadjusted.append((ranking["against_best_high"] < 0).any())
+    assert np.mean(adjusted) <= 0.1 and np.mean(unadjusted) >= 0.3
+
+
+def test_a_lead_is_clear_unless_it_comes_from_one_lucky_seed():
+    random, truth = np.random.default_rng(0), np.arange(400) % 2
+
+    def leads(*effects):
+        return leads_of(
+            [
+                entry(0, truth, effect * truth + random.normal(size=400), model=name, seed=str(n))
+                for name, own in (("a", effects), ("b", (0.3,) * 3))
+                for n, effect in enumerate(own)
+            ]
+        ).iloc[0]
+
+    steady, lucky = leads(0.8, 0.8, 0.8), leads(3, 0.3, 0.3)
+    assert steady["lead"] == pytest.approx(lucky["lead"], abs=0.05)
+    assert steady["clear"] and not lucky["clear"]
+
+
 def test_jobs_on_another_cohort_or_with_other_classes_stand_apart():
     truth, risk = np.arange(40) % 2, np.linspace(0, 1, 40)
     entries = [
@@ -109,6 +144,10 @@ def test_a_summary_ranks_by_cross_validation_and_keeps_the_failed_jobs(tmp_path)
     failed = read(sweep / "summary", "jobs").iloc[1]
     assert failed["state"] == "failed" and "<b>" in failed["message"]
     page = (sweep / "summary" / "report.html").read_text()
+    verdict = read(sweep / "summary", "verdict").iloc[0]
+    assert verdict["winner"] == "groups.only=[f0]" and verdict["clear"]
+    assert verdict["lead"] == pytest.approx(-ranking["auc"].diff().iloc[1])
+    assert "The lead is more than noise" in page
     assert "optimistic" in page and "[&lt;b&gt;]" in page and "[<b>]" not in page
     assert main(["summarize", f"sweep={sweep}"]) == main(["summarize", f"sweep={tmp_path}"]) == 2
 

@@ -105,6 +105,8 @@ def test_each_lesion_gets_a_row_with_the_features_that_its_point_would_give(scan
     assert "unsure that this is a lesion (confidence 0." in cases["message"][1]
     assert "lesion 2 of 2" in cases["notes"][1] and "lesion 1 of" not in cases["notes"][1]
     points = read(tmp_path / "out", "lesions").filter(like="point_")
+    ready = read(tmp_path / "out" / "corrections", "cohort")
+    pd.testing.assert_frame_equal(ready.filter(like="point_")[:2], points)
     rows = points.assign(case_id=["a", "b"], patient_id="two", ct=scans[0]["ct"])
     assert command("extract", tmp_path, rows) == 0
     by_point = read(tmp_path / "out", "features")
