@@ -5,6 +5,7 @@ channels: { ct: ct }
 segmenter: lung_nodule
 labels: { nodule: 1 }
 regions: { nodule: [nodule] }
+ring_within: lung
 networks:
   segmenter_spacing: 1.0
   segmenter_patch: 24

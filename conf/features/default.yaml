@@ -6,6 +6,8 @@ regions: null # those of data.regions that are measured; null is all
 flags: null # those that get a column for being present; null is all but the whole lesion
 absent_size: 0.0 # the volume, area and lengths of a region that a case lacks; null is missing
 rings: [] # widths in mm of the tissue around the lesion, such as [3,5]
+ring_within: ${data.ring_within} # body, or lung to leave out the chest wall
+ring_margins: null # [x,y,z]: how far beyond the lesion's box rings reach; null is what all crops have
 habitats: null # how many subregions to cluster the lesions into, or auto
 delta: null # absolute or relative: the change from each patient's first timepoint
 timepoints: [] # the two that delta compares, such as [pre,post]; empty is each patient's first two

@@ -81,6 +81,10 @@ class Protocol:
         return next(iter(self.regions))
 
     @property
+    def reference_first(self) -> tuple[str, ...]:
+        return tuple(sorted(self.channels, key=lambda name: name != self.reference))
+
+    @property
     def written_labels(self) -> tuple[int, ...]:
         """The one value that stands for each tissue inside radnet, outermost first."""
         return tuple(values[0] for values in self.labels.values())

@@ -6,18 +6,21 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import product
 from pathlib import Path
-from typing import Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 import SimpleITK as sitk
+from pydantic import BeforeValidator
 
 from radnet.cohort.pairs import Delta
 from radnet.cohort.protocol import MODALITIES, Protocol
 from radnet.errors import CaseError, InputError
 from radnet.features import crop, ith, pretrained, radiomics
+from radnet.features.habitats.clusters import MOST_HABITATS, Habitats
 from radnet.features.legend import MapLegend
 from radnet.features.pretrained import PretrainedSettings, embed
 from radnet.features.radiomics.names import feature_parts
-from radnet.features.table import ITH_SCORE, PRESENT, Feature
+from radnet.features.rings import WIDEST_MM, Margins, RingSettings
+from radnet.features.table import ITH_SCORE, PRESENT, Feature, derived_branch
 from radnet.registry import find_class, outside_code, parse
 
 Regions = Mapping[str, sitk.Image]
@@ -41,11 +44,21 @@ class FeatureSettings:
     # The settings of each further `Extractor`, by its name.
     extractors: dict[str, dict[str, Any]] = field(default_factory=dict)
     # Models saved before these existed take their defaults.
-    rings: tuple[float, ...] = ()
+    rings: Annotated[
+        tuple[float, ...], BeforeValidator(lambda v: [v] if isinstance(v, int | float) else v or ())
+    ] = ()
+    ring_within: Literal["body", "lung"] = "body"
+    ring_margins: Margins | None = None
     habitats: int | Literal["auto"] | None = None
     delta: Literal["absolute", "relative"] | None = None
     maps: tuple[str, ...] = ()
     timepoints: tuple[str, ...] = ()
+    # Training fills this in, as it does `ring_margins`.
+    fitted_habitats: Habitats | None = field(default=None, compare=False)
+
+    @property
+    def ring_settings(self) -> RingSettings | None:
+        return RingSettings(self.rings, self.ring_within, self.ring_margins) if self.rings else None
 
     @property
     def change(self) -> Delta | None:
@@ -73,8 +86,11 @@ class FeatureSettings:
                     f"features.regions or features.flags has {name!r}, which is not one of "
                     f"data.regions ({', '.join(protocol.regions)}). Change it, or give null."
                 )
+        self._check_derived(protocol)
         return replace(
             self,
+            rings=tuple(sorted(set(self.rings))),
+            ring_within=self.ring_within if self.rings else "body",
             params=None,
             filters=None,
             radiomics={
@@ -88,6 +104,26 @@ class FeatureSettings:
 
     def flagged(self, protocol: Protocol) -> tuple[str, ...]:
         return tuple(protocol.regions)[1:] if self.flags is None else self.flags
+
+    def _check_derived(self, protocol: Protocol) -> None:
+        if not all(0 < width <= WIDEST_MM and round(width, 2) == width for width in self.rings):
+            raise InputError(
+                f"features.rings is {list(self.rings)}. Give widths above 0 and up to {WIDEST_MM} "
+                "mm, to two decimals at most."
+            )
+        if not all(0 <= margin < math.inf for margin in self.ring_margins or ()):
+            raise InputError("features.ring_margins takes three distances of 0 mm or more.")
+        if self.rings and self.ring_within == "lung" and "ct" not in protocol.channels.values():
+            raise InputError("features.ring_within=lung needs a CT, in which to find the lung.")
+        if isinstance(self.habitats, int) and not 2 <= self.habitats <= MOST_HABITATS:
+            raise InputError(
+                f"features.habitats is {self.habitats}. Give 2 to {MOST_HABITATS}, auto or null."
+            )
+        for name in protocol.regions:
+            if (branch := derived_branch(name)) and getattr(self, branch):
+                raise InputError(
+                    f"features.{branch} needs names such as data.regions.{name}. Rename that."
+                )
 
     def _params(self, modality: str) -> dict[str, Any]:
         params = radiomics.load_params(self.params or self.radiomics[modality]).to_dict()
@@ -120,6 +156,8 @@ class Measured:
     values: dict[str, float] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     maps: dict[str, sitk.Image] = field(default_factory=dict)
+    # Each marks the case for review.
+    warnings: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -152,6 +190,11 @@ class Extractor:
     def resamples(self) -> bool:
         """Whether it brings a mask from another grid onto its own."""
         return False
+
+    @property
+    def needs(self) -> tuple[str, ...]:
+        """The channels that a case must have."""
+        return (self.channel,)
 
     def features(self) -> list[Feature]:
         return self._features(self.name, self.measures)
@@ -320,6 +363,8 @@ def extractors(
     settings: FeatureSettings, protocol: Protocol, encoder: PretrainedSettings | None
 ) -> list[Extractor]:
     """Shape and presence depend on the mask alone, and go under the reference channel."""
+    from radnet.features.derived import derived_extractors
+
     regions, flags = settings.measured(protocol), settings.flagged(protocol)
     jobs: list[Extractor] = []
     for channel, modality in protocol.channels.items():
@@ -333,13 +378,14 @@ def extractors(
             values = own | {"channel": channel, "regions": regions}
             kind = find_class(Extractor, name, "extractor")
             jobs.append(parse(kind, values, f"features.extractors.{name}."))
+    derived = derived_extractors(settings, protocol, [one for one in jobs if one.name != "ith"])
     if encoder:
         content = encoder.without_path()
         jobs += [
             Embedding(channel, (protocol.lesion,), modality, encoder, content)
             for channel, modality in protocol.channels.items()
         ]
-    return jobs + [Presence(protocol.reference, flags)] * bool(flags)
+    return jobs + [Presence(protocol.reference, flags)] * bool(flags) + derived
 
 
 def _is_present(region: sitk.Image) -> bool:

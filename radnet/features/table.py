@@ -16,6 +16,9 @@ _AGE = re.compile(r"(patient[ _]?)?age([ _(].*)?", re.IGNORECASE)
 PRESENT = "present"
 ITH_SCORE = "ith_score"
 DELTA = "delta"
+RINGS, HABITATS = "rings", "habitats"
+_RING = re.compile(r"ring(\d+(_\d+)?)")
+_HABITAT = re.compile(r"habitat(s|\d+)")
 
 
 @dataclass(frozen=True)
@@ -23,7 +26,7 @@ class Feature:
     """One column. `t1c.wt.wavelet-LLH_glszm_ZoneVariance` has every field."""
 
     name: str
-    # radiomics, shape, ith, deep, clinical, chain, or the name of a user's extractor.
+    # radiomics, shape, ith, deep, rings, habitats, clinical, chain, or the name of a user's extractor.
     branch: str
     channel: str | None = None
     region: str | None = None
@@ -34,6 +37,12 @@ class Feature:
     image: str | None = None
     # Whether it is the change over time in the feature that the other fields describe.
     delta: bool = False
+    # Of a ring.
+    width_mm: float | None = None
+    # The two habitats of an entry in the interaction matrix, where 0 is outside the lesion.
+    between: tuple[int, int] | None = None
+    # Of a habitat, the channels that its mask is made from.
+    needs: tuple[str, ...] = ()
 
     def change(self) -> "Feature":
         return replace(self, name=f"{DELTA}.{self.name}", delta=True)
@@ -45,7 +54,11 @@ class Feature:
     @property
     def groups(self) -> dict[str, str]:
         """Its group of each kind. Shape stands under a channel, but comes from the mask alone."""
-        kinds = ("region",) if self.branch == "shape" else ("channel", "region", "filter", "family")
+        kinds: tuple[str, ...] = ("channel", "region", "filter", "family")
+        if self.branch == "shape":
+            kinds = ("region",)
+        elif self.branch in (RINGS, HABITATS) and not self.filter:
+            kinds = ("region", "family")
         groups = {kind: group for kind in ("branch", *kinds) if (group := getattr(self, kind))}
         return groups | ({"time": DELTA} if self.delta else {})
 
@@ -57,8 +70,22 @@ CNN = Feature("deep.cnn", "deep")
 def parse_features(columns: Iterable[str], clinical: Collection[str]) -> dict[str, Feature]:
     """The structure of a user's columns. This is the only place where a name is parsed."""
     return {
-        name: Feature(name, "clinical") if name in clinical else _parse(name) for name in columns
+        name: Feature(name, "clinical") if name in clinical else _by_region(_parse(name))
+        for name in columns
     }
+
+
+def _by_region(feature: Feature) -> Feature:
+    """A ring's or a habitat's feature, in the branch that it had where it was measured."""
+    region = feature.region or ""
+    ring = _RING.fullmatch(region)
+    width = float(ring[1].replace("_", ".")) if ring else None
+    return replace(feature, branch=derived_branch(region) or feature.branch, width_mm=width)
+
+
+def derived_branch(region: str) -> str | None:
+    """The branch of a region that is named as a ring or a habitat is."""
+    return RINGS if _RING.fullmatch(region) else HABITATS if _HABITAT.fullmatch(region) else None
 
 
 def _parse(name: str) -> Feature:

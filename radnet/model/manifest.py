@@ -5,7 +5,7 @@ from pathlib import Path
 from radnet import imaging
 from radnet.errors import InputError
 from radnet.execution.run_record import library_versions
-from radnet.features import crop, ith, pretrained, radiomics
+from radnet.features import crop, habitats, ith, pretrained, radiomics, rings
 from radnet.files import folder_digests, read_json, write_json
 from radnet.registry import named_classes
 from radnet.segmentation import Segmenter
@@ -16,6 +16,8 @@ _STAGES = {
     "preprocessing": imaging.VERSION,
     "radiomics": radiomics.VERSION,
     "ith": ith.VERSION,
+    "rings": rings.VERSION,
+    "habitats": habitats.VERSION,
     "crop": crop.VERSION,
     "pretrained": pretrained.VERSION,
 }

@@ -106,6 +106,8 @@ def _stages(inputs: ModelInputs, segmenter: Segmenter | None, chain: Chain) -> s
         segmenter.stage() if segmenter else "": segmenter,
         "radiomics": inputs.features,
         "ith": inputs.features and inputs.features.ith,
+        "rings": inputs.features and inputs.features.rings,
+        "habitats": inputs.features and inputs.features.habitats,
         "crop": inputs.pretrained or any(link.uses_cnn for link in chain.links.values()),
         "pretrained": inputs.pretrained,
     }

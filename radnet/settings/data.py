@@ -68,6 +68,8 @@ class DataSettings(LabelledInputSettings):
     positive: OneOrMany[str] = ()
     reference_predictors: OneOrMany[str] = ()
     segmenter: str = "monai"
+    # The default of features.ring_within.
+    ring_within: str = "body"
     networks: NetworkSettings = composed(NetworkSettings)
 
     def protocol(self) -> Protocol | None:

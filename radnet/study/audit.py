@@ -32,6 +32,7 @@ def audit_tables(trained: Trained) -> dict[str, pd.DataFrame]:
             pd.Index([k for k, digest in prints.items() if segmenter.has_seen(digest)]),
             pd.Index([k for k in prints if masks.segmented_by[k].key == segmenter.key]),
         )
+    fits |= _habitat_fits(trained)
     patients, rows, summary = trained.design.cohort.patients, [], []
     for (step, fit), (seen, predicted) in fits.items():
         for role, ids in (("fitted on", seen), ("predicted", predicted)):
@@ -40,3 +41,20 @@ def audit_tables(trained: Trained) -> dict[str, pd.DataFrame]:
         summary.append((step, fit, len(before), len(after), len(before & after)))
     columns = ["step", "fit", "patients_fitted_on", "patients_predicted", "patients_in_both"]
     return {"audit": pd.DataFrame(summary, columns=columns), "audit_cases": stacked(rows)}
+
+
+def _habitat_fits(trained: Trained) -> dict[tuple[str, str], tuple[pd.Index, pd.Index]]:
+    """The cases that each set of centres was fitted on, and those whose habitats it gave."""
+    inputs, design = trained.model.inputs, trained.design
+    if not inputs.features or not (fitted := inputs.features.fitted_habitats):
+        return {}
+    masks = trained.masks.masks.items()
+    digests = pd.Series({k: m.prepared.fingerprints[fitted.channels[0]] for k, m in masks})
+    training = design.cohort.by_scan(design.split.parts[design.split.training]).index
+    training = training.intersection(digests.index)
+    fits, rest = {}, digests.index
+    for number, fold in enumerate(fitted.folds, start=1):
+        own = digests.index[digests.isin(fold.held_out)]
+        fits["habitats", f"fold {number}"] = training.difference(own), own
+        rest = rest.difference(own)
+    return {("habitats", "final"): (training, rest)} | fits

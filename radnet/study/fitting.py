@@ -26,6 +26,7 @@ from radnet.pipeline import cohorts
 from radnet.pipeline.delta import with_changes
 from radnet.pipeline.masks import CohortMasks, cohort_masks
 from radnet.pipeline.measurement import MeasurementPlan, Measurements
+from radnet.pipeline.regions import fit_regions
 from radnet.pipeline.stages import MaskedScan
 from radnet.settings.commands import TrainSettings
 from radnet.study.design import Design
@@ -67,6 +68,9 @@ def fit_study(runner: Runner, design: Design, settings: TrainSettings) -> Traine
     plans = model_plans(design, settings)
     features = settings.features.resolved(protocol) if protocol else None
     pretrained = settings.pretrained()
+    if protocol and features:
+        # A faulty extractor is refused before any image is read.
+        extractors(features, protocol, None)
     if settings.estimate:
         console.print(str(estimate(plans, design, settings)))
     notes = design.outcomes[0].notes() if settings.event else []
@@ -75,7 +79,6 @@ def fit_study(runner: Runner, design: Design, settings: TrainSettings) -> Traine
     masks, measurement, measured = CohortMasks(), None, {}
     if protocol and features:
         crop = settings.cnn.crop if settings.cnn else None
-        measurement = MeasurementPlan(protocol, extractors(features, protocol, pretrained), crop)
         source = segmenter_source(settings.segmenter, protocol, settings.typed)
         scans = cohorts.prepare_scans(runner, cohort, protocol)
         cohorts.refuse_shared_images(scans, cohort)
@@ -83,6 +86,11 @@ def fit_study(runner: Runner, design: Design, settings: TrainSettings) -> Traine
         kept_apart = cohort.sites if settings.validation.name == "sites" else cohort.patients
         learned_from = cohort.by_scan(kept_apart[design.split.training])
         masks = cohort_masks(runner, scans, learned_from, protocol, source)
+        patients = cohort.by_scan(cohort.patients[design.split.training])
+        apart = learned_from if design.split.folds else None
+        features, found = fit_regions(runner, masks.masks, features, protocol, patients, apart)
+        design = replace(design, warnings=(*design.warnings, *found))
+        measurement = MeasurementPlan(protocol, extractors(features, protocol, pretrained), crop)
         measured = cohorts.measure_cases(runner, masks.masks, measurement)
     measured, undefined = with_changes(runner, cohort, measurement, measured)
     if measurement:

@@ -51,7 +51,13 @@ def _crop_parts(layout: InputLayout) -> tuple[list[Feature], list[list[Feature]]
 
 
 def _is_kept(feature: Feature, groups: Groups) -> bool:
-    wanted = not groups.only or any(_is_in(feature, group) for group in groups.only)
+    # A habitat tells of every channel that it was made from, so it needs them all.
+    only = [
+        g for g in groups.only if g not in feature.needs or set(feature.needs) <= set(groups.only)
+    ]
+    if set(feature.needs) & set(groups.without):
+        return False
+    wanted = not groups.only or any(_is_in(feature, group) for group in only)
     return wanted and not any(_is_in(feature, group) for group in groups.without)
 
 
