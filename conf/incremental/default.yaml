@@ -2,9 +2,9 @@
 name: default
 # Each alone; also no_ith. Regression and survival add clinical_size, the two together.
 parts: >-
-  ${by_task:[clinical,size,ith,channels,imaging,delta],
-  [clinical,size,clinical_size,ith,channels,imaging,delta],
-  [clinical,size,clinical_size,ith,channels,imaging,delta]}
+  ${by_task:[clinical,size,ith,channels,imaging,rings,habitats,delta],
+  [clinical,size,clinical_size,ith,channels,imaging,rings,habitats,delta],
+  [clinical,size,clinical_size,ith,channels,imaging,rings,habitats,delta]}
 columns: ${data.reference_predictors} # columns of the table to try alone, if it has them
 model: { name: logistic, C: 30.0, emphasis: 1.0, max_iter: 2000 }
 model_for:

@@ -82,9 +82,9 @@ class InHabitats(Derived):
         traits = enumerate(self.fitted.traits(), start=1)
         return MapLegend(
             "Habitats",
-            "A habitat is the same kind of tissue in every patient. Clustered with other seeds, "
-            f"the training lesions gave each again with a Dice of {min(self.fitted.dice_seeds):.2f} "
-            "or more.",
+            "A habitat is the same kind of tissue in every patient. Clustering the training "
+            "lesions again, with other seeds or fewer patients, gave each habitat with a Dice of "
+            f"at least {self.fitted.lowest_dice:.2f}.",
             {number: f"Habitat {number}: {text}" for number, text in traits},
         )
 

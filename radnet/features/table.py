@@ -26,7 +26,7 @@ class Feature:
     """One column. `t1c.wt.wavelet-LLH_glszm_ZoneVariance` has every field."""
 
     name: str
-    # radiomics, shape, ith, deep, rings, habitats, clinical, chain, or the name of a user's extractor.
+    # radiomics, shape, ith, deep, rings, habitats, clinical, chain, or a user's extractor.
     branch: str
     channel: str | None = None
     region: str | None = None

@@ -47,10 +47,10 @@ def fit_regions(
         cases = _training_cases(runner, masks, protocol, patients, kept_apart)
         fitted = Habitats.fit(protocol.reference_first, cases, features.habitats)
         features = replace(features, fitted_habitats=fitted)
-        if (lowest := min(*fitted.dice_seeds, *fitted.dice_folds)) < _STABLE:
+        if fitted.lowest_dice < _STABLE:
             warnings.append(
-                "The habitats are not stable: with another seed, or without some patients, one "
-                f"agrees with itself by a Dice of only {lowest:.2f}. Try fewer habitats."
+                "The habitats are not stable: with another seed, or fewer patients, one "
+                f"has a Dice of only {fitted.lowest_dice:.2f}. Try fewer habitats."
             )
     return features, warnings_of("masks", warnings)
 

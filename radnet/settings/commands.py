@@ -155,7 +155,16 @@ class Incremental:
     name: Literal["default"]
     parts: OneOrMany[
         Literal[
-            "clinical", "size", "clinical_size", "ith", "no_ith", "channels", "imaging", "delta"
+            "clinical",
+            "size",
+            "clinical_size",
+            "ith",
+            "no_ith",
+            "channels",
+            "imaging",
+            "delta",
+            "rings",
+            "habitats",
         ]
     ]
     columns: OneOrMany[str]

@@ -29,7 +29,7 @@ _LEARNING_DATA = ("clinical", "features", "target", "positive", "reference_predi
 _IMAGING = (
     *("segmenter", "reproducibility", "data.reference", "data.spacing", "data.brain"),
     *("data.normalise", "data.labels", "data.regions", "data.choose", "data.networks"),
-    *("data.segmenter", "save_images"),
+    *("data.segmenter", "data.ring_within", "save_images"),
 )
 _MAPS = ("features.maps", "features.radiomics.*.voxelSetting")
 _SEGMENTER_TRAINING = (
@@ -50,6 +50,7 @@ _DEFAULT_OF = {
     "data.networks.cnn_dimensions": "deep.dimensions",
     "data.networks.cnn_epochs": "deep.epochs",
     "data.reference_predictors": "incremental.columns",
+    "data.ring_within": "features.ring_within",
     "data.target": "target",
     "data.positive": "positive",
 }
@@ -139,6 +140,8 @@ def _rules(command: str, values: Mapping[str, Any]) -> Iterator[Rule]:
             yield ("data.demo",), "the cases are your own"
         if not values.get("checkpoint"):
             yield from _imaging_rules(values)
+        if not values["features"]["rings"]:
+            yield ("features.ring_within", "features.ring_margins"), "there are no features.rings"
         yield from _segmenter_rules(values)
         for source, key in _DEFAULT_OF.items():
             if key in values["typed"] or _get(values, key) is None:

@@ -26,6 +26,7 @@ from radnet.pipeline.delta import paired, unpaired_warnings, with_changes
 from radnet.pipeline.lesions import one_row_per_lesion
 from radnet.pipeline.masks import MaskSource, cohort_masks
 from radnet.pipeline.measurement import MeasurementPlan
+from radnet.pipeline.regions import fit_regions, region_tables
 from radnet.segmentation.settings import ManualMasks, Trainable
 from radnet.settings.commands import ExtractSettings
 from radnet.settings.unused import is_typed, refuse_typed
@@ -67,9 +68,14 @@ def extract(settings: ExtractSettings, with_features: bool = True) -> Results:
         masks = cohort_masks(runner, scans, cohort.by_scan(_training(cohort)), protocol, how.source)
         if settings.lesions == "all":
             cohort, masks = one_row_per_lesion(runner, cohort, masks)
-        measured = {}
+        measured, features = {}, None
         if with_features:
-            plan = MeasurementPlan(protocol, extractors(how.features, protocol, how.encoder))
+            patients = cohort.by_scan(_training(cohort))
+            features, found = fit_regions(
+                runner, masks.masks, how.features, protocol, patients, for_model=False
+            )
+            warnings += found
+            plan = MeasurementPlan(protocol, extractors(features, protocol, how.encoder))
             measured = cohorts.measure_cases(runner, masks.masks, plan)
             measured, undefined = with_changes(runner, cohort, plan, measured)
             warnings += [*undefined, *unpaired_warnings(runner, cohort)]
@@ -79,6 +85,7 @@ def extract(settings: ExtractSettings, with_features: bool = True) -> Results:
         tables={
             "cases": runner.statuses(cohort.cases).join(masks.table).reset_index(),
             "features": cohorts.measured_values(measured).reset_index(),
+            **region_tables(features),
         },
         warnings=warnings,
         synthetic=how.synthetic,
@@ -170,7 +177,7 @@ def _read_cohort(
 
 
 def _training(cohort: Cohort) -> pd.Series:
-    """The patients whom a new segmenter may learn from, by case id."""
+    """The patients whom a new segmenter or habitats may learn from, by case id."""
     patients = cohort.patients
     if cohort.splits is None:
         return patients

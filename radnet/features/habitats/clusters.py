@@ -140,6 +140,10 @@ class Habitats:
             folds,
         )
 
+    @property
+    def lowest_dice(self) -> float:
+        return min(*self.dice_seeds, *self.dice_folds)
+
     def centres_for(self, digest: str) -> Centres:
         """For a training case, the centres that were fitted without its patient."""
         return next((one.centres for one in self.folds if digest in one.held_out), self.centres)

@@ -1,0 +1,7 @@
+# @package _global_
+# With and without the habitats that features.habitats asks for.
+hydra:
+  mode: MULTIRUN
+  sweeper:
+    params:
+      groups.without: "[],[habitats]"
