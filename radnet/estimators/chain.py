@@ -55,14 +55,19 @@ class Plan:
         )
 
     def fit(
-        self, samples: FeatureTable, truth: pd.DataFrame, device: str, shared: dict[str, Any]
+        self,
+        samples: FeatureTable,
+        truth: pd.DataFrame,
+        device: str,
+        shared: dict[str, Any],
+        final: bool = False,
     ) -> "Chain":
         """A link learns from the rows that have its outcome, and passes on out-of-fold results."""
         links: dict[str, Estimator] = {}
         upstream: tuple[str, ...] = ()
         for target, settings in self.models.items():
             layout = replace(settings.layout, clinical=(*settings.layout.clinical, *upstream))
-            link = links[target] = Estimator(replace(settings, layout=layout), device)
+            link = links[target] = Estimator(replace(settings, layout=layout), device, final)
             known = np.flatnonzero(settings.outcome.known(truth.loc[samples.ids]))
             y = settings.outcome.encode(truth.loc[samples.ids[known]])
             if self.upstream == "none" or len(links) == len(self.models):

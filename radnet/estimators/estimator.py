@@ -15,6 +15,7 @@ from radnet.arrays import FloatArray, IntArray
 from radnet.cohort.outcome import Survival
 from radnet.estimators.background import percentile_places, quantiles, summarise
 from radnet.estimators.baseline_hazard import BaselineHazard
+from radnet.estimators.lasso_path import lasso_path
 from radnet.estimators.learners import new_learner
 from radnet.estimators.member import Blend, Candidate, Head
 from radnet.estimators.preprocessing.groups import kept_columns, kept_crop_channels
@@ -58,9 +59,11 @@ class Estimator(ClassifierMixin, BaseEstimator):
     quantiles_: FloatArray
     # What a search or model=best tried, best first. It is not saved with the model.
     leaderboard_: list[dict[str, Any]]
+    # With `trace`, the path of any lasso. It is not saved either.
+    lasso_path_: pd.DataFrame | None = None
 
-    def __init__(self, settings: ModelSettings, device: str = "cpu") -> None:
-        self.settings, self.device = settings, device
+    def __init__(self, settings: ModelSettings, device: str = "cpu", trace: bool = False) -> None:
+        self.settings, self.device, self.trace = settings, device, trace
 
     @property
     def classes_(self) -> IntArray:
@@ -179,6 +182,8 @@ class Estimator(ClassifierMixin, BaseEstimator):
             blend, self.threshold_ = self._calibrate(
                 training, [*candidates.values()], blend, in_vote
             )
+            if self.trace and len(members) == 1:
+                self.lasso_path_ = lasso_path(training.whole, *members.values())
         first, rows = next(iter(members.values())), np.arange(len(samples))
         inputs = training.with_embeddings(first, training.whole.inputs, rows)
         self._keep_used(training, Head(members, blend), np.hstack([inputs, in_vote]))

@@ -53,8 +53,8 @@ class PreparedRows:
         inputs = self.inputs.take(columns, axis=1)
         learner = new_learner(candidate.model, self.settings, self.device)
         how = WeightingSettings() if learner.is_network else WeightingSettings.of(candidate.model)
-        ranks, factors, inputs = fit_weighting(how, self._rows(inputs), self._clinical[columns])
-        learner.fit(replace(self._rows(inputs), crops=self.crops))
+        ranks, factors, inputs = fit_weighting(how, self.rows(inputs), self._clinical[columns])
+        learner.fit(replace(self.rows(inputs), crops=self.crops))
         member = Member(candidate, columns, factors, learner, Platt(), ranks)
         if self.crops is not None:
             added = np.arange(member.dnn.columns(self.crops[:1]).shape[1])
@@ -75,10 +75,10 @@ class PreparedRows:
         if (key := repr(steps)) not in self._selections:
             columns = self.selected(steps[:-1])
             if len(columns):
-                columns = columns[select(steps[-1], self._rows(self.inputs[:, columns]))]
+                columns = columns[select(steps[-1], self.rows(self.inputs[:, columns]))]
             self._selections[key] = columns
         return self._selections[key]
 
-    def _rows(self, inputs: FloatArray) -> Rows:
+    def rows(self, inputs: FloatArray) -> Rows:
         outcome, seed = self.settings.outcome, self.settings.seed
         return Rows(inputs, outcome, outcome.standardised(self.truth), self.patients, seed)

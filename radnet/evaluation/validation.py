@@ -128,10 +128,7 @@ def _each_fold(
     workers: int,
 ) -> Iterator[Fitted]:
     """Each fold's fits in order, from worker processes if they are slow enough to gain by it."""
-    jobs = [
-        (plans, samples, truth, one, device, number <= _KEPT_REFITS)
-        for number, one in enumerate(folds)
-    ]
+    jobs = [(plans, samples, truth, one, device, number) for number, one in enumerate(folds)]
     # A search or a CNN is slow for certain. Otherwise the second fold tells, since the first
     # also pays for imports.
     slow = any(r.cnn or r.search.name != "none" for plan in plans for r in plan.models.values())
@@ -159,13 +156,17 @@ def _fit_fold(
     truth: pd.DataFrame,
     one: Fold,
     device: str,
-    keep: bool,
+    number: int,
 ) -> Fitted:
+    """Fit 0 is the final one."""
+    keep, final = number <= _KEPT_REFITS, number == 0
     training, held = samples.subset(one.fitted_on), samples.subset(one.predicted)
     shared: dict[str, Any] = {}
     # As in a worker process, so that not even the last digit depends on where a fold ran.
     with threadpool_limits(1, "blas"):
-        chains = [plan.fit(training, truth.loc[one.fitted_on], device, shared) for plan in plans]
+        chains = [
+            plan.fit(training, truth.loc[one.fitted_on], device, shared, final) for plan in plans
+        ]
         return [(chain if keep else None, chain.predict(held, truth)[0]) for chain in chains]
 
 

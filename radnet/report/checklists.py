@@ -1,8 +1,20 @@
-"""The items of two reporting guidelines, in order, and the section that is evidence for each.
+"""Three checklists, filled in where the run gives evidence."""
 
-TRIPOD+AI: Collins et al., BMJ 2024. CLEAR: Kocak et al., Insights into Imaging 2023.
-"""
+from collections.abc import Mapping
+from dataclasses import dataclass
 
+import pandas as pd
+
+from radnet.report import metrics_checklist
+from radnet.report.blocks import Section
+from radnet.report.data import ReportData
+from radnet.report.metrics_checklist import AUTHOR, NOT_APPLICABLE, YES
+
+_SOURCES = {
+    "TRIPOD+AI": "Collins et al., BMJ 2024.",
+    "CLEAR": "Kocak et al., Insights into Imaging 2023.",
+}
+# Each guideline's items in order, and the section that is evidence for each.
 CHECKLISTS: dict[str, list[tuple[str, str | None]]] = {
     "TRIPOD+AI": [
         ("Title", None),
@@ -94,3 +106,55 @@ CHECKLISTS: dict[str, list[tuple[str, str | None]]] = {
         ("Sharing a ready system", None),
     ],
 }
+
+
+@dataclass(frozen=True)
+class Item:
+    cells: dict[str, str]
+    section: Section | None
+
+
+@dataclass(frozen=True)
+class Checklist:
+    name: str
+    note: str
+    items: list[Item]
+
+    def table(self) -> pd.DataFrame:
+        return pd.DataFrame(
+            item.cells | {"Section": item.section.title if item.section else ""}
+            for item in self.items
+        )
+
+
+def checklists(report: ReportData, sections: Mapping[str, Section]) -> list[Checklist]:
+    filled = [_metrics(report, sections)]
+    for name, topics in CHECKLISTS.items():
+        items = []
+        for number, (topic, key) in enumerate(topics, start=1):
+            section = sections.get(key or "")
+            answer = "In the report" if section else AUTHOR
+            items.append(Item({"Item": str(number), "Topic": topic, "Answer": answer}, section))
+        filled.append(Checklist(name, _SOURCES[name], items))
+    return filled
+
+
+def _metrics(report: ReportData, sections: Mapping[str, Section]) -> Checklist:
+    pairs = list(zip(metrics_checklist.ITEMS, metrics_checklist.answers(report), strict=True))
+    items = [
+        Item(
+            {"Item": str(number), "Topic": topic, "Weight": f"{weight:.4f}"}
+            | {"Answer": answer.verdict, "Evidence": answer.evidence},
+            sections.get(answer.section or ""),
+        )
+        for number, ((topic, weight), answer) in enumerate(pairs, start=1)
+    ]
+    weights = pd.DataFrame((answer.verdict, weight) for (_, weight), answer in pairs)
+    totals = weights.groupby(0)[1].sum().drop(NOT_APPLICABLE, errors="ignore")
+    shares = totals / totals.sum()
+    note = (
+        f"Kocak et al., Insights into Imaging 2024. Of the weight that applies, this run shows "
+        f"{shares.get(YES, 0):.0%}, and {shares[AUTHOR]:.0%} is for the author to answer. There is "
+        "no METRICS score until then. A paper earns an item only by reporting it."
+    )
+    return Checklist("METRICS", note, items)

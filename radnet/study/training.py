@@ -9,6 +9,7 @@ import pandas as pd
 
 from radnet import datasets
 from radnet.errors import InputError, StudyWarning, warnings_of
+from radnet.estimators.formula import Formula
 from radnet.evaluation.tables import SITE_ALONE, cohort_tables, performance_tables
 from radnet.evaluation.validation import CROSS_VALIDATED
 from radnet.execution import outputs
@@ -28,6 +29,7 @@ from radnet.study.contours import icc_table, other_contours
 from radnet.study.design import cohort_sheet, read_design
 from radnet.study.explanations import StudyExplanations, explain_study
 from radnet.study.fitting import Trained, fit_study
+from radnet.study.formulas import formula_tables, study_formulas
 from radnet.study.predictors import left_out_lines, predictor_table, used_line
 
 
@@ -46,8 +48,9 @@ def train(settings: TrainSettings) -> Results:
             explanations = explain_study(
                 trained, contours, tables["metrics"], explain, settings.seed
             )
-    tables |= explanations.tables
-    report = _report(trained, settings, tables, explanations)
+    formulas = study_formulas(trained)
+    tables |= explanations.tables | formula_tables(trained, formulas, tables["features"])
+    report = _report(trained, settings, tables, explanations, formulas)
     # What is saved depends on no held-out outcome.
     model = _with_performance(trained.model, report, held_out=False)
     results = Results(
@@ -100,6 +103,7 @@ def _report(
     settings: TrainSettings,
     tables: dict[str, pd.DataFrame],
     explanations: StudyExplanations,
+    formulas: dict[str, Formula | str],
 ) -> ReportData:
     design, chain, inputs = trained.design, trained.model.chain, trained.model.inputs
     return ReportData(
@@ -120,6 +124,8 @@ def _report(
         ),
         figures=settings.figures,
         explained=explanations.by_model,
+        references=trained.scored(trained.references),
+        formulas=formulas,
         predictors=[
             used_line(trained.samples, trained.plan) + ".",
             *left_out_lines(design.predictors),

@@ -233,7 +233,7 @@ def test_a_damaged_or_newer_model_is_refused(run, tmp_path, name, change, messag
 
 
 def test_a_library_that_reads_the_model_differently_is_caught(run, monkeypatch):
-    monkeypatch.setattr("radnet.estimators.preprocessing.encoder._LINEAR_RANGE", 1.0)
+    monkeypatch.setattr("radnet.estimators.preprocessing.encoder.LINEAR_RANGE", 1.0)
     with pytest.raises(InputError, match="no longer gives the predictions"):
         package.load_model(run)
 

@@ -6,7 +6,7 @@ call gives a metric for a whole bootstrap. At one time, events come before censo
 
 import numpy as np
 
-from radnet.arrays import FloatArray, IntArray
+from radnet.arrays import BoolArray, FloatArray, IntArray
 
 # Risks that differ by no more are tied.
 _TIED = 1e-8
@@ -87,6 +87,11 @@ class CensoredSample:
         )
         own = (self.weights * self._inverse)[:, cases]
         return (own * (lower + not_higher) / 2).sum(axis=1) / (own.sum(axis=1) * below[:, -1])
+
+    def status_at(self, horizon: float) -> tuple[BoolArray, FloatArray]:
+        """Who has had an event by then, and each case's weight in `auc`."""
+        cases = self.event & (self.time <= horizon)
+        return cases, self.weights * (cases * self._inverse + (self.time > horizon))
 
     def brier(self, survival: FloatArray, horizon: float) -> FloatArray:
         """Graf's (1999) mean squared error of the probability of being without an event."""

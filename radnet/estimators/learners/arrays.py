@@ -9,6 +9,8 @@ from scipy.special import expit
 
 from radnet.arrays import FloatArray, IntArray
 from radnet.estimators.learners.base import SklearnLearner
+from radnet.estimators.linear.choice import PenaltyPath
+from radnet.estimators.rows import Rows
 
 _ACTIVATIONS: dict[str, Callable[[FloatArray], FloatArray]] = {
     "relu": lambda values: values.clip(min=0),
@@ -17,6 +19,7 @@ _ACTIVATIONS: dict[str, Callable[[FloatArray], FloatArray]] = {
     "identity": np.asarray,
 }
 _WIDE = 100
+_PATH_STEPS = 15
 # Beyond these, the kernel matrix takes over a gigabyte.
 _MOST_KERNEL_ROWS = 11_000
 
@@ -33,6 +36,8 @@ class _ArrayLearner(SklearnLearner):
 
 
 class LinearLearner(_ArrayLearner):
+    is_linear = True
+
     def _fitted(self, estimator: Any, inputs: FloatArray, classes: IntArray, **weights: Any) -> Any:
         estimator.fit(inputs, classes, **weights)
         return {"weights": estimator.coef_.T, "bias": estimator.intercept_}
@@ -43,6 +48,26 @@ class LinearLearner(_ArrayLearner):
 
 class Logistic(LinearLearner):
     name, estimator = "logistic", "sklearn.linear_model:LogisticRegression"
+
+    def lasso_paths(self, rows: Rows) -> dict[str, PenaltyPath]:
+        """The penalty is 1 / C. Weaker ones than its own are left out, since they fit slowly."""
+        own, share = self.params, self.params.get("l1_ratio")
+        if not (isinstance(share, int | float) and share and isinstance(own["C"], int | float)):
+            return {}
+        members = rows.truth[:, None] == np.arange(rows.outcome.outputs)
+        largest = np.abs((members - members.mean(axis=0)).T @ rows.inputs).max() / share
+        if not 0 < 1 / own["C"] < largest:
+            return {}
+        penalties, fits = np.geomspace(largest, 1 / own["C"], _PATH_STEPS), []
+        for penalty in penalties:
+            self.params = own | {"C": 1 / penalty}
+            self.fit(rows)
+            fits.append(self.model["weights"].T)
+        names = rows.outcome.labels[-len(fits[0]) :]
+        return {
+            name: PenaltyPath(penalties, weights, np.nan * penalties, _PATH_STEPS - 1)
+            for name, weights in zip(names, np.stack(fits, axis=1), strict=True)
+        }
 
 
 class Lda(LinearLearner):
@@ -60,6 +85,10 @@ class SvmLearner(_ArrayLearner):
 
     name, estimator = "svm", "sklearn.svm:SVC"
     needs_sigmoid, keeps_rows = True, True
+
+    @property
+    def is_linear(self) -> bool:
+        return self.params.get("kernel") == "linear"
 
     def _fitted(self, estimator: Any, inputs: FloatArray, classes: IntArray, **weights: Any) -> Any:
         values = np.unique(classes)

@@ -13,6 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from radnet.arrays import BoolArray, FloatArray, IntArray
 from radnet.errors import InputError, MissingExtraError
+from radnet.estimators.linear.choice import PenaltyPath
 from radnet.estimators.preprocessing.balance import class_weights, resample
 from radnet.estimators.preprocessing.weighting import WEIGHTING, WeightingSettings
 from radnet.estimators.rows import Rows
@@ -71,6 +72,11 @@ class Learner:
         """Whether shap's TreeExplainer gives its exact Shapley values."""
         return False
 
+    @property
+    def is_linear(self) -> bool:
+        """Whether its log-odds, or its one output, are a weighted sum of the inputs."""
+        return False
+
     def check(self) -> None:
         """Refuse a missing library or a mistyped setting before any time is spent."""
         if (task := self.settings.outcome.task) not in self.tasks:
@@ -91,6 +97,10 @@ class Learner:
     def used(self, columns: int) -> BoolArray:
         """The inputs on which the logits can depend."""
         return np.ones(columns, dtype=bool)
+
+    def lasso_paths(self, rows: Rows) -> dict[str, PenaltyPath]:
+        """If it has an L1 penalty, its weights at other penalties too, by class. It may refit."""
+        return {}
 
     def as_module(self) -> Any:
         """A torch module that gives its raw outputs, if it has gradients to explain it by."""

@@ -8,7 +8,7 @@ from annotated_types import Ge, Interval
 
 from radnet.cohort.statistics.likelihoods import Likelihood, PartialLikelihood, Ties
 from radnet.estimators.learners.arrays import LinearLearner
-from radnet.estimators.linear.choice import fit_penalised
+from radnet.estimators.linear.choice import PenaltyPath, fit_penalised, trace_penalised
 from radnet.estimators.rows import Rows
 from radnet.registry import parse
 
@@ -36,6 +36,12 @@ class Linear(LinearLearner):
         own, folds = parse(self._settings, self.params, "model."), self.settings.inner_folds
         weights = fit_penalised(rows, self._likelihood, own.alpha, own.l1_ratio, folds)[:, None]
         self.model = {"weights": weights, "bias": -rows.inputs.mean(axis=0) @ weights}
+
+    def lasso_paths(self, rows: Rows) -> dict[str, PenaltyPath]:
+        own, folds = parse(self._settings, self.params, "model."), self.settings.inner_folds
+        if not (own.l1_ratio and own.alpha):
+            return {}
+        return {"": trace_penalised(rows, self._likelihood, own.alpha, own.l1_ratio, folds)}
 
     def _likelihood(self, truth: np.ndarray) -> Likelihood:
         return self.settings.outcome.likelihood(truth)

@@ -75,6 +75,12 @@ class UserEstimator(SklearnLearner):
         """Its probabilities may be exactly 0 or 1, so they are explained as they are."""
         return hasattr(self.model, "predict_proba")
 
+    @property
+    def is_linear(self) -> bool:
+        from sklearn.linear_model import ElasticNet, LinearRegression, LogisticRegression, Ridge
+
+        return isinstance(self.model, LogisticRegression | LinearRegression | Ridge | ElasticNet)
+
     def check(self) -> None:
         given, task = self.step.implementation, self.settings.outcome.task
         if task not in self.tasks or is_regressor(given) == self._classifies:

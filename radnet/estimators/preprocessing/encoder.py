@@ -14,7 +14,7 @@ from radnet.errors import InputError
 MAX_CATEGORIES = 50
 _IQR_OF_NORMAL = 1.3489795003921634
 # Values within about this many spreads pass unchanged. Beyond, they grow as a logarithm.
-_LINEAR_RANGE = 2.0
+LINEAR_RANGE = 2.0
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ class Encoder:
         """The matrix. A missing or unseen category is coded as the categories' training shares."""
         median, spread = np.reshape(list(self.numbers.values()), (-1, 2)).T
         scaled = np.nan_to_num((_finite(table[list(self.numbers)]) - median) / spread)
-        blocks = [_LINEAR_RANGE * np.arcsinh(scaled / _LINEAR_RANGE)]
+        blocks = [LINEAR_RANGE * np.arcsinh(scaled / LINEAR_RANGE)]
         for name, shares in self.categories.items():
             matches = _folded(table[name])[:, None] == _folded(pd.Series(list(shares)))
             known = matches.any(axis=1, keepdims=True)
@@ -79,7 +79,7 @@ class Encoder:
     def unscaled(self, scaled: FloatArray) -> FloatArray:
         """The numbers that `transform` turns into these."""
         median, spread = np.reshape(list(self.numbers.values()), (-1, 2)).T
-        return median + spread * _LINEAR_RANGE * np.sinh(scaled / _LINEAR_RANGE)
+        return median + spread * LINEAR_RANGE * np.sinh(scaled / LINEAR_RANGE)
 
     def unseen(self, row: pd.Series) -> list[str]:
         """The predictors whose category in this row no training case had."""

@@ -8,8 +8,10 @@ from annotated_types import Interval
 
 from radnet.arrays import FloatArray, IntArray
 from radnet.cohort.statistics.classes import macro_auc
+from radnet.cohort.statistics.likelihoods import LeastSquares
 from radnet.errors import InputError
-from radnet.estimators.linear.choice import fit_penalised
+from radnet.estimators.linear import penalty_path
+from radnet.estimators.linear.choice import PenaltyPath, fit_penalised, trace_penalised
 from radnet.estimators.rows import Rows
 from radnet.estimators.settings import Count, Folds, Positive, Step
 from radnet.registry import find_class, parse
@@ -113,22 +115,49 @@ class LassoSelector(Selector):
     folds: Folds
 
     def select(self, rows: Rows) -> IntArray:
+        rows, outcome = _standardised(rows), rows.outcome
+        if outcome.outputs == 1:
+            return np.flatnonzero(
+                fit_penalised(rows, outcome.likelihood, self.alpha, 1, self.folds)
+            )
+        return np.flatnonzero(np.any([model.coef_ for model in self._fits(rows).values()], axis=0))
+
+    def paths(self, rows: Rows) -> dict[str, PenaltyPath]:
+        """Those on which the selection's fits lie, by class."""
+        rows, outcome = _standardised(rows), rows.outcome
+        if outcome.outputs == 1:
+            return {"": trace_penalised(rows, outcome.likelihood, self.alpha, 1, self.folds)}
+        paths = {}
+        for value, model in self._fits(rows).items():
+            likelihood = LeastSquares((rows.truth == value).astype(float))
+            if self.alpha == "cv":
+                alphas, losses = model.alphas_, model.mse_path_.mean(axis=1)
+                weights = np.array(list(penalty_path(rows.inputs, likelihood, alphas, 1)))
+                path = PenaltyPath(alphas, weights, losses, int(losses.argmin()))
+            else:
+                path = PenaltyPath.through(rows.inputs, likelihood, self.alpha, 1)
+            path.weights[path.chosen] = model.coef_
+            paths[outcome.labels[value]] = path
+        return paths
+
+    def _fits(self, rows: Rows) -> dict[int, Any]:
+        """Least squares on membership of the positive class, or of each of several."""
+        from sklearn.base import clone
         from sklearn.linear_model import Lasso, LassoCV
 
-        inputs = rows.inputs / rows.inputs.std(axis=0).clip(min=1e-12)
-        if rows.outcome.outputs == 1:
-            scaled, likelihood = replace(rows, inputs=inputs), rows.outcome.likelihood
-            return np.flatnonzero(fit_penalised(scaled, likelihood, self.alpha, 1, self.folds))
         values = np.unique(rows.truth)
         if self.alpha == "cv":
             model = LassoCV(eps=0.03, alphas=30, cv=rows.splits(self.folds), tol=1e-3)
         else:
             model = Lasso(self.alpha)
-        weights = [
-            model.fit(inputs, rows.truth == value).coef_
+        return {
+            value: clone(model).fit(rows.inputs, rows.truth == value)
             for value in (values[1:] if len(values) == 2 else values)
-        ]
-        return np.flatnonzero(np.any(weights, axis=0))
+        }
+
+
+def _standardised(rows: Rows) -> Rows:
+    return replace(rows, inputs=rows.inputs / rows.inputs.std(axis=0).clip(min=1e-12))
 
 
 @dataclass

@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 from scipy import stats
-from sklearn.metrics import precision_recall_curve, roc_curve
+from sklearn.metrics import precision_recall_curve
 
 from radnet.arrays import BoolArray, FloatArray
 from radnet.cohort.outcome import Outcome
 from radnet.evaluation.calibration import net_benefit, risk_groups
 from radnet.evaluation.scored import Scored
 from radnet.report.pages import COLOURS
-from radnet.report.plots import GUIDE, UNIT, legend, marker, name_rows, panels, style
+from radnet.report.plots import DOUBLE, GUIDE, UNIT, legend, marker, name_rows, panels, style
 from radnet.report.text import readable, shortened
 
 Parts = Mapping[str, Sequence[Scored]]
@@ -32,15 +32,6 @@ def _lines(models: Sequence[Scored]) -> Iterator[tuple[int, str, BoolArray, Floa
 
 def _slanted(classes: int) -> dict[str, Any]:
     return {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if classes > 2 else {}
-
-
-def roc(parts: Parts, figure: Figure) -> None:
-    for axes, models in zip(panels(figure, parts), parts.values(), strict=True):
-        axes.plot((0, 1), (0, 1), **GUIDE)
-        for number, label, positive, risk in _lines(models):
-            axes.plot(*roc_curve(positive, risk)[:2], label=label, **style(number))
-        axes.set(xlabel="1 - specificity", ylabel="Sensitivity", aspect="equal")
-    legend(figure)
 
 
 def precision_recall(parts: Parts, figure: Figure) -> None:
@@ -91,7 +82,7 @@ def confusion(rows: pd.DataFrame, figure: Figure) -> None:
     parts = dict(list(rows.groupby("split", sort=False)))
     names = list(rows["true"].unique())
     labels = [shortened(name, 22) for name in names]
-    height = 2.4 if len(names) == 2 else 3.9
+    height = 2.4 if len(names) == 2 else 3.3
     for axes, part in zip(panels(figure, parts, height), parts.values(), strict=True):
         counts = part["cases"].to_numpy().reshape(len(names), -1)
         shares = counts / counts.sum(axis=1, keepdims=True).clip(min=1)
@@ -102,7 +93,6 @@ def confusion(rows: pd.DataFrame, figure: Figure) -> None:
         name_rows(axes, labels)
         axes.set_xticks(range(len(names)), labels, **_slanted(len(names)))
         axes.set(xlabel="Predicted", ylabel="True")
-    figure.set_figwidth(figure.get_figwidth() * (1 if len(names) == 2 else 1.4))
 
 
 def parallel_coordinates(metrics: pd.DataFrame, figure: Figure) -> None:
@@ -121,7 +111,7 @@ def patient_heat_map(parts: Parts, figure: Figure) -> None:
     """A column for each case, by true class and then by the primary model's probability."""
     count = len(next(iter(parts.values())))
     labels_height = 0.85 if next(iter(parts.values()))[0].binary else 1.9
-    figure.set_size_inches(9, len(parts) * (labels_height + 0.22 * count) + 0.5)
+    figure.set_size_inches(DOUBLE, len(parts) * (labels_height + 0.22 * count) + 0.5)
     for index, (name, models) in enumerate(parts.items(), start=1):
         axes = figure.add_subplot(len(parts), 1, index, title=readable(name))
         first = models[0]
@@ -145,7 +135,7 @@ def patient_heat_map(parts: Parts, figure: Figure) -> None:
 def forest(outcome: Outcome, rows: pd.DataFrame, figure: Figure) -> None:
     """Columns label, split, the headline metric, low and high."""
     labels, parts = list(rows["label"].unique()), dict(list(rows.groupby("split", sort=False)))
-    figure.set_size_inches(8, 0.9 + len(labels) * (0.14 + 0.09 * len(parts)))
+    figure.set_size_inches(DOUBLE, 0.9 + len(labels) * (0.14 + 0.09 * len(parts)))
     axes = figure.add_subplot(xlabel=f"{readable(outcome.metric)} with its 95% interval")
     axes.axvline(outcome.chance, **GUIDE)
     for number, (name, part) in enumerate(parts.items()):
@@ -161,7 +151,7 @@ def forest(outcome: Outcome, rows: pd.DataFrame, figure: Figure) -> None:
 
 def strips(columns: Mapping[str, pd.Series], label: str, figure: Figure) -> None:
     """A dot for each value from 0 to 1, in a row for each series."""
-    figure.set_size_inches(8, 0.9 + 0.4 * len(columns))
+    figure.set_size_inches(DOUBLE, 0.9 + 0.4 * len(columns))
     axes = figure.add_subplot(xlabel=f"{label} (line: median)", xlim=UNIT)
     random = np.random.default_rng(0)
     for row, values in enumerate(series.dropna() for series in columns.values()):
@@ -173,7 +163,7 @@ def strips(columns: Mapping[str, pd.Series], label: str, figure: Figure) -> None
 
 def shift(rows: pd.DataFrame, figure: Figure) -> None:
     """Columns label, mean_percentile and shifted."""
-    figure.set_size_inches(9, 1 + 0.24 * len(rows))
+    figure.set_size_inches(DOUBLE, 1 + 0.24 * len(rows))
     axes = figure.add_subplot(xlabel="Mean percentile among the training cases", xlim=(0, 100))
     colours = np.where(rows["shifted"], COLOURS[1], "#bbbbbb")
     axes.barh(range(len(rows)), rows["mean_percentile"] - 50, 0.7, 50, color=colours)

@@ -15,6 +15,7 @@ from radnet.evaluation.scored import Scored
 from radnet.evaluation.survival import calibration_groups, kaplan_meier, net_benefit
 from radnet.report.plots import GUIDE, UNIT, legend, marker, panels, style
 from radnet.report.plots.performance import Parts
+from radnet.report.plots.roc import middle_horizon
 from radnet.report.text import shortened
 
 _AUC_TIMES = 40
@@ -48,7 +49,7 @@ def _draw_curve(axes: Axes, curve: pd.DataFrame, label: str, look: dict) -> None
 
 def _below(axes: Axes, time: float, line: int, text: str, **look: Any) -> None:
     place: dict[str, Any] = {"xycoords": ("data", "axes fraction"), "textcoords": "offset points"}
-    axes.annotate(text, (time, 0), (0, -42 - 12 * line), annotation_clip=False, **place | look)
+    axes.annotate(text, (time, 0), (0, -38 - 10 * line), annotation_clip=False, **place | look)
 
 
 def auc_over_time(parts: Parts, figure: Figure) -> None:
@@ -87,15 +88,15 @@ def decision_curves(parts: Parts, figure: Figure) -> None:
     for axes, models in zip(panels(figure, parts), parts.values(), strict=True):
         truth = models[0].truth
         for number, model in enumerate(models):
-            each = list(_at_horizons(model))
-            horizon, predicted = each[(len(each) - 1) // 2]
+            horizon = middle_horizon(_outcome(model))
+            predicted = dict(_at_horizons(model))[horizon]
             benefit = net_benefit(model.truth, predicted, horizon, thresholds)
             axes.plot(thresholds, benefit, label=model.model, **style(number))
         everyone = net_benefit(truth, np.ones(len(truth)), horizon, thresholds)
         axes.plot(thresholds, everyone, label="treat all", **GUIDE)
         axes.axhline(0, color="black", linewidth=0.8, label="treat none")
         highest = max(0.05, np.nan_to_num(everyone[0]))
-        axes.set(xlabel=f"Threshold on the risk of an event by {horizon:g}", ylabel="Net benefit")
+        axes.set(xlabel=f"Threshold on the risk by {horizon:g}", ylabel="Net benefit")
         axes.set(xlim=UNIT, ylim=(-0.15 * highest, 1.15 * highest))
     legend(figure)
 

@@ -12,12 +12,12 @@ from radnet.report.blocks import Block, Heading, Note, Plot, Table, wide
 from radnet.report.data import ReportData
 from radnet.report.plots import performance as plots
 from radnet.report.plots import regression, survival
+from radnet.report.sections.roc import roc_plots
 from radnet.report.text import decimals, number, p_value, readable, scaled_interval, with_interval
 
 # By task: each plot's name, its function and its caption.
 _CURVES = {
     "classification": (
-        ("roc", plots.roc, "ROC curves."),
         ("precision_recall", plots.precision_recall, "Precision against recall."),
         ("calibration", plots.calibration, "Calibration in up to ten groups of equal size."),
         ("decision_curves", plots.decision_curves, "Decision curves."),
@@ -46,6 +46,7 @@ def performance(report: ReportData) -> Iterator[Block]:
         yield Heading(target)
         yield _introduction(report, target, next(iter(parts.values()))[0].outcome)
         yield from _metric_tables(metrics, report.model)
+        yield from roc_plots(report, target)
         for name, draw, caption in _CURVES[report.outcome.task]:
             yield Plot(f"{name}_{target}", partial(draw, parts), caption)
         if len(counts := report.rows("confusion", target=target, model=report.model)):
@@ -55,11 +56,10 @@ def performance(report: ReportData) -> Iterator[Block]:
             yield Plot(f"parallel_coordinates_{target}", draw_metrics, "The metrics side by side.")
     if report.targets:
         repeated = any(one.repeated for one in report.scored)
+        averaged = f"{'Plots, c' if report.figures else 'C'}alibration and subgroups"
         yield Note(
             "Intervals come from resampling patients, and leave out how a model changes with its "
-            "training cases."
-            + " Plots, calibration and subgroups use each case's mean over the repeats."
-            * repeated
+            "training cases." + f" {averaged} use each case's mean over the repeats." * repeated
         )
 
 
