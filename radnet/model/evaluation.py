@@ -94,7 +94,7 @@ def evaluate(settings: EvaluateSettings, model: Model | None = None) -> Results:
         dice=cases.masks.dice,
         samples=samples,
         pages=list(samples.ids),
-        methods=Methods(protocol, inputs.features, masks, inputs.pretrained),
+        methods=Methods(protocol, inputs.features, masks, inputs.pretrained, delta=inputs.delta),
         figures=settings.figures,
         read_as=read,
         explained={model.chain.name: cases.explained} if cases.explained else {},

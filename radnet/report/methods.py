@@ -8,6 +8,7 @@ from typing import Any
 from sklearn.base import clone
 
 from radnet.cohort.outcome import Outcome, Survival
+from radnet.cohort.pairs import Delta
 from radnet.cohort.protocol import Protocol
 from radnet.cohort.split import Validation
 from radnet.estimators.estimator import Estimator
@@ -56,6 +57,7 @@ class Methods:
     validation: Validation | None = None
     # Whether a column of the table said who is held out.
     split_given: bool = False
+    delta: Delta | None = None
 
     def imaging(self) -> Iterator[str]:
         protocol, features = self.protocol, self.features
@@ -107,6 +109,14 @@ class Methods:
     def evaluation(
         self, outcome: Outcome, held_out: bool, tests: Iterable[str], explainers: Iterable[str]
     ) -> Iterator[str]:
+        if delta := self.delta:
+            relative = ", which is the difference over the size of the first value"
+            yield (
+                f"Each patient had one row, with the features of the first scan and their "
+                f"{delta.kind} change {delta.span}{relative * (delta.kind == 'relative')}. "
+                "Patients who lacked either scan were left out, and the time between the scans "
+                "was no predictor."
+            )
         intervals = (
             f"The interval of {with_article(outcome.metric)} is the percentiles of {RESAMPLES:,} "
             "resamples of patients."
@@ -216,6 +226,8 @@ def modelling(target: str, link: Estimator, columns: Sequence[Feature]) -> Itera
         )
         if (share := link.head_.blend.cnn_share) is not None:
             use = f"got a weight of {share:g} in the {outcome.scale}, chosen by cross-validation"
+        if link.ignores_cnn:
+            use = "did not improve the inner cross-validation, and got no weight"
         yield f"A {settings.cnn}, {use}."
     if (balance := settings.balance.name) != "none":
         yield f"Classes were balanced by {balance}."

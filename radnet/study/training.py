@@ -15,8 +15,9 @@ from radnet.evaluation.validation import CROSS_VALIDATED
 from radnet.execution import outputs
 from radnet.execution.runner import Runner, open_runner
 from radnet.model import Model
+from radnet.model.cases import case_table
 from radnet.model.pages import PredictedCases
-from radnet.model.results import Results, case_table, failed_cases
+from radnet.model.results import Results, failed_cases
 from radnet.pipeline import cohorts
 from radnet.report.data import ReportData
 from radnet.report.methods import Methods
@@ -56,7 +57,7 @@ def train(settings: TrainSettings) -> Results:
     results = Results(
         tables=tables,
         warnings=[
-            *design.warnings,
+            *trained.design.warnings,
             *(one for one in model.warnings if one.kind == "performance"),
             *_warnings(runner, trained, report),
             *warnings_of("left_out", lost),
@@ -83,9 +84,10 @@ def _tables(runner: Runner, trained: Trained, seed: int) -> dict[str, pd.DataFra
     design, samples, parts = trained.design, trained.samples, trained.split.parts
     features = cohorts.measured_values(trained.measured) if trained.measured else samples.table
     models, references = trained.scored(trained.validated), trained.scored(trained.references)
-    patients = design.cohort.patients
     return {
-        "cases": case_table(runner, design.all_ids, design.split.parts, patients, trained.masks),
+        "cases": case_table(
+            runner, design.all_ids, design.split.parts, design.cohort, trained.masks
+        ),
         "features": features.reset_index(),
         "predictors": predictor_table(design, samples, trained.plan),
         "predictions": trained.validated[0].table(design.truth),
@@ -121,6 +123,7 @@ def _report(
             inputs.pretrained,
             settings.validation,
             design.cohort.splits is not None,
+            inputs.delta,
         ),
         figures=settings.figures,
         explained=explanations.by_model,
@@ -179,7 +182,7 @@ def _held_out_cases(
 
 def _warnings(runner: Runner, trained: Trained, report: ReportData) -> Iterator[StudyWarning]:
     yield from warnings_of("masks", trained.masks.warnings)
-    yield from failed_cases(runner, len(trained.design.cohort.ids))
+    yield from failed_cases(runner, len(trained.design.cohort.cases))
     if seen := report.rows("audit", step="segmenter")["patients_in_both"].sum():
         yield StudyWarning(
             "masks",

@@ -1,5 +1,6 @@
 """What became of each case of the table."""
 
+import re
 from collections import Counter
 from functools import partial
 
@@ -12,21 +13,27 @@ from radnet.report.plots.flow import flow
 from radnet.report.text import readable
 from radnet.text import counted
 
+# By status. A failure's own message may name a file, which has no place in a figure.
+_UNUSABLE = {"failed": "image or mask unusable", "review": "no lesion found"}
 _MOST_REASONS = 4
 _MOST_CLASSES = 8
 
 
 def flow_diagram(report: ReportData) -> Plot:
-    cases, parts = report.tables["cases"], report.tables["flow"]
-    used = cases["case_id"].isin(report.samples.ids)
-    patients = report.samples.patients.nunique()
-    groups = [_part(report, row) for _, row in parts.iterrows()]
+    cases, samples = report.tables["cases"], report.samples
+    used, size = cases["case_id"].isin(samples.ids), _size(len(samples), samples.patients.nunique())
+    reasons = _UNUSABLE
+    if report.methods.delta:
+        used = cases["patient_id"].isin(samples.patients) & (cases["status"] != "left out")
+        size = f"{counted(used.sum(), 'scan')}, paired into {size}"
+        reasons = dict.fromkeys(("failed", "review", "ok"), "a scan of the pair was unusable")
+    lost = cases[~used]
     draw = partial(
         flow,
-        ["Cohort table", counted(len(cases), "case")],
-        _excluded(cases[~used]),
-        ["Analysed", _size(used.sum(), patients)],
-        groups,
+        ["Cohort table", counted(len(cases), "scan" if report.methods.delta else "case")],
+        _excluded(lost["status"].map(reasons).fillna(lost["message"])),
+        ["Analysed", size],
+        [_part(report, row) for _, row in report.tables["flow"].iterrows()],
     )
     caption = "Flow of cases, from the cohort table on. Exclusions before that are not known here."
     return Plot("flow", draw, caption)
@@ -36,20 +43,14 @@ def _size(cases: int, patients: int) -> str:
     return counted(cases, "case") + f" of {counted(patients, 'patient')}" * (patients != cases)
 
 
-def _excluded(cases: pd.DataFrame) -> list[str]:
-    if cases.empty:
+def _excluded(messages: pd.Series) -> list[str]:
+    if messages.empty:
         return []
-    reasons = Counter(map(_reason, cases["status"], cases["message"])).most_common()
+    reasons = Counter(re.sub("^it (has|is) ", "", text) for text in messages).most_common()
     if len(reasons) > _MOST_REASONS:
         rest = sum(count for _, count in reasons[_MOST_REASONS - 1 :])
         reasons = [*reasons[: _MOST_REASONS - 1], ("other reasons", rest)]
-    return [f"Excluded: {counted(len(cases), 'case')}", *(f"{why}: {n:,}" for why, n in reasons)]
-
-
-def _reason(status: str, message: str) -> str:
-    """A failure's message may name a file, which has no place in a figure."""
-    known = {"failed": "images or mask could not be used", "review": "no lesion was found"}
-    return known.get(status) or message.replace("it has no", "no")
+    return [f"Excluded: {len(messages):,}", *(f"{why} (n = {n:,})" for why, n in reasons)]
 
 
 def _part(report: ReportData, row: pd.Series) -> list[str]:
