@@ -9,13 +9,15 @@ import pandas as pd
 
 from radnet import datasets
 from radnet.errors import InputError, StudyWarning, warnings_of
+from radnet.estimators.formula import Formula
 from radnet.evaluation.tables import SITE_ALONE, cohort_tables, performance_tables
 from radnet.evaluation.validation import CROSS_VALIDATED
 from radnet.execution import outputs
 from radnet.execution.runner import Runner, open_runner
 from radnet.model import Model
+from radnet.model.cases import case_table
 from radnet.model.pages import PredictedCases
-from radnet.model.results import Results, case_table, failed_cases
+from radnet.model.results import Results, failed_cases
 from radnet.pipeline import cohorts
 from radnet.report.data import ReportData
 from radnet.report.methods import Methods
@@ -28,6 +30,7 @@ from radnet.study.contours import icc_table, other_contours
 from radnet.study.design import cohort_sheet, read_design
 from radnet.study.explanations import StudyExplanations, explain_study
 from radnet.study.fitting import Trained, fit_study
+from radnet.study.formulas import formula_tables, study_formulas
 from radnet.study.predictors import left_out_lines, predictor_table, used_line
 
 
@@ -46,14 +49,15 @@ def train(settings: TrainSettings) -> Results:
             explanations = explain_study(
                 trained, contours, tables["metrics"], explain, settings.seed
             )
-    tables |= explanations.tables
-    report = _report(trained, settings, tables, explanations)
+    formulas = study_formulas(trained)
+    tables |= explanations.tables | formula_tables(trained, formulas, tables["features"])
+    report = _report(trained, settings, tables, explanations, formulas)
     # What is saved depends on no held-out outcome.
     model = _with_performance(trained.model, report, held_out=False)
     results = Results(
         tables=tables,
         warnings=[
-            *design.warnings,
+            *trained.design.warnings,
             *(one for one in model.warnings if one.kind == "performance"),
             *_warnings(runner, trained, report),
             *warnings_of("left_out", lost),
@@ -80,9 +84,10 @@ def _tables(runner: Runner, trained: Trained, seed: int) -> dict[str, pd.DataFra
     design, samples, parts = trained.design, trained.samples, trained.split.parts
     features = cohorts.measured_values(trained.measured) if trained.measured else samples.table
     models, references = trained.scored(trained.validated), trained.scored(trained.references)
-    patients = design.cohort.patients
     return {
-        "cases": case_table(runner, design.all_ids, design.split.parts, patients, trained.masks),
+        "cases": case_table(
+            runner, design.all_ids, design.split.parts, design.cohort, trained.masks
+        ),
         "features": features.reset_index(),
         "predictors": predictor_table(design, samples, trained.plan),
         "predictions": trained.validated[0].table(design.truth),
@@ -100,6 +105,7 @@ def _report(
     settings: TrainSettings,
     tables: dict[str, pd.DataFrame],
     explanations: StudyExplanations,
+    formulas: dict[str, Formula | str],
 ) -> ReportData:
     design, chain, inputs = trained.design, trained.model.chain, trained.model.inputs
     return ReportData(
@@ -117,9 +123,12 @@ def _report(
             inputs.pretrained,
             settings.validation,
             design.cohort.splits is not None,
+            inputs.delta,
         ),
         figures=settings.figures,
         explained=explanations.by_model,
+        references=trained.scored(trained.references),
+        formulas=formulas,
         predictors=[
             used_line(trained.samples, trained.plan) + ".",
             *left_out_lines(design.predictors),
@@ -173,7 +182,7 @@ def _held_out_cases(
 
 def _warnings(runner: Runner, trained: Trained, report: ReportData) -> Iterator[StudyWarning]:
     yield from warnings_of("masks", trained.masks.warnings)
-    yield from failed_cases(runner, len(trained.design.cohort.ids))
+    yield from failed_cases(runner, len(trained.design.cohort.cases))
     if seen := report.rows("audit", step="segmenter")["patients_in_both"].sum():
         yield StudyWarning(
             "masks",
