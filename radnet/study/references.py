@@ -18,7 +18,7 @@ from radnet.estimators.settings import (
     Step,
 )
 from radnet.evaluation.tables import ALL_FEATURES, NO_ITH, SITE_ALONE
-from radnet.features.table import DELTA, Feature, FeatureTable, parse_features
+from radnet.features.table import DELTA, HABITATS, RINGS, Feature, FeatureTable, parse_features
 from radnet.settings.commands import Incremental, TrainSettings
 from radnet.study.design import Design
 
@@ -92,6 +92,11 @@ def parts(kinds: Sequence[str], features: Sequence[Feature]) -> dict[str, Groups
     if "ith" in branches:
         known["ith"] = {"ITH alone": Groups(("ith",))}
         known["no_ith"] = {NO_ITH: Groups(without=("ith",))}
+    for branch in branches & {RINGS, HABITATS}:
+        known[branch] = {
+            f"all but the {branch}": Groups(without=(branch,)),
+            f"{branch} alone": Groups((branch,)),
+        }
     if any(feature.delta for feature in features):
         known["delta"] = {
             "first scan alone": Groups(without=(DELTA,)),
