@@ -1,8 +1,9 @@
 """Patients' pages and image maps, as training and prediction both write them."""
 
-from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import pandas as pd
 import SimpleITK as sitk
@@ -17,19 +18,19 @@ from radnet.explain.agreement import between_methods
 from radnet.explain.attributions import Explained
 from radnet.explain.settings import ExplainSettings
 from radnet.features.crop import crop_as_image
+from radnet.features.legend import MapLegend
 from radnet.features.table import FeatureTable
 from radnet.files import file_stem
 from radnet.model import Model
 from radnet.pipeline.masks import CohortMasks
-from radnet.pipeline.measurement import Measurements, region_masks
-from radnet.pipeline.stages import MaskedScan
+from radnet.pipeline.measurement import Measurements
+from radnet.pipeline.stages import MaskedScan, PreparedScan
 from radnet.report.findings import ClassFinding, NumberFinding, SurvivalFinding
-from radnet.report.patient import CasePrediction, Explanation, Finding, PatientPage
-from radnet.report.views import Views, three_planes
-
-# A map on the CNN's crop and that crop's size in mm, by its target, channel and method.
-CropMaps = dict[tuple[str, str | None, str], tuple[FloatArray, float]]
-ClusterMaps = Mapping[tuple[str, str], Path]
+from radnet.report.patient import CaseMask, CasePrediction, Explanation, Finding, PatientPage
+from radnet.report.viewer.overlays import Evidence, evidence_overlay, measured_overlay
+from radnet.report.viewer.scene import Scene
+from radnet.report.views import Views
+from radnet.segmentation.scores import score_name
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,11 @@ class PredictedCases:
     seed: int
     # Of the prediction sets. None leaves them out.
     coverage: float | None = None
+    # The outcomes, in training and evaluation.
+    truth: pd.DataFrame | None = None
+    trained_on: Collection[str] = ()
+    # Where a patient has one prediction for two scans: the later scan's id, by the first's.
+    follow_ups: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -59,6 +65,23 @@ class SegmentedCases:
     masks: CohortMasks
     measured: Mapping[str, Measurements]
     synthetic: bool
+
+
+class _CropMap(NamedTuple):
+    """A map on the CNN's crop, whose edge is `size_mm`."""
+
+    about: Evidence
+    values: FloatArray
+    size_mm: float
+
+
+class _Images(NamedTuple):
+    protocol: Protocol
+    prepared: PreparedScan
+    masked: MaskedScan | None
+    reference: Path | None
+    maps: list[tuple[Path, MapLegend]]
+    evidence: list[_CropMap]
 
 
 def write_pages(
@@ -72,44 +95,81 @@ def write_pages(
 
     Returns a warning if some pages could not be written. Their cases keep their other results.
     """
-    if predicted and not segmented and (protocol := predicted.model.inputs.protocol):
-        masks = {k: predicted.masks.masks[k] for k in predicted.samples.ids}
-        segmented = SegmentedCases(
-            protocol,
-            replace(predicted.masks, masks=masks),
-            predicted.measured,
-            predicted.model.inputs.synthetic,
-        )
+    if predicted and not segmented:
+        segmented = _with_predictions(predicted)
     said = _predictions(predicted) if predicted else {}
     maps = _crop_maps(predicted, runner.device) if predicted else {}
-    masks = segmented.masks.masks if segmented else {}
-    measured = segmented.measured if segmented else {}
+    images, masks = _images(segmented, maps) if segmented else ({}, {})
     synthetic = (
-        segmented.synthetic if segmented else bool(predicted and predicted.model.inputs.synthetic)
+        predicted.model.inputs.synthetic if predicted else bool(segmented and segmented.synthetic)
     )
+    trained_on = set(predicted.trained_on if predicted else ())
+    pairs = {k: pair for pair in (predicted.follow_ups.items() if predicted else ()) for k in pair}
+    pairs = {k: pair for k, pair in pairs.items() if images.keys() >= set(pair)}
     jobs = {
-        case_id: (
-            PatientPage(case_id, synthetic, status, has_report, said.get(case_id)),
-            masks.get(case_id),
-            measured[case_id].maps if case_id in measured else {},
-            maps.get(case_id, {}),
+        k: (
+            PatientPage(
+                k,
+                synthetic,
+                status,
+                has_report,
+                k in trained_on,
+                said.get(k),
+                masks.get(k),
+                pairs.get(k),
+            ),
+            images.get(k),
         )
-        for case_id, status in runner.statuses({**masks, **said}).iterrows()
+        for k, status in runner.statuses({**images, **said}).iterrows()
     }
-    protocol = segmented.protocol if segmented else None
     if jobs:
         (folder / "reports").mkdir()
 
-    def write(job: tuple[PatientPage, MaskedScan | None, ClusterMaps, CropMaps], _: object) -> None:
-        page, masked, clusters, own_maps = job
-        name, views = file_stem(page.case_id), None
-        if masked is not None and protocol is not None:
-            views = _views(folder / "maps" / name, masked, protocol, clusters, own_maps)
+    def write(job: tuple[PatientPage, _Images | None], _: object) -> None:
+        page, own = job
+        name = file_stem(page.case_id)
+        views = _views(own, page.findings, folder / "maps" / name) if own else None
         (folder / "reports" / f"{name}.html").write_text(page.render(views), encoding="utf-8")
 
     writing = runner.auxiliary()
-    writing.each("Writing patients' pages", write, jobs, parallel=bool(masks))
+    writing.each("Writing patients' pages", write, jobs, parallel=bool(images))
     return runner.review_failures(writing, "the page could not be written")
+
+
+def _with_predictions(cases: PredictedCases) -> SegmentedCases | None:
+    """Only the scans that a prediction was made from."""
+    if (protocol := cases.model.inputs.protocol) is None:
+        return None
+    ids = [*cases.samples.ids, *filter(None, map(cases.follow_ups.get, cases.samples.ids))]
+    masks = replace(cases.masks, masks={k: cases.masks.masks[k] for k in ids}, scans={})
+    return SegmentedCases(protocol, masks, cases.measured, cases.model.inputs.synthetic)
+
+
+def _images(
+    cases: SegmentedCases, evidence: Mapping[str, list[_CropMap]]
+) -> tuple[dict[str, _Images], dict[str, CaseMask]]:
+    """A scan in which nothing was found is shown too, for the reader to search."""
+    cohort, protocol = cases.masks, cases.protocol
+    # A lesion that outgrew its box has a larger scan than the one that was first prepared.
+    scans = {**cohort.scans, **{k: one.prepared for k, one in cohort.masks.items()}}
+    images, masks = {}, {}
+    for case_id, scan in scans.items():
+        masked, measured = cohort.masks.get(case_id), cases.measured.get(case_id)
+        maps = [(measured.maps[k], one) for k, one in measured.legends.items()] if measured else []
+        reference = cohort.references.get(case_id)
+        images[case_id] = _Images(
+            protocol, scan, masked, reference, maps, evidence.get(case_id, [])
+        )
+        regions = pd.DataFrame(
+            {"volume_ml": masked.volumes_ml if masked else 0.0}, list(protocol.regions)
+        )
+        if case_id in cohort.scores.index:
+            scores = cohort.scores.loc[case_id]
+            for measure in ("dice", "hd95"):
+                regions[measure] = [scores[score_name(measure, name)] for name in regions.index]
+        source, uncertainty = (masked.source, masked.uncertainty) if masked else (None, None)
+        masks[case_id] = CaseMask(protocol.keeping(scan.voxels), source, uncertainty, regions)
+    return images, masks
 
 
 def _predictions(cases: PredictedCases) -> dict[str, CasePrediction]:
@@ -147,8 +207,12 @@ def _findings(cases: PredictedCases) -> dict[str, list[Finding]]:
                     agreement,
                     attributions.features,
                 )
+        known = pd.DataFrame()
+        if cases.truth is not None:
+            known = cases.truth[found.outcome.known(cases.truth)]
         for (case_id, own), result in zip(findings.items(), _results(cases, found), strict=True):
-            own.append(Finding(target, result, explanations.get(case_id)))
+            truth = result.truth(known.loc[case_id]) if case_id in known.index else None
+            own.append(Finding(target, result, explanations.get(case_id), truth))
     return findings
 
 
@@ -167,10 +231,10 @@ def _results(
             yield NumberFinding(outcome, scores)
         else:
             threshold = link.threshold_ if link and outcome.binary else None
-            yield ClassFinding(decided, scores, threshold, sets.get(case_id))
+            yield ClassFinding(outcome, decided, scores, threshold, sets.get(case_id))
 
 
-def _crop_maps(cases: PredictedCases, device: str) -> dict[str, CropMaps]:
+def _crop_maps(cases: PredictedCases, device: str) -> dict[str, list[_CropMap]]:
     """For the predicted class of each target, or its one output."""
     links = {target: link for target, link in cases.model.chain.links.items() if link.uses_cnn}
     if not links or not cases.explain or not cases.explain.maps or not len(cases.mapped):
@@ -178,7 +242,7 @@ def _crop_maps(cases: PredictedCases, device: str) -> dict[str, CropMaps]:
     from radnet.explain.images import image_maps, networks_on
 
     networks = {target: networks_on(link.cnns, device) for target, link in links.items()}
-    maps: dict[str, CropMaps] = {}
+    maps: dict[str, list[_CropMap]] = {}
     with progress("Mapping the CNN's evidence", len(cases.mapped)) as advance:
         for case_id in cases.mapped:
             crop = cases.measured[case_id].crop
@@ -195,28 +259,26 @@ def _crop_maps(cases: PredictedCases, device: str) -> dict[str, CropMaps]:
                     cases.explain.maps,
                     cases.seed,
                 )
-                for name, values in found.items():
-                    maps.setdefault(case_id, {})[target, *name] = values, settings.cnn.crop_mm
+                maps.setdefault(case_id, []).extend(
+                    _CropMap(Evidence(target, channel, method), values, settings.cnn.crop_mm)
+                    for (channel, method), values in found.items()
+                )
             advance()
     return maps
 
 
-def _views(
-    folder: Path,
-    masked: MaskedScan,
-    protocol: Protocol,
-    clusters: ClusterMaps,
-    maps: CropMaps,
-) -> Views:
-    """Write the maps on the user's grid, and draw them over the scan."""
-    scan, mask = masked.load()
-    lesion = region_masks(scan, mask, protocol)[protocol.lesion]
-    placed = {name: crop_as_image(values, lesion, size) for name, (values, size) in maps.items()}
-    for name, image in placed.items():
+def _views(images: _Images, findings: Sequence[Finding], folder: Path) -> Views:
+    """Also writes the CNN's maps into `folder`, on the user's grid."""
+    scan, mask = images.prepared.scan(), images.masked.path if images.masked else None
+    scene = Scene.of(scan, images.protocol, mask, images.reference)
+    overlays = [measured_overlay(sitk.ReadImage(path), one, scan) for path, one in images.maps]
+    results = {finding.target: finding.result for finding in findings}
+    lesion = scene.region_image(images.protocol.lesion) if images.evidence else None
+    for about, values, size_mm in images.evidence:
+        image = crop_as_image(values, lesion, size_mm)
         folder.mkdir(parents=True, exist_ok=True)
-        sitk.WriteImage(
-            scan.to_user_grid(image, labels=False),
-            folder / f"{file_stem('.'.join(filter(None, name)))}.nii.gz",
-        )
-    cluster_maps = {channel: sitk.ReadImage(path) for (channel, _), path in clusters.items()}
-    return three_planes(scan, mask, protocol, masked.source, placed, cluster_maps)
+        name = file_stem(".".join(filter(None, about)))
+        sitk.WriteImage(scan.to_user_grid(image, labels=False), folder / f"{name}.nii.gz")
+        sign, directions = results[about.target].map_key
+        overlays.append(evidence_overlay(image * sign, about, directions, scan))
+    return Views.of(replace(scene, overlays=[one for one in overlays if one]))

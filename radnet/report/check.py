@@ -8,7 +8,8 @@ import pandas as pd
 from radnet.errors import StudyWarning
 from radnet.imaging import Inspection
 from radnet.report.pages import picture_url, render
-from radnet.report.views import display_range, outlined
+from radnet.report.viewer.scene import display_range
+from radnet.report.viewer.stills import outlined
 
 _NO_SITE = "no site"
 

@@ -2,19 +2,28 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 import pandas as pd
 from matplotlib.ticker import MaxNLocator
 
-from radnet.cohort.outcome import Regression, Survival
+from radnet.cohort.outcome import Outcome, Regression, Survival
 from radnet.estimators.baseline_hazard import BaselineHazard
 from radnet.report.text import measurement, percent
 
 
+class Truth(NamedTuple):
+    label: str
+    value: str
+    remark: str = ""
+    # Whether the prediction agrees with it, where one case can tell.
+    right: bool | None = None
+
+
 @dataclass(frozen=True)
 class ClassFinding:
+    outcome: Outcome
     predicted: str
     probabilities: pd.Series
     threshold: float | None
@@ -22,14 +31,35 @@ class ClassFinding:
     prediction_set: str | None
 
     template: ClassVar[str] = "finding_classes.html"
-    # What the orange of a CNN's map means.
-    evidence: ClassVar[str] = "the predicted class"
 
     @property
     def figures(self) -> dict[str, str]:
         """Those by which a patient's cases are compared."""
         shown = self.probabilities.iloc[0 if self.threshold is None else 1 :]
-        return {f"Probability of {name}": percent(value) for name, value in shown.items()}
+        return {f"Predicted {self.outcome.name}": self.predicted} | {
+            f"Probability of {name}": percent(value) for name, value in shown.items()
+        }
+
+    def directions(self, output: str) -> tuple[str, str]:
+        """What orange and blue mean: a rise in this output of the model, and a fall."""
+        others = [name for name in self.outcome.labels if name != output]
+        against = f"towards {others[0]}" if len(others) == 1 else f"away from {output}"
+        return f"towards {output}", against
+
+    @property
+    def map_key(self) -> tuple[int, tuple[str, str]]:
+        """The sign and directions of a CNN's map, which is made for the predicted class.
+
+        Of two classes, orange is the positive one in the maps, as it is in the bars.
+        """
+        output = self.outcome.positive or self.predicted
+        return 1 if output == self.predicted else -1, self.directions(output)
+
+    def truth(self, known: pd.Series) -> Truth:
+        true = known[self.outcome.name]
+        right = true == self.predicted
+        remark = f"The prediction is {'right' if right else 'wrong'}."
+        return Truth(f"True {self.outcome.name}", true, remark, right)
 
 
 @dataclass(frozen=True)
@@ -38,7 +68,19 @@ class NumberFinding:
     scores: pd.Series
 
     template: ClassVar[str] = "finding_number.html"
-    evidence: ClassVar[str] = "a larger value"
+    map_key: ClassVar = 1, ("towards a larger value", "towards a smaller value")
+
+    def directions(self, output: str) -> tuple[str, str]:
+        return self.map_key[1]
+
+    def truth(self, known: pd.Series) -> Truth:
+        true, (value, *bounds) = float(known[self.outcome.name]), self.scores.dropna()
+        side = "high" if value > true else "low"
+        remark = f"The prediction is {measurement(abs(value - true))} too {side}."
+        inside = bool(bounds[0] <= true <= bounds[1]) if bounds else None
+        if bounds:
+            remark += f" Its interval {'holds' if inside else 'misses'} the true value."
+        return Truth(f"True {self.outcome.name}", measurement(true), remark, inside)
 
     @property
     def figures(self) -> dict[str, str]:
@@ -55,7 +97,17 @@ class SurvivalFinding:
     baseline: BaselineHazard
 
     template: ClassVar[str] = "finding_survival.html"
-    evidence: ClassVar[str] = "a higher risk"
+    map_key: ClassVar = 1, ("towards a higher risk", "towards a lower risk")
+
+    def directions(self, output: str) -> tuple[str, str]:
+        return self.map_key[1]
+
+    def truth(self, known: pd.Series) -> Truth:
+        time, event = known[self.outcome.columns]
+        if event:
+            return Truth(f"Observed {self.outcome.name}", f"Event at {time:g}")
+        remark = "Follow-up ended then (censored)."
+        return Truth(f"Observed {self.outcome.name}", f"No event by {time:g}", remark)
 
     @property
     def figures(self) -> dict[str, str]:

@@ -45,6 +45,7 @@ def feature_name(name: str, features: Mapping[str, Feature]) -> str:
         details = [feature.family.upper()] * bool(_SHARED.search(measure))
         details += [str(feature.image)] * (feature.image != "original")
         text += f" ({', '.join(details)})" if details else ""
+    text = f"change in {text}" if feature.delta and feature.region else text
     where = ", ".join(
         word(part) for part in (feature.groups.get("channel"), feature.region) if part
     )

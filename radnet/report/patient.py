@@ -6,9 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from radnet.cohort.protocol import Protocol
 from radnet.errors import StudyWarning
 from radnet.features.table import Feature
-from radnet.report.findings import ClassFinding, NumberFinding, SurvivalFinding
+from radnet.files import file_stem
+from radnet.report.findings import ClassFinding, NumberFinding, SurvivalFinding, Truth
+from radnet.report.meanings import feature_meaning
 from radnet.report.pages import render
 from radnet.report.text import decimals
 from radnet.report.views import Views
@@ -53,12 +56,23 @@ class Explanation:
         left, width = edges.min(axis=1) - low, steps["shap"].abs()
         return steps.assign(left=100 * left / span, width=100 * width / span)
 
+    @property
+    def table(self) -> pd.DataFrame:
+        """The rows that are shown, for download."""
+        table = self.steps[self.contributions.columns]
+        table.insert(0, "value", self.values)
+        table.insert(1, "percentile", self.places)
+        meanings = [feature_meaning(name, self.features) for name in table.index]
+        table = table.assign(**{"class": self.facts["class"], "meaning": meanings})
+        return table.rename_axis("feature").reset_index()
+
 
 @dataclass(frozen=True)
 class Finding:
     target: str
     result: ClassFinding | NumberFinding | SurvivalFinding
     explanation: Explanation | None
+    truth: Truth | None
 
 
 @dataclass(frozen=True)
@@ -71,6 +85,24 @@ class CasePrediction:
     # For each of the patient's cases, in the table's order: a finding for each target.
     findings: Mapping[str, Sequence[Finding]]
 
+    def compared(self) -> pd.DataFrame:
+        """The patient's cases, for download."""
+        return pd.DataFrame(
+            {"case_id": case_id} | dict(pair for one in own for pair in one.result.figures.items())
+            for case_id, own in self.findings.items()
+        )
+
+
+@dataclass(frozen=True)
+class CaseMask:
+    """What cases.csv says of a case's mask. Its source is None where nothing was found."""
+
+    protocol: Protocol
+    source: str | None
+    uncertainty: float | None
+    # By region: `volume_ml` and, where there is a reference mask, `dice` and `hd95`.
+    regions: pd.DataFrame
+
 
 @dataclass(frozen=True)
 class PatientPage:
@@ -78,9 +110,27 @@ class PatientPage:
     synthetic: bool
     status: pd.Series
     has_report: bool
+    # Whether the model was trained on this case.
+    trained_on: bool
     prediction: CasePrediction | None
+    mask: CaseMask | None
+    # Where two scans give one prediction: the first's id and the later one's.
+    pair: tuple[str, str] | None
+
+    @property
+    def findings(self) -> Sequence[Finding]:
+        return self.prediction.findings[self.case_id] if self.prediction else ()
 
     def render(self, views: Views | None) -> str:
         said = self.prediction or CasePrediction("", (), {}, None, {})
-        own = said.findings.get(self.case_id, ())
-        return render("patient.html", views=views, own=own, **vars(self), **vars(said))
+        return render(
+            "patient.html",
+            views=views,
+            sizes=self.mask.regions.join(views.regions) if self.mask and views else None,
+            own=self.findings,
+            compared=said.compared(),
+            file_name=file_stem(self.case_id),
+            meaning=feature_meaning,
+            **vars(self),
+            **vars(said),
+        )

@@ -1,138 +1,109 @@
-"""Slices of a scan with the mask's outlines, as radiologists look at them."""
+"""A case's images and its mask's measurements, as its page and the gallery show them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
+from typing import Any, NamedTuple, Self
 
 import numpy as np
-import SimpleITK as sitk
-from PIL import Image, ImageColor
+import pandas as pd
 from scipy import ndimage
 
-from radnet.arrays import FloatArray, IntArray
 from radnet.cohort.protocol import Protocol
-from radnet.features.crop import largest_sections, planes
-from radnet.imaging import Scan
-from radnet.pipeline.stages import MaskedScan
+from radnet.features.radiomics.shape import shape_3d
+from radnet.pipeline.stages import MaskedScan, PreparedScan
 from radnet.report.names import word
-from radnet.report.pages import COLOURS, picture_url
-from radnet.report.text import readable
-from radnet.segmentation.labels import nested_regions
+from radnet.report.pages import picture_url
+from radnet.report.viewer.data import strongest_slice, viewer_data
+from radnet.report.viewer.overlays import Overlay
+from radnet.report.viewer.scene import OUTLINES, PLANES, Scene, display_range
+from radnet.report.viewer.stills import outlined, still
 
-OUTLINES = ("#F0E442", "#56B4E9", "#D55E00", "#009E73", "#CC79A7")
-_RGB = np.array([ImageColor.getrgb(colour) for colour in COLOURS])
+__all__ = ["OUTLINES", "Views", "display_range", "outlined", "thumbnail"]
+
+# How many times as wide as the lesion a view is, and its least width in mm.
+_WITH_SURROUNDINGS, _CLOSE_UP = (2.8, 110), (1.5, 40)
+_STILL_PIXELS = 300
+# For all of a page's images, which keeps it under 5 MB.
+_MOST_BYTES = 4_600_000
+
+
+class Still(NamedTuple):
+    picture: str
+    # The patient's directions at its left, right, top and bottom.
+    sides: str
+    title: str
 
 
 @dataclass(frozen=True)
 class Views:
-    # Channel to its three planes.
-    pictures: dict[str, list[str]]
-    # Caption to an axial close-up.
-    maps: dict[str, str]
-    # Outline colour to what it encloses, and that volume in ml.
-    legend: list[tuple[str, str, float]]
-    source: str
+    # What viewer.js reads.
+    data: dict[str, Any]
+    # By channel, its three planes.
+    planes: Mapping[str, list[Still]]
+    maps: list[tuple[Still, Overlay]]
+    # By region: `colour`, `longest_mm`, `longest_axial_mm`, and its number of separate `parts`.
+    regions: pd.DataFrame
 
-
-def three_planes(
-    scan: Scan,
-    mask: sitk.Image,
-    protocol: Protocol,
-    source: str,
-    evidence: Mapping[tuple[str, str | None, str], sitk.Image],
-    clusters: Mapping[str, sitk.Image],
-) -> Views:
-    """Each channel through the lesion's largest section in each plane, and the maps over it.
-
-    `evidence`, by target, channel and method, is in the working space.
-    `clusters`, by channel, are on the user's grid.
-    """
-    labels = sitk.GetArrayFromImage(scan.from_user_grid(mask))
-    at = largest_sections(labels > 0)
-    pictures, greys = {}, {}
-    for channel, image in scan.channels.items():
-        slices = planes(sitk.GetArrayViewFromImage(image), at)
-        window = display_range(np.concatenate([part.ravel() for part in slices]))
-        greys[channel] = _grey(slices[0], window)
-        pictures[channel] = [
-            picture_url(outlined(part, outlines, protocol.written_labels, window, 260))
-            for part, outlines in zip(slices, planes(labels, at), strict=True)
-        ]
-    maps, lesion = {}, labels[at[0]] > 0
-    for (target, source_channel, method), image in evidence.items():
-        axial = scan.channels[scan.reference][:, :, at[0] : at[0] + 1]
-        values = sitk.GetArrayFromImage(sitk.Resample(image, axial))[0]
-        values = (values / max(float(np.percentile(np.abs(values[lesion]), 99)), 1e-12)).clip(-1, 1)
-        channel = source_channel or ""
-        colours = np.where(values[..., None] > 0, *_RGB[[1, 0]])
-        caption = f"{readable(method)}{f', {word(channel)}' if channel else ''}: {target}"
-        maps[caption] = _close_up(greys[channel or scan.reference], colours, np.abs(values), lesion)
-    for channel, image in clusters.items():
-        found = sitk.GetArrayFromImage(scan.from_user_grid(image))[at[0]]
-        colours = _RGB[(found.astype(int) - 1) % len(_RGB)]
-        maps[f"ITH clusters, {word(channel)}"] = _close_up(
-            greys[channel], colours, found > 0, lesion
-        )
-    tissues, voxel_ml = list(protocol.labels), float(np.prod(mask.GetSpacing())) / 1000
-    regions = nested_regions(sitk.GetArrayViewFromImage(mask), protocol.written_labels)
-    legend = [
-        (OUTLINES[level % len(OUTLINES)], " + ".join(tissues[level:]), region.sum() * voxel_ml)
-        for level, region in enumerate(regions)
-    ]
-    return Views(pictures, maps, legend, source)
+    @classmethod
+    def of(cls, scene: Scene) -> Self:
+        windows = {channel: scene.windows(channel) for channel in scene.scan.channels}
+        first = {channel: next(iter(presets.values())) for channel, presets in windows.items()}
+        view, close_up = scene.view(*_WITH_SURROUNDINGS), scene.view(*_CLOSE_UP)
+        planes: dict[str, list[Still]] = {channel: [] for channel in windows}
+        for channel, stills in planes.items():
+            for plane in scene.planes:
+                at = scene.at[plane.axis]
+                picture = still(scene, channel, first[channel], plane, at, view, _STILL_PIXELS)
+                stills.append(
+                    Still(
+                        picture_url(picture), plane.sides, f"{word(channel)}, {plane.name.lower()}"
+                    )
+                )
+        maps, axial = [], scene.planes[0]
+        for overlay in scene.overlays:
+            channel, strongest = overlay.channel or scene.scan.reference, strongest_slice(overlay)
+            at = scene.at[0] if strongest is None else strongest
+            picture = still(scene, channel, first[channel], axial, at, close_up, 200, overlay)
+            maps.append((Still(picture_url(picture), axial.sides, overlay.title), overlay))
+        views = {"lesion": close_up, "first": view}
+        drawn = [*chain(*planes.values()), *(one for one, _ in maps)]
+        data = viewer_data(scene, windows, _MOST_BYTES - sum(len(one.picture) for one in drawn))
+        return cls(data | {"views": views}, planes, maps, _regions(scene))
 
 
 def thumbnail(
-    masked: MaskedScan, protocol: Protocol, size: int = 160, reference: Path | None = None
+    case: MaskedScan | PreparedScan,
+    protocol: Protocol,
+    size: int = 160,
+    reference: Path | None = None,
 ) -> str:
-    """A data URL of the lesion's largest axial section, with the mask's outlines."""
-    scan, mask = masked.load()
-    labels = sitk.GetArrayFromImage(scan.from_user_grid(mask))
-    at = largest_sections(labels > 0)[0]
-    pixels = sitk.GetArrayViewFromImage(scan.channels[scan.reference])[at]
-    window = display_range(pixels)
-    return picture_url(outlined(pixels, labels[at], protocol.written_labels, window, size))
+    """A data URL of the lesion's largest axial section, with the outlines of both masks."""
+    prepared, mask = (case.prepared, case.path) if isinstance(case, MaskedScan) else (case, None)
+    scene = Scene.of(prepared.scan(), protocol, mask, reference)
+    channel = scene.scan.reference
+    window, view = next(iter(scene.windows(channel).values())), scene.view(*_CLOSE_UP)
+    return picture_url(still(scene, channel, window, PLANES[0], scene.at[0], view, size))
 
 
-def display_range(values: FloatArray) -> tuple[float, float]:
-    low, high = np.percentile(values, (0.5, 99.8))
-    return float(low), float(max(high, low + 1e-6))
-
-
-def outlined(
-    pixels: FloatArray,
-    labels: IntArray,
-    values: Sequence[int],
-    window: tuple[float, float],
-    size: int,
-) -> Image.Image:
-    """A grey slice whose longer side has `size` pixels, with each nested region's outline."""
-    grey = _grey(pixels, window)
-    shape = [max(1, round(length * size / max(pixels.shape))) for length in pixels.shape[::-1]]
-    picture = Image.fromarray(grey.astype(np.uint8)).resize(shape, Image.Resampling.BICUBIC)
-    outlines = Image.fromarray(labels.astype(np.uint8)).resize(shape, Image.Resampling.NEAREST)
-    colours = np.array(picture.convert("RGB"))
-    for level, region in enumerate(nested_regions(np.asarray(outlines), values)):
-        rim = region & ~ndimage.binary_erosion(region)
-        colours[rim] = ImageColor.getrgb(OUTLINES[level % len(OUTLINES)])
-    return Image.fromarray(colours)
-
-
-def _grey(pixels: FloatArray, window: tuple[float, float]) -> FloatArray:
-    grey = np.interp(pixels, window, (0, 255))
-    # Outside a stripped brain the z-score is exactly 0, which would be mid-grey.
-    return grey * (pixels != 0) if (pixels[[0, -1]] == 0).mean() > 0.5 else grey
-
-
-def _close_up(
-    grey: FloatArray, colours: np.ndarray, strength: np.ndarray, lesion: np.ndarray
-) -> str:
-    opacity = 0.85 * strength[..., None]
-    blended = 0.8 * grey[..., None] * (1 - opacity) + colours * opacity
-    rows, columns = ndimage.find_objects(lesion.view(np.uint8))[0]
-    half = max(rows.stop - rows.start, columns.stop - columns.start) * 2 // 3 + 2
-    y, x = (rows.start + rows.stop) // 2, (columns.start + columns.stop) // 2
-    square = Image.fromarray(blended.astype(np.uint8)).crop(
-        (x - half, y - half, x + half, y + half)
-    )
-    return picture_url(square.resize((192, 192), Image.Resampling.NEAREST))
+def _regions(scene: Scene) -> pd.DataFrame:
+    """Diameters are those of a region's largest part, so that a stray voxel cannot stretch them."""
+    rows: dict[str, dict[str, Any]] = {}
+    for name, colour, labels in scene.regions:
+        rows[name] = {
+            "colour": colour,
+            "longest_mm": np.nan,
+            "longest_axial_mm": np.nan,
+            "parts": 0,
+        }
+        if (region := np.isin(scene.mask.values, labels)).any():
+            parts, count = ndimage.label(region, np.ones((3, 3, 3)))
+            largest = parts == np.bincount(parts[region]).argmax()
+            shape = shape_3d(largest, np.full(3, scene.spacing))
+            rows[name] |= {
+                "longest_mm": shape["Maximum3DDiameter"],
+                "longest_axial_mm": shape["Maximum2DDiameterSlice"],
+                "parts": count,
+            }
+    return pd.DataFrame.from_dict(rows, "index")

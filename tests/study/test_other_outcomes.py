@@ -223,4 +223,4 @@ def test_the_demo_runs_from_images_to_a_curve(demo_run, demo_table, tmp_path):
         risk = read(tmp_path / command, "predictions")["risk_os_days"]
         assert risk.tolist() == pytest.approx(held["risk_os_days"].tolist(), abs=1e-4)
     page = next((tmp_path / "predict" / "reports").iterdir()).read_text("utf-8")
-    assert "orange speaks for a higher risk" in page and "<polyline" in page
+    assert "towards a higher risk" in page and "<polyline" in page
