@@ -16,7 +16,7 @@ from radnet.text import first_names
 _NAMES = (
     *("model", "masks", "maps", "figures", "reports", "new_patients", "report.html"),
     *("check.html", "check.csv", "cases.csv", "features.csv", "predictions.csv", "metrics.csv"),
-    *("attributions.csv", "stability.csv", "tables", "dicom"),
+    *("attributions.csv", "stability.csv", "tables", "dicom", "manuscript.docx"),
 )
 # `radnet check` writes this for the user to fill in, so it is theirs from the start.
 _USERS_TABLE = "cohort.csv"

@@ -32,14 +32,12 @@ from radnet.model.prediction import (
 )
 from radnet.model.results import Results, failed_cases
 from radnet.pipeline.delta import paired
-from radnet.report.data import ReportData
+from radnet.report.data import TRAINED_ON, ReportData
 from radnet.report.methods import Methods
 from radnet.segmentation.settings import masks_sentence
 from radnet.settings.commands import EvaluateSettings
 from radnet.text import first_names
 
-# The split of the cases that the model was trained on.
-TRAINED_ON = "training"
 _USUAL_REVIEW_SHARE = 0.1
 
 

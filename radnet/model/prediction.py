@@ -72,7 +72,11 @@ def open_model(settings: PredictSettings, model: Model | None) -> Model:
     if model.inputs.delta:
         refuse_typed(typed, ["lesions"], "this model follows one lesion over time")
     if model.inputs.protocol is None:
-        refuse_typed(typed, ["dicom_seg", "use_masks"], "this model reads a table, and no images")
+        refuse_typed(
+            typed,
+            ["dicom_seg", "use_masks", "save_images"],
+            "this model reads a table, and no images",
+        )
     if not isinstance(model.chain.outcomes[0], Survival):
         refuse_typed(typed, ["horizons", "event", "event_value"], "this is no survival model")
     else:
@@ -192,7 +196,7 @@ def as_results(
         sources=list(cohort.files()),
         model=model,
         pages=cases,
-        protocol=model.inputs.protocol,
+        cohort=cohort,
         masks=cases.masks,
         measured=cases.measured,
     )

@@ -108,7 +108,8 @@ class Results:
         ----------
         name : str
             Such as `roc`, `calibration`, `decision_curves`, `confusion`, `importance` or
-            `beeswarm`; for survival `kaplan_meier`, for regression `scatter`; or
+            `beeswarm`; for survival `kaplan_meier`, for regression `scatter`; also
+            `stability`, `roc_cohorts`, `roc_models`, `flow`, `nomogram` and `lasso_path`; or
             any file's name in `figures/`.
         target : str, optional
             Of a chain's targets, the one to show. The default is the first.
@@ -298,17 +299,3 @@ def failed_cases(runner: Runner, total: int) -> list[StudyWarning]:
         message = f"No lesion was found in {len(empty)} of {total} cases, so nothing was measured: "
         found.append(StudyWarning("no_lesion", f"{message}{first_names(empty, 5)}."))
     return found
-
-
-def case_table(
-    runner: Runner, everyone: pd.Index, parts: pd.Series, patients: pd.Series, masks: CohortMasks
-) -> pd.DataFrame:
-    """Every row of a study's table, and what became of it. Those in `patients` have an outcome."""
-    cases = runner.statuses(everyone)
-    cases.insert(0, "split", parts)
-    cases.insert(0, "patient_id", patients)
-    cases.loc[~everyone.isin(patients.index), ["status", "message"]] = (
-        "left out",
-        "it has no outcome",
-    )
-    return cases.join(masks.table).reset_index()

@@ -9,8 +9,6 @@ import pandas as pd
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from radnet.report.correction import Label
-
 
 @dataclass(frozen=True)
 class Heading:
@@ -72,8 +70,10 @@ class Gallery:
     tiles: Sequence[Tile]
     # By name, each order of the tiles' positions.
     orders: Mapping[str, Sequence[int]]
-    labels: Sequence["Label"]
-    has_references: bool
+    # The colour of each outline, by what it encloses.
+    outlines: Mapping[str, str]
+    # Each tissue's value in a mask.
+    labels: Mapping[str, int]
     # The cohort table that is ready for corrected masks, if the run wrote one.
     table: str | None
     # Whether the commands open sequences that may not be aligned.

@@ -6,7 +6,7 @@ import re
 import shlex
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from itertools import cycle
 from pathlib import Path
 
 import pandas as pd
@@ -20,35 +20,21 @@ from radnet.imaging.formats.source_files import is_image_file
 from radnet.pipeline.images import image_name
 from radnet.pipeline.masks import mask_name
 from radnet.pipeline.stages import PreparedScan
-from radnet.report.views import OUTLINES
+from radnet.report.viewer.scene import OUTLINES
 
 TABLE = "corrections/cohort.csv"
 _ITKSNAP_LABELS = "corrections/itksnap_labels.txt"
 _SLICER_COLOURS = "corrections/slicer_colours.ctbl"
 
 
-@dataclass(frozen=True)
-class Label:
-    value: int
-    tissue: str
-    colour: str
-
-
-def labels(protocol: Protocol) -> list[Label]:
-    return [
-        Label(values[0], tissue, OUTLINES[level % len(OUTLINES)])
-        for level, (tissue, values) in enumerate(protocol.labels.items())
-    ]
-
-
 def write_label_files(folder: Path, protocol: Protocol) -> None:
     """The tissues' names and colours. Slicer's segments are read back by these names."""
     itksnap, slicer = ['0 0 0 0 0 0 0 "Clear Label"'], ["0 Background 0 0 0 0"]
-    for label in labels(protocol):
-        colour = " ".join(map(str, ImageColor.getrgb(label.colour)))
-        name = re.sub(r'[\s"]', "_", label.tissue)
-        itksnap.append(f'{label.value} {colour} 1 1 1 "{name}"')
-        slicer.append(f"{label.value} {name} {colour} 255")
+    for tissue, value, outline in zip(protocol.labels, protocol.written_labels, cycle(OUTLINES)):
+        colour = " ".join(map(str, ImageColor.getrgb(outline)))
+        name = re.sub(r'[\s"]', "_", tissue)
+        itksnap.append(f'{value} {colour} 1 1 1 "{name}"')
+        slicer.append(f"{value} {name} {colour} 255")
     for path, lines in ((folder / _ITKSNAP_LABELS, itksnap), (folder / _SLICER_COLOURS, slicer)):
         path.parent.mkdir(exist_ok=True)
         path.write_text("\n".join(lines) + "\n", encoding="utf-8")

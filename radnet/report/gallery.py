@@ -2,11 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
-import SimpleITK as sitk
 
 from radnet.cohort.protocol import Protocol
 from radnet.errors import StudyWarning
@@ -18,12 +17,13 @@ from radnet.pipeline.stages import MaskedScan, PreparedScan
 from radnet.report import correction, views
 from radnet.report.blocks import Block, Gallery, Section, Table, Tile
 from radnet.report.names import word
-from radnet.report.pages import picture_url, render
+from radnet.report.pages import render
 from radnet.report.text import measurement, number
+from radnet.report.viewer.scene import REFERENCE, region_colours
 from radnet.text import counted
 
 # Raise it when the pictures change.
-_PICTURES_VERSION = 1
+_PICTURES_VERSION = 2
 _PIXELS = 160
 
 
@@ -46,28 +46,13 @@ def draw_pictures(
         case, reference = job
         key = make_key(_PICTURES_VERSION, case.key, protocol, reference and file_digest(reference))
         return cache.value(
-            "thumbnails",
-            key,
-            lambda: (
-                views.thumbnail(case, protocol, _PIXELS, reference)
-                if isinstance(case, MaskedScan)
-                else _unmasked_picture(case)
-            ),
+            "thumbnails", key, partial(views.thumbnail, case, protocol, _PIXELS, reference)
         )
 
     jobs = {k: (masks.masks.get(k, one), masks.references.get(k)) for k, one in masks.scans.items()}
     drawing = runner.auxiliary()
     pictures = drawing.each("Drawing the gallery", draw, jobs)
     return pictures, runner.review_failures(drawing, "the gallery's picture could not be drawn")
-
-
-def _unmasked_picture(prepared: PreparedScan) -> str:
-    """The axial slice through the case's point, or else the middle one."""
-    scan = prepared.scan()
-    voxels = sitk.GetArrayViewFromImage(scan.channels[scan.reference])
-    pixels = voxels[min(round(scan.point[0]), len(voxels) - 1) if scan.point else len(voxels) // 2]
-    window = views.display_range(pixels)
-    return picture_url(views.outlined(pixels, np.zeros(pixels.shape, int), (), window, _PIXELS))
 
 
 def gallery(folder: Path, cohort: SegmentedCohort) -> Iterator[Block]:
@@ -112,12 +97,14 @@ def gallery(folder: Path, cohort: SegmentedCohort) -> Iterator[Block]:
             )
         )
     yield _order_sentence(len(ids), dice, uncertainty)
+    outlines = {word(name): colour for name, colour in region_colours(cohort.protocol).items()}
+    outlines |= {"the table's mask": REFERENCE} if masks.references else {}
     brain, saved = cohort.protocol.brain, (folder / "images").exists()
     yield Gallery(
         tiles,
         orders,
-        correction.labels(cohort.protocol),
-        has_references=bool(masks.references),
+        outlines,
+        {tissue: values[0] for tissue, values in cohort.protocol.labels.items()},
         table=correction.TABLE if (folder / correction.TABLE).exists() else None,
         unregistered=bool(brain and brain.register and not saved),
     )

@@ -11,11 +11,19 @@ from matplotlib.figure import Figure
 from radnet.errors import InputError, StudyWarning
 from radnet.report import plots
 from radnet.report.blocks import Block, Heading, Plot, Section
-from radnet.report.checklists import CHECKLISTS
+from radnet.report.checklists import checklists
 from radnet.report.data import ReportData
 from radnet.report.methods import modelling
 from radnet.report.pages import render
-from radnet.report.sections import cohort, explanations, external, performance, summary
+from radnet.report.sections import (
+    cohort,
+    explanations,
+    external,
+    formula,
+    habitats,
+    performance,
+    summary,
+)
 from radnet.text import listed
 
 
@@ -63,11 +71,13 @@ def _tests(report: ReportData) -> Iterator[str]:
 _SECTIONS = (
     ("cohort", "Cohort", cohort.cohort),
     ("segmentation", "Segmentation", cohort.segmentation),
+    ("habitats", "Habitats", habitats.habitats),
     ("performance", "Performance", performance.performance),
     ("training", "Against cross-validation", external.against_cross_validation),
     ("shift", "Shifted features", external.shift),
     ("comparison", "Other models", performance.comparison),
     ("incremental", "What the model adds", performance.incremental),
+    ("formula", "The model as a formula", formula.formula),
     ("subgroups", "Subgroups", performance.subgroups),
     ("reproducibility", "Reproducibility", cohort.reproducibility),
     ("explanations", "Explanations", explanations.explanations),
@@ -129,11 +139,15 @@ def notebook_summary(report: ReportData, warnings: Sequence[str], lines: Mapping
 def write_report(
     folder: Path, report: ReportData, warnings: Sequence[StudyWarning], gallery: list[Block]
 ) -> None:
+    from radnet.report.word import write_word
+
     sections = _as_shown(report, gallery)
     verb = "Predicting" if report.methods.validation else "Evaluating the prediction of"
+    title = f"{verb} {listed(report.chain.links)} with {report.model}"
+    filled = checklists(report, sections)
     page = render(
         "study.html",
-        title=f"{verb} {listed(report.chain.links)} with {report.model}",
+        title=title,
         synthetic=report.synthetic,
         warnings=warnings,
         cards=list(summary.cards(report)),
@@ -141,9 +155,7 @@ def write_report(
         sections=list(sections.values()),
         pictures=plots.save_figures(sections.values(), folder, report.synthetic),
         pages=report.pages,
-        checklists={
-            name: [(topic, sections.get(key or "")) for topic, key in items]
-            for name, items in CHECKLISTS.items()
-        },
+        checklists=filled,
     )
     (folder / "report.html").write_text(page, encoding="utf-8")
+    write_word(folder, title, sections, filled, report.synthetic, warnings)

@@ -35,7 +35,9 @@ def segmented(demo_table, tmp_path_factory):
     )
     for seed, channel in enumerate(("t1c", "flair")):
         image = sitk.ReadImage(table[channel][3], sitk.sitkFloat32)
-        noise = np.random.default_rng(seed).normal(100, 1, voxels(image).shape) * (voxels(image) > 0)
+        noise = np.random.default_rng(seed).normal(100, 1, voxels(image).shape) * (
+            voxels(image) > 0
+        )
         table.loc[3, channel] = saved(folder / f"{channel}.nii.gz", like(noise, image))
     table.loc[4, "t1c"] = "absent.nii.gz"
     table.to_csv(folder / "cohort.csv", index=False)

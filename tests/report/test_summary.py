@@ -57,7 +57,9 @@ def test_each_figure_and_table_has_its_download_and_the_report_prints(visit, dem
 def test_the_baselines_answer_follows_where_the_signal_is(tmp_path, decisive, answer):
     random = np.random.default_rng(0)
     table = pd.DataFrame(random.normal(size=(160, 3)), columns=["f0", "f1", "age"])
-    table = table.assign(case_id=range(160), y=(table[decisive] > random.normal(0, 0.5, 160)).astype(int))
+    table = table.assign(
+        case_id=range(160), y=(table[decisive] > random.normal(0, 0.5, 160)).astype(int)
+    )
     own = {"incremental__parts": ["clinical"], "incremental__refit_primary": True}
     results = package.train(
         table, target="y", model="logistic", data__clinical=["age"], **own, **LEAN

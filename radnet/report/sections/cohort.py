@@ -10,6 +10,7 @@ from radnet.report.blocks import Block, Heading, Note, Plot, Table, wide
 from radnet.report.data import ReportData
 from radnet.report.names import feature_name, word
 from radnet.report.plots import performance as plots
+from radnet.report.sections.flow import flow_diagram
 from radnet.report.text import number, p_value, readable, with_article, with_interval
 
 _STATUSES = {
@@ -22,10 +23,11 @@ _GOOD_ICC = 0.75
 
 def cohort(report: ReportData) -> Iterator[Block]:
     cases, flow = report.tables["cases"], report.tables["flow"]
-    if any(one.delta for one in report.samples.columns):
+    if report.methods.delta:
         yield f"The table has {len(cases)} scans, and {flow['cases'].sum()} pairs were used."
     else:
         yield f"The table has {len(cases)} cases, of which {flow['cases'].sum()} were used."
+    yield flow_diagram(report)
     for status, meaning in _STATUSES.items():
         if len(rows := report.rows("cases", status=status)):
             reasons = rows[["case_id", "message"]].set_axis(["Case", "Reason"], axis=1)
@@ -135,13 +137,14 @@ def audit(report: ReportData) -> Iterator[Block]:
 def files(report: ReportData) -> Iterator[Block]:
     contents = {
         "model/": "All that prediction needs, with a model card",
+        "manuscript.docx": "The Methods, results and checklists, for Word",
         "run.json": "Every setting and library version of this run",
         "predictions.csv, metrics.csv, cases.csv": "The main results",
         "tables/predictors.csv": "Each column of the cohort table, and why it was used or not",
         "tables/": "Every other table, as CSV",
     }
     if report.figures:
-        contents["figures/"] = "Every figure, as SVG and as PNG at 300 dpi"
+        contents["figures/"] = "Every figure, as SVG, PDF and PNG at 300 dpi"
     if report.methods.protocol:
         contents["masks/"] = "Each case's mask, on the grid of its own image"
     if report.methods.validation is None:
