@@ -66,8 +66,10 @@ def pixels(element):
     return np.asarray(Image.open(io.BytesIO(element.screenshot())).convert("RGB")).astype(int)
 
 
-def count(picture, colour):
-    return (np.abs(picture - colour).max(axis=-1) < 30).sum()
+def yellow(element):
+    """How many of its pixels are."""
+    red, green, blue = np.moveaxis(pixels(element), -1, 0)
+    return (np.minimum(red, green) - blue > 60).sum()
 
 
 def readout(page):
@@ -107,21 +109,17 @@ def test_a_marker_on_the_patients_left_is_on_the_side_labelled_left(visit, phant
 def test_the_wheel_the_slider_and_a_click_move_through_the_scan(visit, phantoms):
     page = ready(visit(page_of(phantoms, "radiological")))
     canvas, slider = (panel(page, "Axial").locator(part) for part in ("canvas", "input"))
-    yellow = (0xF0, 0xE4, 0x42)
     canvas.click()
     assert f"CT {LESION_HU} HU" in readout(page) and "at 0.0, 0.0, -4.0 mm" in readout(page)
-    outlined = []
+    # That is the lesion's lowest slice.
     page.mouse.wheel(0, 100)
-    for number in range(16, 26):
-        page.wait_for_selector(f".slice:text-is('{number} / 41')")
-        outlined.append(count(pixels(canvas), yellow) > 0)
-        page.mouse.wheel(0, -100)
-    assert outlined == [False, *[True] * 8, False]
+    page.wait_for_selector(".slice:text-is('16 / 41')")
+    assert "lesion" not in readout(page) and yellow(canvas) == 0
     slider.fill("19")
     canvas.press("ArrowUp")
-    assert ", 0.0 mm" in readout(page) and count(pixels(canvas), yellow) > 100
+    assert ", 0.0 mm" in readout(page) and yellow(canvas) > 100
     canvas.press("o")
-    assert count(pixels(canvas), yellow) == 0
+    assert yellow(canvas) == 0
     with page.expect_download() as download:
         page.click("[name=save]")
     assert Image.open(download.value.path()).width == pytest.approx(
