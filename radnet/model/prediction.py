@@ -72,7 +72,11 @@ def open_model(settings: PredictSettings, model: Model | None) -> Model:
     if model.inputs.delta:
         refuse_typed(typed, ["lesions"], "this model follows one lesion over time")
     if model.inputs.protocol is None:
-        refuse_typed(typed, ["dicom_seg", "use_masks"], "this model reads a table, and no images")
+        refuse_typed(
+            typed,
+            ["dicom_seg", "use_masks", "save_images"],
+            "this model reads a table, and no images",
+        )
     if not isinstance(model.chain.outcomes[0], Survival):
         refuse_typed(typed, ["horizons", "event", "event_value"], "this is no survival model")
     else:
@@ -192,7 +196,7 @@ def as_results(
         sources=list(cohort.files()),
         model=model,
         pages=cases,
-        protocol=model.inputs.protocol,
+        cohort=cohort,
         masks=cases.masks,
         measured=cases.measured,
     )
@@ -210,5 +214,6 @@ def _measurement_plan(model: Model) -> MeasurementPlan | None:
 def _needed_channels(model: Model, plan: MeasurementPlan) -> list[str]:
     """Those that the classifier reads. Whether a case may lack another is up to the segmenter."""
     needed = {name for link in model.chain.links.values() for name in link.preprocessor_.needed}
-    read = {feature.channel for name, feature in plan.features.items() if name in needed}
+    used = [feature for name, feature in plan.features.items() if name in needed]
+    read = {channel for feature in used for channel in (feature.channel, *feature.needs)}
     return [name for name in plan.protocol.channels if plan.crop or name in read]

@@ -1,11 +1,12 @@
 """What it takes to correct a mask in ITK-SNAP or 3D Slicer, and to give it back."""
 
+import json
 import os
 import re
 import shlex
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from itertools import cycle
 from pathlib import Path
 
 import pandas as pd
@@ -19,35 +20,21 @@ from radnet.imaging.formats.source_files import is_image_file
 from radnet.pipeline.images import image_name
 from radnet.pipeline.masks import mask_name
 from radnet.pipeline.stages import PreparedScan
-from radnet.report.views import OUTLINES
+from radnet.report.viewer.scene import OUTLINES
 
 TABLE = "corrections/cohort.csv"
 _ITKSNAP_LABELS = "corrections/itksnap_labels.txt"
 _SLICER_COLOURS = "corrections/slicer_colours.ctbl"
 
 
-@dataclass(frozen=True)
-class Label:
-    value: int
-    tissue: str
-    colour: str
-
-
-def labels(protocol: Protocol) -> list[Label]:
-    return [
-        Label(values[0], tissue, OUTLINES[level % len(OUTLINES)])
-        for level, (tissue, values) in enumerate(protocol.labels.items())
-    ]
-
-
 def write_label_files(folder: Path, protocol: Protocol) -> None:
     """The tissues' names and colours. Slicer's segments are read back by these names."""
     itksnap, slicer = ['0 0 0 0 0 0 0 "Clear Label"'], ["0 Background 0 0 0 0"]
-    for label in labels(protocol):
-        colour = " ".join(map(str, ImageColor.getrgb(label.colour)))
-        name = re.sub(r'[\s"]', "_", label.tissue)
-        itksnap.append(f'{label.value} {colour} 1 1 1 "{name}"')
-        slicer.append(f"{label.value} {name} {colour} 255")
+    for tissue, value, outline in zip(protocol.labels, protocol.written_labels, cycle(OUTLINES)):
+        colour = " ".join(map(str, ImageColor.getrgb(outline)))
+        name = re.sub(r'[\s"]', "_", tissue)
+        itksnap.append(f'{value} {colour} 1 1 1 "{name}"')
+        slicer.append(f"{value} {name} {colour} 255")
     for path, lines in ((folder / _ITKSNAP_LABELS, itksnap), (folder / _SLICER_COLOURS, slicer)):
         path.parent.mkdir(exist_ok=True)
         path.write_text("\n".join(lines) + "\n", encoding="utf-8")
@@ -68,12 +55,17 @@ def editor_commands(
     itksnap = ["itksnap", "-g", reference, *(["-o", *others] if others else [])]
     itksnap += [*(["-s", mask] if has_mask else []), "-l", _ITKSNAP_LABELS]
     # Slicer shows the volume that it loads last.
-    code = [f"slicer.util.loadVolume({path!r})" for path in (*others, reference)]
+    code = [f"slicer.util.loadVolume({_literal(path)})" for path in (*others, reference)]
     if has_mask:
-        colours = f"slicer.util.loadColorTable({_SLICER_COLOURS!r}).GetID()"
-        code.append(f"slicer.util.loadSegmentation({mask!r}, dict(colorNodeID={colours}))")
+        colours = f"slicer.util.loadColorTable({_literal(_SLICER_COLOURS)}).GetID()"
+        code.append(f"slicer.util.loadSegmentation({_literal(mask)}, dict(colorNodeID={colours}))")
     slicer = ["Slicer", "--python-code", "; ".join(code)]
     return {"ITK-SNAP": command_line(itksnap), "3D Slicer": command_line(slicer)}
+
+
+def _literal(text: str) -> str:
+    """A Python string, in the kind of quotes that passes most plainly through the shell."""
+    return repr(text) if os.name == "nt" else json.dumps(text, ensure_ascii=False)
 
 
 def _image_file(folder: Path, case_id: str, channel: str, prepared: PreparedScan) -> str | None:
