@@ -29,7 +29,7 @@ class Delta:
     timepoints: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
-        if len(self.timepoints) not in (0, 2):
+        if self.timepoints and not len(self.timepoints) == len({*map(fold, self.timepoints)}) == 2:
             raise InputError("features.timepoints takes two, the earlier first, as in [pre,post].")
 
     @property
@@ -99,33 +99,32 @@ def read_pairs(sheet: Sheet, delta: Delta, trained: bool = False) -> Pairs:
     """Pair the table's rows. A `trained` model's time points count if the table has either."""
     patients, cells = read_patients(sheet), _timepoint_cells(sheet)
     options = list(readings(cells.tolist()))
-    wanted = [_matching(name, options[0]) for name in delta.timepoints]
+    wanted = _spellings(delta.timepoints, options[0])
     for name, found in zip(delta.timepoints, wanted, strict=True):
         if not found and not trained:
             raise InputError(
                 f"features.timepoints has {name!r}, and the time points of {sheet.name} are "
                 f"{first_names(options[0], 8)}."
             )
-    if wanted and wanted[0] & wanted[1]:
-        raise InputError(f"features.timepoints has {delta.timepoints[0]!r} twice.")
     readable = [_by_patient(patients, cells, one) for one in options]
     if any(wanted):
         names, visits = delta.timepoints, readable[0]
     else:
         visits = _in_order(readable, trained)
         names = _common_visits(visits)
-        wanted = [_matching(name, options[0]) for name in names]
+        wanted = _spellings(names, options[0])
     rows, follow_ups, lacking, no_first = {}, {}, {}, set()
     too_late = None if names else _earliest_follow_up(visits)
     for own in visits:
         first, second, *_ = *own, None
         if names:
-            first, second = (next((k for k in own if own[k].text in w), None) for w in wanted)
+            scans = {one.text: scan for scan, one in own.items()}
+            first, second = (next(filter(None, map(scans.get, w)), None) for w in wanted)
         elif too_late and (too_late.same(own[first]) or too_late.before(own[first])):
             first = None
         row = first or next(iter(own))
         rows |= dict.fromkeys(own, row)
-        if first and second:
+        if first and second and first != second:
             follow_ups[first] = second
             continue
         which = "follow-up" if first else "first"
@@ -159,10 +158,14 @@ def _timepoint_cells(sheet: Sheet) -> pd.Series:
     return sheet.cells[str(columns["timepoint"])].set_axis(case_ids(sheet))
 
 
-def _matching(name: str, timepoints: Mapping[str, Timepoint]) -> set[str]:
-    """The table's spellings of a time point."""
-    own = read_timepoint(name)
-    return {text for text, one in timepoints.items() if fold(text) == fold(name) or own.same(one)}
+def _spellings(names: Sequence[str], timepoints: Mapping[str, Timepoint]) -> list[list[str]]:
+    """The table's cells for each name: its own first, then others such as "baseline" for "pre"."""
+    exact = [[text for text in timepoints if fold(text) == fold(name)] for name in names]
+    others = {text: one for text, one in timepoints.items() if fold(text) not in map(fold, names)}
+    return [
+        own + [text for text, one in others.items() if one.same(named)]
+        for own, named in zip(exact, map(read_timepoint, names), strict=True)
+    ]
 
 
 def _by_patient(
@@ -172,7 +175,9 @@ def _by_patient(
     visits: defaultdict[str, Visits] = defaultdict(dict)
     for scan, patient, cell in zip(cells.index, patients, cells, strict=True):
         for other, earlier in visits[patient].items():
-            if earlier.same(timepoints[cell]):
+            if earlier.same(timepoints[cell]) and (
+                earlier.amounts or fold(earlier.text) == fold(cell)
+            ):
                 raise InputError(
                     f"Cases {other} and {scan} are one patient's at the same timepoint ({cell}). "
                     "features.delta compares one lesion for each patient, so keep one of them."

@@ -97,6 +97,7 @@ def evaluate(settings: EvaluateSettings, model: Model | None = None) -> Results:
         read_as=read,
         explained={model.chain.name: cases.explained} if cases.explained else {},
     )
+    cases = replace(cases, truth=truth, trained_on=parts.index[parts == TRAINED_ON])
     results = as_results(cases, settings, runner, cohort, tables)
     return replace(results, warnings=warnings, report=report, main_file="report.html")
 

@@ -167,6 +167,7 @@ def predict_cases(
         samples.ids,
         seed,
         settings.coverage,
+        follow_ups=cohort.follow_ups,
     )
 
 

@@ -16,6 +16,7 @@ from radnet.errors import InputError, StudyWarning, warnings_of
 from radnet.execution import outputs
 from radnet.execution.runner import Runner, open_runner
 from radnet.features.extractors import FeatureSettings, extractors
+from radnet.features.maps import FeatureMaps, map_extractors
 from radnet.features.pretrained import PretrainedSettings
 from radnet.model import Model
 from radnet.model.results import Results, failed_cases
@@ -24,6 +25,7 @@ from radnet.model.storage import save_segmenter_alone
 from radnet.pipeline import cohorts
 from radnet.pipeline.delta import paired, unpaired_warnings, with_changes
 from radnet.pipeline.lesions import one_row_per_lesion
+from radnet.pipeline.maps import with_maps
 from radnet.pipeline.masks import MaskSource, cohort_masks
 from radnet.pipeline.measurement import MeasurementPlan
 from radnet.pipeline.regions import fit_regions, region_tables
@@ -57,6 +59,7 @@ def extract(settings: ExtractSettings, with_features: bool = True) -> Results:
     protocol, learns = how.protocol, isinstance(how.source, Trainable)
     outputs.check_out(settings.out, settings.overwrite, writes_model=learns)
     refuse_unsearched(settings.typed, how.source)
+    maps = _maps(settings, how) if with_features else []
     if settings.dicom_seg:
         imaging.require_seg_writer()
     with open_runner(settings.cache, settings.workers, settings.device) as runner:
@@ -77,8 +80,9 @@ def extract(settings: ExtractSettings, with_features: bool = True) -> Results:
             warnings += found
             plan = MeasurementPlan(protocol, extractors(features, protocol, how.encoder))
             measured = cohorts.measure_cases(runner, masks.masks, plan)
+            measured, unmapped = with_maps(runner, masks.masks, protocol, maps, measured)
             measured, undefined = with_changes(runner, cohort, plan, measured)
-            warnings += [*undefined, *unpaired_warnings(runner, cohort)]
+            warnings += [*unmapped, *undefined, *unpaired_warnings(runner, cohort)]
     warnings += [*warnings_of("masks", masks.warnings), *failed_cases(runner, len(cohort.cases))]
     trained = masks.segmenter if learns else None
     return Results(
@@ -125,7 +129,7 @@ def _as_the_model_does(model: Model, settings: ExtractSettings) -> Extraction:
         raise InputError("There are no images to work on: this model was trained on a table.")
     asked = settings.data.protocol()
     asked = asked and replace(asked, choose=protocol.choose)
-    differing = [key for key in typed if key.split(".")[0] == "features"]
+    differing = [key for key in typed if key.split(".")[0] == "features" and key != "features.maps"]
     if (
         differing
         and not settings.features.params
@@ -153,6 +157,13 @@ def _as_the_model_does(model: Model, settings: ExtractSettings) -> Extraction:
             adjusted(model.segmenter, source, typed) if model.segmenter else ManualMasks("manual")
         )
     return Extraction(protocol, source, features, inputs.pretrained, inputs.synthetic, inputs.delta)
+
+
+def _maps(settings: ExtractSettings, how: Extraction) -> list[FeatureMaps]:
+    """Unless they are named, a voxelSetting asks for the maps of all its file's features."""
+    named = settings.features.maps or is_typed(settings.typed, "features.maps")
+    wanted = settings.features.maps if named or settings.checkpoint else None
+    return map_extractors(how.features, how.protocol, wanted) if settings.out else []
 
 
 def _read_cohort(

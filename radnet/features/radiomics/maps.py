@@ -82,7 +82,8 @@ def feature_maps(
     families = {family: FEATURES[family] for _, family, _ in chosen.values()}
     params = replace(params, features=families)
     for prepared in prepare_images(LazyImage(image), {"region": region}, params):
-        return _maps(prepared, params, chosen)
+        if prepared.regions:
+            return _maps(prepared, params, chosen)
     return RegionMaps(0, notes=["the region is empty"])
 
 
