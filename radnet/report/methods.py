@@ -20,6 +20,7 @@ from radnet.features.extractors import FeatureSettings
 from radnet.features.pretrained import PretrainedSettings
 from radnet.features.table import Feature
 from radnet.report.names import word
+from radnet.report.region_methods import region_methods
 from radnet.report.text import readable, with_article
 from radnet.text import listed
 
@@ -103,6 +104,7 @@ class Methods:
             yield f"Flags said whether the {listed(map(word, flags))} were present."
         if features.measured(protocol) != (protocol.lesion,) and features.absent_size is not None:
             yield f"An absent region had a volume, area and lengths of {features.absent_size:g}."
+        yield from region_methods(features)
         if self.pretrained:
             yield "A frozen pretrained encoder added an embedding of three planes of each channel."
 

@@ -19,6 +19,7 @@ from radnet.model.cases import case_table
 from radnet.model.pages import PredictedCases
 from radnet.model.results import Results, failed_cases
 from radnet.pipeline import cohorts
+from radnet.pipeline.regions import region_tables
 from radnet.report.data import ReportData
 from radnet.report.methods import Methods
 from radnet.report.sections import summary
@@ -96,6 +97,7 @@ def _tables(runner: Runner, trained: Trained, seed: int) -> dict[str, pd.DataFra
             design.outcomes, design.truth, design.described, parts, samples.patients, seed
         ),
         **audit_tables(trained),
+        **region_tables(trained.model.inputs.features),
         "leaderboard": leaderboard(trained),
     }
 
