@@ -38,7 +38,9 @@ def image_of(array, spacing=(1.0, 1.0, 1.0)):
 
 
 def pyradiomics_features(image, mask, params):
-    return {name: float(value) for name, value in run_pyradiomics(image, mask, params).items()}
+    return {
+        name: float(np.real(value)) for name, value in run_pyradiomics(image, mask, params).items()
+    }
 
 
 def run_pyradiomics(image, mask, params, maps=False):
