@@ -17,6 +17,8 @@ MEASURES = {"classification": "odds ratio", "survival": "hazard ratio", "regress
 # Wald's intervals fail with fewer (Vittinghoff and McCulloch 2007).
 _EVENTS_PER_TERM = 5
 _MOST_IMPUTED = 0.05
+# From this C on, a logistic regression has no penalty to speak of.
+_PLAIN_C = 1e6
 # Beyond this, a log-odds or a log hazard ratio has run off because the outcomes are separated.
 _LARGEST_ERROR = 20
 
@@ -86,15 +88,13 @@ def why_no_intervals(
     model, table = members[0].candidate.model, training.table
     terms = len(list(_varying(formula.of(formula.classes[0]))))
     count, what = formula.outcome.scarcest(truth, training.patients.to_numpy())
-    unpenalised = {"logistic": ("C", np.inf), "cox": ("alpha", 0), "linear": ("alpha", 0)}
-    setting, plain = unpenalised.get(model.name, ("", np.nan))
+    plain = len(members) == 1 and model.name in ("logistic", "cox", "linear")
+    penalised = model.params.get("alpha") or float(str(model.params.get("C", "inf"))) < _PLAIN_C
     objections = {
         "the predictors were selected on these same patients": settings.select,
-        "the model was chosen on these same patients": link.leaderboard_
-        and (len(link.leaderboard_) > 1),
-        "the model is no single logistic, Cox or linear regression": len(members) > 1
-        or not setting,
-        "the coefficients are shrunk by a penalty": model.params.get(setting) != plain,
+        "the model was chosen on these same patients": len(link.leaderboard_) > 1,
+        "the model is no single logistic, Cox or linear regression": not plain,
+        "the coefficients are shrunk by a penalty": penalised,
         "the classes were rebalanced": settings.balance.name != "none"
         or model.params.get("class_weight"),
         "the features were harmonised on these same patients": formula.sites,

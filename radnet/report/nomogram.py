@@ -1,13 +1,13 @@
 """A formula as a nomogram's scales."""
 
 import math
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
-from scipy.special import logit
+from matplotlib.ticker import MaxNLocator
+from scipy.special import expit, logit
 
 from radnet.arrays import FloatArray
 from radnet.cohort.outcome import Survival
@@ -19,15 +19,20 @@ RAD_SCORE = "Rad-score"
 # do not fit on a page.
 _MOST_FEATURES, _MOST_AXES = 12, 16
 # The points between two ticks, and the most values of a number that each get their own.
-_SPACING, _FEW_VALUES = 12, 5
+_SPACING, _FEW_VALUES = 7, 5
 _PROBABILITIES = (0.5, 0.1, 0.9, 0.3, 0.7, 0.01, 0.99, 0.2, 0.8, 0.05, 0.95, 0.4, 0.6, 0.001, 0.999)
 
 
 @dataclass(frozen=True)
 class Scale:
     name: str
-    # Each label's place in points. Where labels would collide, the earlier one is drawn.
+    # Each label's place, the most needed first.
     ticks: dict[str, float]
+    # Whether they are a category's levels, of which none can be read between the others.
+    levels: bool = False
+
+    def in_points(self, zero: float, unit: float) -> "Scale":
+        return replace(self, ticks={k: (at - zero) / unit for k, at in self.ticks.items()})
 
 
 @dataclass(frozen=True)
@@ -42,129 +47,114 @@ class Nomogram:
 
 def nomograms(formula: Formula) -> list[Nomogram]:
     """One for each score, or none if they would not fit. The axes span the study's cases."""
-    terms, samples, count = formula.terms, formula.samples, len(formula.classes)
+    samples, count = formula.samples, len(formula.classes)
     combined = bool(formula.sites) or count * len(formula.features) > _MOST_FEATURES
-    own = terms[terms["term"] != INTERCEPT]
-    own = own[~own["in_rad_score"]] if combined else own
-    if not formula.features or count * (own["feature"].nunique() + combined) > _MOST_AXES:
-        return []
-    scores = formula.scores()
-    rad_scores = formula.scores(rad_score=True) if combined else None
+    scores, rad_scores = formula.scores(), formula.scores(rad_score=True)
     found = []
     for name in formula.classes:
-        rows = formula.of(name)
-        axes = {
-            feature_name(feature, samples.features): _axis(one, samples.table[feature])
-            for feature, one in rows[rows.index.isin(own.index)].groupby("feature", sort=False)
-        }
-        constant = rows.iloc[0]
-        if rad_scores is not None:
-            axes = {RAD_SCORE: _Continuous(np.asarray, np.asarray, rad_scores[name])} | axes
-        offset = 0 if combined else constant["coefficient"]
-        if axes and np.ptp(scores[name]):
-            results = partial(_results, formula, constant)
-            found.append(_in_points(axes, offset, scores[name], results))
+        terms = formula.of(name)
+        apart = ~terms["in_rad_score"] if combined else terms["term"] != INTERCEPT
+        each = [own for _, own in terms[apart].groupby("feature", sort=False)]
+        if count * (len(each) + combined) > _MOST_AXES or not np.ptp(scores[name]):
+            return []
+        spans = [np.ptp(add_terms(own, samples.table)) for own in each]
+        spacing = max([*spans, np.ptp(rad_scores[name]) * combined]) * _SPACING / 100
+        scales = [_predictor(own, formula, spacing) for own in each]
+        constants = terms.iloc[0]
+        offset = constants["coefficient"]
+        if combined and np.ptp(rad_scores[name]):
+            scales, offset = [Scale(RAD_SCORE, _even(rad_scores[name], spacing)), *scales], 0
+        found.append(_in_points(scales, offset, scores[name], formula, constants))
     return found
 
 
-@dataclass(frozen=True)
-class _Continuous:
-    # From a value to its term, and back.
-    term: Callable[[FloatArray], FloatArray]
-    value: Callable[[FloatArray], FloatArray]
-    seen: pd.Series
-
-    @property
-    def span(self) -> FloatArray:
-        return np.sort(self.term(np.array([self.seen.min(), self.seen.max()])))
-
-    def ticks(self, spacing: float) -> dict[str, float]:
-        """Round values, about evenly spaced. The first two lie just beyond the values seen."""
-        low, high = self.span
-        count = max(1, int((high - low) / spacing))
-        step = (high - low) / count
-        margin = min(step / 4, spacing / 4)
-        inner = low + step * np.arange(1, count)
-        windows = [(low - margin, low), (high, high + margin)]
-        windows += zip(inner - step / 4, inner + step / 4, strict=True)
-        values = [_roundest(*np.sort(self.value(np.array(window)))) for window in windows]
-        return dict(zip(map(_label, values), self.term(np.array(values)).tolist(), strict=True))
-
-
-Axis = _Continuous | dict[str, float]
-
-
-def _axis(terms: pd.DataFrame, values: pd.Series) -> Axis:
-    first = terms.iloc[0]
+def _predictor(terms: pd.DataFrame, formula: Formula, spacing: float) -> Scale:
+    """Its ticks are at the term's values, about `spacing` apart."""
+    first, samples = terms.iloc[0], formula.samples
+    name, values = feature_name(first["feature"], samples.features), samples.table[first["feature"]]
     if first["term"] == LEVEL:
-        return terms[terms["term"] == LEVEL].set_index("level")["coefficient"].to_dict()
-    seen = values[np.isfinite(values)]
+        levels = terms[terms["term"] == LEVEL].set_index("level")["coefficient"]
+        return Scale(name, levels.to_dict(), levels=True)
 
-    def term(values: FloatArray) -> FloatArray:
+    def term(values: Sequence[float] | FloatArray) -> FloatArray:
         return add_terms(terms, pd.DataFrame({first["feature"]: values}))
 
-    def value(terms: FloatArray) -> FloatArray:
-        plain = terms / first["coefficient"]
+    def value(term: FloatArray) -> FloatArray:
+        plain = term / first["coefficient"]
         return (
             first["centre"] + first["scale"] * np.sinh(plain) if first["term"] == ASINH else plain
         )
 
-    if len(few := seen.unique()) <= _FEW_VALUES:
-        return dict(zip(map(_label, few), term(few).tolist(), strict=True))
-    return _Continuous(term, value, seen)
+    shown = list(values[np.isfinite(values)].unique())
+    if len(shown) > _FEW_VALUES:
+        windows = _windows(term(shown).min(), term(shown).max(), spacing)
+        shown = [_roundest(*np.sort(value(window))) for window in windows]
+    return Scale(name, dict(zip(map(_label, shown), term(shown).tolist(), strict=True)))
+
+
+def _windows(low: float, high: float, spacing: float) -> FloatArray:
+    """Ranges in each of which to put one tick: just beyond the two ends, and evenly between."""
+    count = max(2, round((high - low) / spacing))
+    step = (high - low) / count
+    inner = low + step * (np.arange(1, count)[:, None] + (-0.3, 0.3))
+    return np.vstack([(low - 0.3 * step, low), (high, high + 0.3 * step), inner])
+
+
+def _even(values: pd.Series, spacing: float) -> dict[str, float]:
+    """Round numbers at equal steps, which span the values."""
+    locator = MaxNLocator(max(2, round(np.ptp(values) / spacing)), steps=[1, 2, 5, 10])
+    ticks = np.asarray(locator.tick_values(values.min(), values.max())).tolist()
+    return {_label(value): value for value in (ticks[0], ticks[-1], *ticks)}
 
 
 def _in_points(
-    axes: dict[str, Axis],
-    offset: float,
-    scores: pd.Series,
-    results: Callable[[float, float], Iterator[Scale]],
+    scales: list[Scale], offset: float, scores: pd.Series, formula: Formula, constants: pd.Series
 ) -> Nomogram:
-    """Each axis starts at 0 points, and the longest ends at 100."""
-    widest = max(
-        np.ptp(axis.span if isinstance(axis, _Continuous) else list(axis.values()))
-        for axis in axes.values()
-    )
-    ticks = {
-        name: axis.ticks(float(widest) * _SPACING / 100) if isinstance(axis, _Continuous) else axis
-        for name, axis in axes.items()
-    }
-    unit = max(np.ptp(list(own.values())) for own in ticks.values()) / 100
-
-    def scale(name: str, own: dict[str, float], zero: float) -> Scale:
-        return Scale(name, {label: (term - zero) / unit for label, term in own.items()})
-
-    predictors = [scale(name, own, min(own.values())) for name, own in ticks.items()]
-    zero = offset + sum(min(own.values()) for own in ticks.values())
-    low, high = (scores.min() - zero) / unit, (scores.max() - zero) / unit
-    low, high = 10 * math.floor(low / 10), 10 * math.ceil(high / 10)
-    ends = zero + unit * low, zero + unit * high
-    found = [scale(one.name, one.ticks, zero) for one in results(*ends)]
-    within = [{k: at for k, at in one.ticks.items() if low <= at <= high} for one in found]
-    kept = [Scale(one.name, own) for one, own in zip(found, within, strict=True) if own]
-    return Nomogram(predictors, (low, high), kept)
+    """Each predictor starts at 0 points, and the longest ends at 100."""
+    lowest = [min(scale.ticks.values()) for scale in scales]
+    unit = max(float(np.ptp(list(scale.ticks.values()))) for scale in scales) / 100
+    zero = offset + sum(lowest)
+    totals = (scores - zero) / unit
+    low, high = 10 * math.floor(totals.min() / 10), 10 * math.ceil(totals.max() / 10)
+    results = []
+    for scale in _results(formula, constants, scores):
+        ticks = scale.in_points(zero, unit).ticks
+        if within := {label: at for label, at in ticks.items() if low <= at <= high}:
+            results.append(Scale(scale.name, within))
+    predictors = [scale.in_points(own, unit) for scale, own in zip(scales, lowest, strict=True)]
+    return Nomogram(predictors, (low, high), results)
 
 
-def _results(formula: Formula, constants: pd.Series, low: float, high: float) -> Iterator[Scale]:
-    """What follows from a score between two ends. These ticks are scores, and not yet points."""
-    outcome, labels = formula.outcome, list(map(_label, _PROBABILITIES))
+def _results(formula: Formula, constants: pd.Series, scores: pd.Series) -> Iterator[Scale]:
+    """What follows from a score. Their ticks are at scores, and not yet at points."""
+    outcome = formula.outcome
+
+    def scale(name: str, first: Sequence[float], result: Callable, score: Callable) -> Scale:
+        """Where the scores are too close for the usual ticks, it has some of its own."""
+        between = _windows(scores.min(), scores.max(), np.ptp(scores) / 5)
+        values = [value for value in first if between.min() < score(value) < between.max()]
+        if len(values) < 4:
+            values += [_roundest(*np.sort(result(window))) for window in between]
+        return Scale(name, {_label(value): score(value) for value in values})
+
     if isinstance(outcome, Survival):
         for time in outcome.horizons:
             if 0 < (baseline := constants[f"baseline_survival_{time:g}"]) < 1:
-                risks = np.log(np.log(_PROBABILITIES) / np.log(baseline))
-                yield Scale(f"No event by {time:g}", dict(zip(labels, risks, strict=True)))
+                yield scale(
+                    f"No event by {time:g}",
+                    _PROBABILITIES,
+                    lambda risk, baseline=baseline: baseline ** np.exp(risk),
+                    lambda share, baseline=baseline: np.log(np.log(share) / np.log(baseline)),
+                )
     elif outcome.binary:
-        odds = logit(_PROBABILITIES)
-        yield Scale(f"Probability of {outcome.positive}", dict(zip(labels, odds, strict=True)))
+        yield scale(f"Probability of {outcome.positive}", _PROBABILITIES, expit, logit)
     elif outcome.outputs > 1:
-        odds = np.outer((1, 3), 10.0 ** np.arange(-4, 5)).ravel()
-        name = f"Odds of {constants['class']} against {outcome.labels[0]}"
-        yield Scale(name, dict(zip(map(_label, odds), np.log(odds), strict=True)))
+        odds = np.outer((1, 3), 10.0 ** np.arange(-4, 5)).ravel().tolist()
+        yield scale(
+            f"Odds of {constants['class']} against {outcome.labels[0]}", odds, np.exp, np.log
+        )
     else:
-        from matplotlib.ticker import MaxNLocator
-
-        values = MaxNLocator(10).tick_values(low, high)
-        yield Scale(f"Predicted {outcome.name}", {_label(value): value for value in values})
+        yield Scale(f"Predicted {outcome.name}", _even(scores, np.ptp(scores) / 12))
 
 
 def _roundest(low: float, high: float) -> float:
@@ -177,9 +167,6 @@ def _roundest(low: float, high: float) -> float:
 
 def _label(value: float) -> str:
     if 0 < abs(value) < 1e-4 or abs(value) >= 1e6:
-        return (
-            np.format_float_scientific(value, 9, trim="-", exp_digits=1)
-            .replace(".e", "e")
-            .replace("+", "")
-        )
+        digits, power = f"{value:.9e}".split("e")
+        return f"{float(digits):.10g}e{int(power)}"
     return f"{value + 0:.10g}"

@@ -12,7 +12,7 @@ from radnet.report.plots import DOUBLE, SINGLE
 from radnet.report.text import shortened
 
 # In inches, which are the axes' units. Heights count from the top.
-_LINE, _PAD, _GAP, _LETTER = 0.14, 0.06, 0.26, 0.066
+_LINE, _PAD, _GAP, _LETTER = 0.14, 0.06, 0.26, 0.064
 _MOST_ACROSS = 4
 _PEN: dict[str, Any] = {"color": "black", "linewidth": 0.7}
 
@@ -51,7 +51,7 @@ def _box(axes: Axes, box: Box, middle: float, top: float, width: float) -> float
     lines = [
         (line, "normal" if place else "bold")
         for place, text in enumerate(box)
-        for line in textwrap.wrap(shortened(text, 80), int(width / _LETTER))
+        for line in textwrap.wrap(shortened(text, 80), int(width / _LETTER), break_on_hyphens=False)
     ]
     height = len(lines) * _LINE + 2 * _PAD
     axes.add_patch(Rectangle((middle - width / 2, top), width, height, fill=False, lw=0.7))

@@ -2,6 +2,7 @@
 
 import textwrap
 from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -15,46 +16,76 @@ from radnet.report.plots import DOUBLE, GUIDE, legend, style
 from radnet.report.text import shortened
 
 # A letter's width, as a share of a nomogram's axis.
-_LETTER = 0.0135
+_LETTER = 0.015
 _NAMED = 7
 
 
+@dataclass
+class _Ruler:
+    """One line of a nomogram. Places are shares of the width."""
+
+    name: str
+    ends: tuple[float, float]
+    # Each label, its place, and -1 if it stands above the line or 1 if below.
+    labels: list[tuple[str, float, int]] = field(default_factory=list)
+
+    def add(self, label: str, at: float) -> bool:
+        """Whether there was room for it."""
+        for side in (-1, 1):
+            if all(
+                abs(at - place) > (len(label) + len(other) + 2) * _LETTER / 2
+                for other, place, its_side in self.labels
+                if its_side == side
+            ):
+                self.labels.append((label, at, side))
+                return True
+        return False
+
+
+def _rulers(scale: Scale, low: float, high: float) -> list[_Ruler]:
+    """Crowded numbers are dropped, and crowded levels go on to another line."""
+    places = {label: (at - low) / (high - low) for label, at in scale.ticks.items()}
+    rulers = [_Ruler(scale.name, (min(places.values()), max(places.values())))]
+    for label, at in places.items():
+        label = shortened(label, 18)
+        if not any(ruler.add(label, at) for ruler in rulers) and scale.levels:
+            rulers.append(replace(rulers[0], labels=[(label, at, -1)]))
+    return rulers
+
+
+def _lines(nomogram: Nomogram) -> tuple[list[_Ruler], list[_Ruler]]:
+    """Those on the scale of points, and those on the scale of their total."""
+    low, high = nomogram.totals
+    totals = MaxNLocator(12, steps=[1, 2, 5, 10]).tick_values(low, high)
+    points = Scale("Points", {str(n): n for n in range(0, 101, 10)})
+    total = Scale("Total points", {f"{n:g}": n for n in totals if low <= n <= high})
+    above = [line for one in (points, *nomogram.predictors) for line in _rulers(one, 0, 100)]
+    below = [line for one in (total, *nomogram.results) for line in _rulers(one, low, high)]
+    below[0].ends = (0, 1)
+    return above, below
+
+
 def nomogram(nomograms: Sequence[Nomogram], figure: Figure) -> None:
-    rows = [2 + len(one.predictors) + len(one.results) for one in nomograms]
-    figure.set_size_inches(DOUBLE, 0.36 * sum(rows) + 0.3 * len(rows))
+    panels = [_lines(one) for one in nomograms]
+    rows = [len(above) + len(below) for above, below in panels]
+    figure.set_size_inches(DOUBLE, 0.38 * sum(rows) + 0.3 * len(rows))
     grid = figure.add_gridspec(len(rows), height_ratios=rows)
-    for place, one in enumerate(nomograms):
-        axes = figure.add_subplot(grid[place], xlim=(-0.1, 1.05), xticks=[])
-        totals = MaxNLocator(10, steps=[1, 2, 5, 10]).tick_values(*one.totals)
-        totals = [total for total in totals if one.totals[0] <= total <= one.totals[1]]
-        above = [Scale("Points", {str(n): n for n in range(0, 101, 10)}), *one.predictors]
-        below = [Scale("Total points", {f"{n:g}": n for n in totals}), *one.results]
-        for row, scale in enumerate([*above, *below]):
-            _ruler(axes, row, scale, (0, 100) if row < len(above) else one.totals)
-        axes.hlines(len(above), 0, 1, "black", linewidth=0.8)
-        names = [textwrap.fill(shortened(scale.name, 56), 30) for scale in (*above, *below)]
-        axes.set_yticks(range(len(names)), names)
+    for place, (above, below) in enumerate(panels):
+        axes = figure.add_subplot(grid[place], xlim=(-0.07, 1.05), xticks=[])
+        for row, ruler in enumerate(rulers := [*above, *below]):
+            axes.hlines(row, *ruler.ends, "black", linewidth=0.8)
+            _, places, sides = zip(*ruler.labels, strict=True)
+            axes.vlines(places, row, row + 0.11 * np.array(sides), "black", linewidth=0.8)
+            for label, at, side in ruler.labels:
+                align = "bottom" if side < 0 else "top"
+                axes.text(at, row + 0.15 * side, label, ha="center", va=align, fontsize=7)
+        names = [textwrap.fill(shortened(ruler.name, 76), 32) for ruler in rulers]
+        axes.set_yticks(range(len(names)), names, linespacing=1)
         for row in (0, len(above)):
             axes.get_yticklabels()[row].set_fontweight("bold")
         axes.set_ylim(len(names) - 0.5, -0.6)
         axes.tick_params(length=0)
         axes.spines[:].set_visible(False)
-
-
-def _ruler(axes: Axes, row: int, scale: Scale, ends: tuple[float, float]) -> None:
-    """A label stands above its tick or, with no room there, below it."""
-    places = {k: (at - ends[0]) / (ends[1] - ends[0]) for k, at in scale.ticks.items()}
-    axes.hlines(row, min(places.values()), max(places.values()), "black", linewidth=0.8)
-    taken: dict[int, list[tuple[float, float]]] = {-1: [], 1: []}
-    for label, at in places.items():
-        half = (len(label := shortened(label, 18)) + 1) * _LETTER / 2
-        for side, others in taken.items():
-            if all(abs(at - other) > half + room for other, room in others):
-                others.append((at, half))
-                axes.vlines(at, row, row + 0.11 * side, "black", linewidth=0.8)
-                align = "bottom" if side < 0 else "top"
-                axes.text(at, row + 0.15 * side, label, ha="center", va=align, fontsize=7)
-                break
 
 
 def lasso_path(rows: pd.DataFrame, figure: Figure) -> None:
@@ -63,18 +94,18 @@ def lasso_path(rows: pd.DataFrame, figure: Figure) -> None:
     across = 1 + rows["cv_loss"].notna().any()
     figure.set_size_inches(DOUBLE, 2.5 * len(classes))
     grid = figure.subplots(len(classes), across, squeeze=False)
-    sizes = rows[rows["chosen"]].groupby("label")["coefficient"].apply(np.linalg.norm)
+    sizes = rows[rows["chosen"]].groupby("feature")["coefficient"].apply(np.linalg.norm)
     named = list(sizes[sizes > 0].nlargest(_NAMED).index)
     for line, (name, own) in zip(grid, classes.items(), strict=True):
         kept = own[own["chosen"] & (own["coefficient"] != 0)]
-        for label, path in own.groupby("label", sort=False):
+        for feature, path in own.groupby("feature", sort=False):
             look = GUIDE | {"linewidth": 0.5, "zorder": 1}
-            if label in named:
-                look = style(named.index(label)) | {"label": label}
+            if feature in named:
+                look = style(named.index(feature)) | {"label": path["label"].iloc[0]}
             line[0].plot(path["penalty"], path["coefficient"], **look)
         line[0].set(
             ylabel="Coefficient",
-            title=f"{shortened(name, 24)}: " * bool(name) + f"{len(kept)} kept",
+            title=f"{shortened(name, 24)}: " * bool(name) + f"{len(kept)} not zero",
         )
         for axes in line[1:]:
             losses = own.drop_duplicates("penalty")

@@ -52,12 +52,12 @@ def _mean_curve(curves: Sequence[tuple[FloatArray, FloatArray]]) -> tuple[FloatA
     return around.clip(0, 1), np.mean([np.interp(around, *curve) for curve in curves], axis=0)
 
 
-def roc(panels: Mapping[str, Sequence[Curve]], figure: Figure) -> None:
+def roc(panels: Mapping[str, Sequence[Curve]], metric: str, figure: Figure) -> None:
     """Two panels across, each a column wide, so that its legend can be read."""
     across, most = min(len(panels), 2), max(map(len, panels.values()))
     down, inside = -(-len(panels) // across), most <= _MOST_INSIDE
     names = list(dict.fromkeys(curve.name for curves in panels.values() for curve in curves))
-    height = 3.3 + (0 if inside else 0.15 * (most + 2))
+    height = 3.2 + (0 if inside else 0.15 * (most + 1.5))
     figure.set_size_inches(SINGLE if across == 1 else DOUBLE, down * height)
     for index, (title, curves) in enumerate(panels.items(), start=1):
         axes = figure.add_subplot(down, across, index, title=shortened(readable(title), 36))
@@ -73,7 +73,7 @@ def roc(panels: Mapping[str, Sequence[Curve]], figure: Figure) -> None:
             else {"loc": "upper right", "bbox_to_anchor": (1, -0.15)}
         )
         axes.legend(
-            title="AUC (95% interval)",
+            title=f"{readable(metric)} (95% interval)",
             fontsize=7,
             title_fontsize=7,
             alignment="right",

@@ -39,6 +39,10 @@ def flow_diagram(report: ReportData) -> Plot:
     return Plot("flow", draw, caption)
 
 
+def _with_count(text: str, count: int) -> str:
+    return f"{text} " + f"(n = {count:,})".replace(" ", "\N{NO-BREAK SPACE}")
+
+
 def _size(cases: int, patients: int) -> str:
     return counted(cases, "case") + f" of {counted(patients, 'patient')}" * (patients != cases)
 
@@ -50,7 +54,7 @@ def _excluded(messages: pd.Series) -> list[str]:
     if len(reasons) > _MOST_REASONS:
         rest = sum(count for _, count in reasons[_MOST_REASONS - 1 :])
         reasons = [*reasons[: _MOST_REASONS - 1], ("other reasons", rest)]
-    return [f"Excluded: {len(messages):,}", *(f"{why} (n = {n:,})" for why, n in reasons)]
+    return [f"Excluded: {len(messages):,}", *(_with_count(why, n) for why, n in reasons)]
 
 
 def _part(report: ReportData, row: pd.Series) -> list[str]:
@@ -59,5 +63,5 @@ def _part(report: ReportData, row: pd.Series) -> list[str]:
     crossed = row["split"] == TRAIN and validation is not None and validation.name != "none"
     title = "Training and cross-validation" if crossed else readable(row["split"])
     counts = row.drop(["split", "patients", "cases"])
-    lines = [f"{name} (n = {count:,})" for name, count in counts.items() if count]
+    lines = [_with_count(name, count) for name, count in counts.items() if count]
     return [title, _size(row["cases"], row["patients"]), *lines * (len(counts) <= _MOST_CLASSES)]

@@ -63,8 +63,13 @@ def _arithmetic(formula: Formula) -> Iterator[str]:
         for name in formula.classes:
             own, of = formula.of(name), f" of {name}" * (len(formula.classes) > 1)
             inside, outside = own[own["in_rad_score"]], own[~own["in_rad_score"]]
-            yield f"{RAD_SCORE}{of} = {_sum(inside).removeprefix('+ ')}"
-            yield f"Score{of} = {RAD_SCORE.lower()}{of} {_sum(outside)}"
+            if len(inside) == 1:
+                yield f"Score{of} = {_sum(own)}"
+            elif outside.empty:
+                yield f"Score{of} = rad-score{of} = {_sum(own)}"
+            else:
+                yield f"{RAD_SCORE}{of} = {_sum(inside)}"
+                yield f"Score{of} = {_sum(outside, f'rad-score{of}')}"
     yield _prediction(formula)
     conventions = {
         ASINH: "asinh is nearly straight around the training median, and damps outliers. A "
@@ -76,10 +81,11 @@ def _arithmetic(formula: Formula) -> Iterator[str]:
         yield text.strip()
 
 
-def _sum(terms: pd.DataFrame) -> str:
-    return " ".join(
-        f"{_signed(row.coefficient)}{_factor(row)}" for row in terms.itertuples() if row.coefficient
-    )
+def _sum(terms: pd.DataFrame, *first: str) -> str:
+    each = [
+        _signed(row.coefficient) + _factor(row) for row in terms.itertuples() if row.coefficient
+    ]
+    return " ".join([*first, *each]).removeprefix("+ ") or "0"
 
 
 def _signed(value: float, digits: int = _DIGITS) -> str:
@@ -166,14 +172,15 @@ def _effects(report: ReportData, formula: Formula) -> Iterator[Block]:
     }
     if pd.isna(note):
         value, low, high = (shown[name].map(_three_digits) for name in ("unshrunk", "low", "high"))
-        same = (value == columns[measure.capitalize()]).all()
+        settings = report.chain.links[formula.outcome.name].settings
+        same = settings.calibration == "none" and not formula.outcome.recalibrated
         name = "95% interval" if same else "Unshrunk (95% interval)"
         interval = low + " to " + high
         columns |= {name: interval if same else value + " (" + interval + ")"}
         columns |= {"p": shown["p"].map(p_value)}
     yield Table(pd.DataFrame(columns))
     if pd.notna(note):
-        yield Note(f"There is {note}: the usual ones would mislead.")
+        yield Note(f"There is {note}. The usual ones would mislead.")
     else:
         yield Note(
             "Intervals and p are Wald's, from the maximum likelihood fit, and allow for patients "

@@ -107,6 +107,13 @@ def comparison(report: ReportData) -> Iterator[Block]:
     if len(rows := report.rows("comparisons")):
         yield f"{report.model} against each baseline, on the same cases."
         yield Table(_differences(rows, metric))
+        # Classes have their ROC curves.
+        for target in report.targets * (report.outcome.outputs == 1):
+            values = report.headline(target=target).rename(
+                columns={"value": metric, "model": "label"}
+            )
+            draw = partial(plots.forest, report.outcome, values)
+            yield Plot(f"models_{target}", draw, "Each model in each cohort.")
     if len(board := report.rows("leaderboard")):
         yield (
             "Each model's best settings in the final fit, by inner cross-validation. The best "

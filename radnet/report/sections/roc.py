@@ -47,7 +47,9 @@ def roc_plots(report: ReportData, target: str) -> Iterator[Plot]:
 
     def plot(name: str, panels: dict[str, list[Curve]], caption: str) -> list[Plot]:
         drawn = {title: curves for title, curves in panels.items() if curves}
-        return [Plot(f"{name}_{target}", partial(roc, drawn), caption + remark)] * bool(drawn)
+        return [Plot(f"{name}_{target}", partial(roc, drawn, metric), caption + remark)] * bool(
+            drawn
+        )
 
     if outcome.outputs > 2:
         panels = {
