@@ -182,8 +182,8 @@ class Estimator(ClassifierMixin, BaseEstimator):
             blend, self.threshold_ = self._calibrate(
                 training, [*candidates.values()], blend, in_vote
             )
-            if self.trace and len(members) == 1:
-                self.lasso_path_ = lasso_path(training.whole, *members.values())
+            if self.trace:
+                self.lasso_path_ = lasso_path(training.whole, list(members.values()))
         first, rows = next(iter(members.values())), np.arange(len(samples))
         inputs = training.with_embeddings(first, training.whole.inputs, rows)
         self._keep_used(training, Head(members, blend), np.hstack([inputs, in_vote]))

@@ -58,7 +58,7 @@ def formula_tables(
 def _effects(trained: Trained, formula: Formula) -> pd.DataFrame:
     outcome, truth = formula.outcome, trained.design.truth.loc[trained.split.training]
     truth, link = truth[outcome.known(truth)], trained.model.chain.links[outcome.name]
-    return effect_table(formula, link, trained.samples.subset(truth.index), outcome.encode(truth))
+    return effect_table(formula, link, formula.samples.subset(truth.index), outcome.encode(truth))
 
 
 def _inputs(trained: Trained, formulas: Sequence[Formula]) -> Iterator[tuple[str, pd.Series]]:

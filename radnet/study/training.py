@@ -179,6 +179,9 @@ def _held_out_cases(
         explain=explain,
         mapped=trained.explanation_order(settings.seed)[:mapped],
         seed=settings.seed,
+        truth=trained.design.truth,
+        trained_on=trained.split.training,
+        follow_ups=trained.design.cohort.follow_ups,
     )
 
 

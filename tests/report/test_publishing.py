@@ -24,7 +24,9 @@ SURVIVAL = {"target": "os_days", "event": "dead"}
 SHAPE = "original_shape_Sphericity"
 
 
-def train(tcga, **settings):
+def train(table, **settings):
+    if "event" not in settings:
+        table = table.drop(columns=["os_days", "dead"], errors="ignore")
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         return radnet.train(table, **LEAN | {"validation": "none"} | settings)
 
