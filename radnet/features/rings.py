@@ -17,7 +17,7 @@ from radnet.imaging.masks import surroundings
 from radnet.imaging.masks.surface import surface_points
 
 # Part of the cache key: raise it with any change to a ring.
-VERSION = 1
+VERSION = 3
 WIDEST_MM = 50
 # A ring is cut if more than this share of it is outside the image.
 _CUT = 0.01
@@ -185,15 +185,17 @@ class Rings:
             # A z-score is exactly 0 where the image was masked, as it is outside a stripped brain.
             tissue &= channels[name] != 0
         cts = [name for name in channels if protocol.channels[name] == "ct"]
-        if cts:
-            hu, in_lung = channels[cts[0]], self._settings.within == "lung"
-            tissue &= surroundings.body_in_ct(hu, in_lung)
-            if in_lung:
-                lung = surroundings.lung_around(lesion[box], hu, tissue, part.spacing[0])
-                if (lung & narrowest[box]).sum() > _LEAST_LUNG * (seen & narrowest).sum():
-                    tissue = lung | lesion[box]
-                else:
-                    self.notes.append("no lung borders the lesion, so rings are not kept to it")
+        if cts and self._settings.within == "lung":
+            hu = channels[cts[0]]
+            tissue &= surroundings.body_in_lung_ct(hu)
+            lung = surroundings.lung_around(lesion[box], hu, tissue, part.spacing[0])
+            if (lung & narrowest[box]).sum() > _LEAST_LUNG * (seen & narrowest).sum():
+                tissue = lung | lesion[box]
+            else:
+                self.notes.append("no lung borders the lesion, so rings are not kept to it")
+        elif cts:
+            if channels[cts[0]].min() < surroundings.AERATED_HU:
+                tissue &= _body(sitk.GetArrayViewFromImage(scan.channels[cts[0]]), whole, part)
         elif scan.scales and not (protocol.brain and protocol.brain.strip_skull):
             tissue &= np.logical_or.reduce(
                 [surroundings.body_in_mr(channels[k], scale) for k, scale in scan.scales.items()]
@@ -216,6 +218,13 @@ def room_around(
         margins = np.minimum(margins, own[_nearest_axes(grid)].clip(0))
     cut = margins.min() < settings.reach and Rings(scan, lesion, protocol, settings).cut
     return RoomAround(bool(cut), margins.tolist())
+
+
+def _body(hu: FloatArray, grid: Grid, part: Grid) -> BoolArray:
+    """On a part of the CT's grid. A couch's foam is told from lung by the air further off."""
+    box = grid.box_covering(part)[0], *(slice(0, n) for n in grid.shape[1:])
+    body = surroundings.body_in_ct(hu[box], grid.spacing[0])
+    return resample(body, grid.cropped(box), part, labels=True)
 
 
 def _fields_of_view(scan: Scan) -> set[Grid]:

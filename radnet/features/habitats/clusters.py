@@ -18,6 +18,7 @@ MOST_HABITATS = 12
 CHOICES = range(2, 7)
 SEEDS = 5
 _STARTS = 10
+_TAILS = 0.02
 _SILHOUETTE_ROWS = 2000
 # Centres that differ by less than this, in scaled units, count as alike.
 _ALIKE = 0.1
@@ -41,6 +42,9 @@ class Centres:
         from sklearn.exceptions import ConvergenceWarning
         from threadpoolctl import threadpool_limits
 
+        # Otherwise a speck of bone in one patient's mask takes a whole habitat.
+        limits = np.quantile(rows, [_TAILS, 1 - _TAILS], 0, weights=weights, method="inverted_cdf")
+        rows = rows.clip(*limits)
         scale = _scale(rows, weights)
         model = KMeans(count, n_init=_STARTS, random_state=seed)
         # With several threads, the rounding of k-means' sums differs from run to run.

@@ -1,4 +1,4 @@
-"""Which voxels near a lesion are body, and which are lung. Only the given box is looked at."""
+"""Which voxels near a lesion are body, and which are lung."""
 
 import numpy as np
 from scipy import ndimage
@@ -7,30 +7,40 @@ from radnet.arrays import BoolArray, FloatArray
 from radnet.imaging.intensity import ZScore
 
 # Half way from lung to soft tissue.
-_AERATED_HU = -400
+AERATED_HU = -400
 # Averaged over a few voxels, lung is denser than this.
 _GAS_HU = -970
 # Dense structures in the lung that are up to twice as wide are vessels. Wider ones are its walls.
 VESSEL_RADIUS_MM = 4.0
+_COUCH_SHELL_MM = 6.0
 _IN_SLICE = (1, 3, 3)
 
 
-def body_in_ct(hu: FloatArray, in_lung: bool) -> BoolArray:
-    """All but padding, and the low-density parts that are gas and not lung."""
-    aerated = hu < _AERATED_HU
+def body_in_ct(hu: FloatArray, voxel_mm: float) -> BoolArray:
+    """Of whole slices, all but the air around the body and the padding and couch in that air."""
+    thickness = 2 * round(_COUCH_SHELL_MM / voxel_mm / 2) + 1
+    thick = ndimage.grey_opening(hu >= AERATED_HU, (1, thickness, thickness))
+    return ~_gas(hu, ~thick, share=0.1)
+
+
+def body_in_lung_ct(hu: FloatArray) -> BoolArray:
+    """All but padding and plain air. A lung may touch the padding, or be much emphysema."""
     if hu.min() >= _GAS_HU:
-        return np.ones_like(aerated)
-    gas = ndimage.uniform_filter(hu, _IN_SLICE) < _GAS_HU
-    if not gas.any():
-        return ~gas
+        return np.ones(hu.shape, bool)
+    aerated = hu < AERATED_HU
     flat = (hu < -990) & (ndimage.morphological_gradient(hu, _IN_SLICE) < 0.01)
     padding = ndimage.maximum_filter(flat, (1, 5, 5)) & aerated
-    # Padding may touch a lung that the scanned circle cuts. Outside the body, much is couch and
-    # blanket; in a lung, much may be emphysema.
-    parts, _ = ndimage.label(aerated & ~padding if in_lung else aerated)
+    return ~(padding | _gas(hu, aerated & ~padding, share=0.6))
+
+
+def _gas(hu: FloatArray, where: BoolArray, share: float) -> BoolArray:
+    """The connected parts of `where` that reach a side, and are gas by more than this share."""
+    parts, _ = ndimage.label(where)
     sizes = np.bincount(parts.ravel())
-    is_gas = np.bincount(parts[gas], minlength=len(sizes)) > sizes * (0.6 if in_lung else 0.15)
-    return ~(padding | (is_gas[parts] & aerated))
+    gas = parts[ndimage.uniform_filter(hu, _IN_SLICE) < _GAS_HU]
+    outside = np.zeros(len(sizes), bool)
+    outside[parts[:, [0, -1]]] = outside[parts[..., [0, -1]]] = True
+    return (outside & (np.bincount(gas, minlength=len(sizes)) > share * sizes))[parts] & where
 
 
 def body_in_mr(scores: FloatArray, scale: ZScore) -> BoolArray:
@@ -43,15 +53,17 @@ def body_in_mr(scores: FloatArray, scale: ZScore) -> BoolArray:
 
 def lung_around(lesion: BoolArray, hu: FloatArray, body: BoolArray, voxel_mm: float) -> BoolArray:
     """The lung that borders a lesion, with its vessels. It is empty if the lesion borders none."""
-    dense = (hu >= _AERATED_HU) & ~lesion
+    dense = (hu >= AERATED_HU) & ~lesion
     radius = max(round(VESSEL_RADIUS_MM / voxel_mm), 1)
     # An opening in each slice by an octagon, so that the number of slices plays no part.
     steps = [ndimage.generate_binary_structure(2, 1 + n % 2)[None] for n in range(radius)]
-    wall = dense
+    # A wall of which the box holds only a sliver goes on beyond it.
+    wall = np.pad(dense, ((0, 0), (radius, radius), (radius, radius)), mode="edge")
     for step in steps:
-        wall = ndimage.binary_erosion(wall, step, border_value=1, mask=wall)
+        wall = ndimage.binary_erosion(wall, step, border_value=1)
     for step in steps if wall.any() else ():
         wall = ndimage.binary_dilation(wall, step)
+    wall = wall[:, radius:-radius, radius:-radius]
     parts, _ = ndimage.label(body & ~wall | lesion)
     lung = np.isin(parts, parts[lesion]) & ~lesion
     return lung & (lung & ~dense).any()
