@@ -49,7 +49,10 @@ def feature_summary(attributions: Attributions) -> pd.DataFrame:
 def group_summary(attributions: Attributions, clusters: pd.Series) -> pd.DataFrame:
     """Each case's attributions are summed within a group, and then their sizes are averaged."""
     rows = [attributions.features[name].groups for name in clusters.index]
-    kinds = pd.DataFrame(rows, clusters.index, ["branch", "channel", "region", "filter", "family"])
+    names = ["branch", "channel", "region", "filter", "family", "time"]
+    kinds = pd.DataFrame(rows, clusters.index, names)
+    if kinds["time"].notna().any():
+        kinds["time"] = kinds["time"].fillna("first scan")
     kinds = kinds.assign(cluster=clusters).dropna(axis=1, how="all")
     tables = {}
     for method, table in attributions.by_method.items():

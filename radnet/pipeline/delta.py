@@ -138,6 +138,6 @@ def with_changes(
     listed = first_names(changes.columns[undefined.any()], 3)
     message = (
         "A relative change from a baseline of 0 is missing. That is so for "
-        f"{counted(len(undefined), 'patient')}, in {listed}. features.delta=absolute has no gaps."
+        f"{counted(len(undefined), 'patient')}, in {listed}. features.delta=absolute avoids it."
     )
     return found, [StudyWarning("left_out", message)] * bool(len(undefined))

@@ -7,6 +7,7 @@ import pandas as pd
 
 from radnet import imaging
 from radnet.cohort.case import Case
+from radnet.cohort.pairs import read_pairs
 from radnet.cohort.predictors import choose_predictors
 from radnet.cohort.protocol import Protocol
 from radnet.cohort.reading.sheet import Sheet
@@ -42,9 +43,8 @@ def check(settings: CheckSettings) -> Results:
             name, cohort = sheet.name, read_cohort(sheet, protocol, {})
             outcome, design, warnings = _check_table(sheet, settings, errors)
             if design:
-                cohort = replace(
-                    cohort, patients=design.cohort.patients.combine_first(cohort.patients)
-                )
+                joined = design.cohort.by_scan(design.cohort.patients)
+                cohort = replace(cohort, patients=joined.combine_first(cohort.patients))
         outputs.refuse_replacing(settings.out, [*settings.inputs(), *cohort.files()])
         inspections = {}
         if protocol:
@@ -110,6 +110,9 @@ def _check_table(
     # A preset's outcome may not have been collected yet.
     absent = "target" not in settings.typed and not any(sheet.find(t) for t in settings.target if t)
     if settings.target == (None,) or absent:
+        if delta := settings.features.change:
+            with collecting(InputError, errors):
+                read_pairs(sheet, delta)
         message = "No target is named, so the classes and the split were not checked."
         return None, None, [StudyWarning("other", message)]
     outcome, design, warnings = None, None, list[StudyWarning]()
@@ -117,6 +120,9 @@ def _check_table(
         settings, warnings = without_optional(sheet, settings)
         data = settings.data
         single, truth = read_truth(sheet, settings)
+        if delta := settings.features.change:
+            pairs = read_pairs(sheet, delta)
+            truth = pairs.shared(truth).loc[pairs.rows].set_axis(truth.index)
         groups = single.categories(truth).to_frame() if single else truth
         outcome = groups.fillna("missing").agg(", ".join, axis=1).rename(", ".join(groups))
         or_event = f" or no {settings.event}" * bool(settings.event)

@@ -58,6 +58,8 @@ def test_an_outcome_planted_in_the_change_is_found_with_that_group_and_not_witho
     assert ablated.metrics.query("metric == 'auc'")["low"].item() < 0.5
     shap = results.attributions.query("method == 'shap'")
     assert shap["value"].abs().groupby(shap["feature"]).mean().idxmax() == "delta.f0"
+    groups = results.tables["importance_groups"].query("method == 'shap' and kind == 'time'")
+    assert groups["group"].tolist() == ["delta", "first scan"]
 
 
 def test_each_patient_has_one_row_with_the_first_scan_and_its_change(study):

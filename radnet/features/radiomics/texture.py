@@ -183,7 +183,8 @@ def voxel_features(
     reach = [0 if axis == settings.flat_axis else radius for axis in range(3)]
     window = np.ones([2 * r + 1 for r in reach], bool)
     layout = voxel_layout(window, settings.distances, settings.flat_axis)
-    lines = np.array([line_numbers(window, step) for step in layout.steps[: layout.adjacent]])
+    if "glrlm" in features:
+        lines = np.array([line_numbers(window, step) for step in layout.steps[: layout.adjacent]])
     values = block[inside][None].astype(np.float32 if block.dtype == np.float32 else np.float64)
     inside = np.pad(inside, np.transpose([reach, reach]))
     # With the padding, a voxel's index is that of its window's corner.
