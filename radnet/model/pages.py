@@ -182,6 +182,7 @@ def _predictions(cases: PredictedCases) -> dict[str, CasePrediction]:
             performance=model.training.performance,
             coverage=cases.coverage,
             findings={other: findings[other] for other in of_patient[patients[case_id]]},
+            delta=model.inputs.delta,
         )
         for case_id in findings
     }

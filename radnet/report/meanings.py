@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from radnet.features.table import CNN, ITH_SCORE, PRESENT, Feature
+from radnet.features.table import CNN, HABITATS, ITH_SCORE, PRESENT, Feature
 
 _SHAPE = {
     "Elongation": "Width over length: near 1 if round, and lower if elongated",
@@ -137,6 +137,14 @@ _OTHERS = {
     ITH_SCORE: "Heterogeneity, from 0 to 1: high if areas of like texture are small and scattered",
     PRESENT: "1 if the mask has this region, and 0 if not",
 }
+_HABITATS = {
+    "volume_ml": "The habitat's volume",
+    "share": "The habitat's share of the lesion's volume",
+    "msi_contrast": "High if habitats with distant numbers touch",
+    "msi_homogeneity": "High if touching voxels mostly lie in one habitat",
+    "msi_correlation": "How closely a voxel's habitat follows its neighbour's",
+    "msi_energy": "How far a few kinds of contact between habitats dominate",
+}
 _BRANCHES = {
     "deep": "A pattern in the image that a neural network has learned; it has no simple meaning",
     "chain": "What the chain of models gave for an earlier target",
@@ -149,12 +157,26 @@ def feature_meaning(name: str, features: Mapping[str, Feature]) -> str:
         return ""
     if feature == CNN:
         return "What a neural network makes of the image of the lesion as a whole."
-    measure = feature.measure or ""
-    line = _BY_FAMILY.get(feature.family or "", _OTHERS).get(measure) or _BRANCHES.get(
-        feature.branch
-    )
-    if not line:
+    if not (line := _measured(feature)):
         return ""
+    sentences = [line]
     if feature.filter in _FILTERS:
-        line += f". Measured after {_FILTERS[feature.filter]}"
-    return f"{line}.{' This is its change between two scans.' * feature.delta}"
+        sentences.append(f"Measured after {_FILTERS[feature.filter]}")
+    if feature.width_mm:
+        sentences.append(f"The ring is the tissue within {feature.width_mm:g} mm around the lesion")
+    elif feature.branch == HABITATS:
+        sentences.append("A habitat is a part of the lesion whose voxels look alike")
+    if feature.delta:
+        sentences.append("This is its change between two scans")
+    return ". ".join(sentences) + "."
+
+
+def _measured(feature: Feature) -> str | None:
+    if feature.between:
+        first, second = feature.between
+        if first == second:
+            return "How many pairs of touching voxels lie within this habitat"
+        return f"How much {'the two habitats touch' if first else 'of the surface is this habitat'}"
+    others = _OTHERS | _HABITATS if feature.branch == HABITATS else _OTHERS
+    lines = _BY_FAMILY.get(feature.family or "", others)
+    return lines.get(feature.measure or "") or _BRANCHES.get(feature.branch)

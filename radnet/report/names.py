@@ -20,6 +20,12 @@ _WORDS = {
     "ith": "ITH",
     "ith_score": "ITH score",
     "deep.cnn": "CNN on the lesion",
+    "volume_ml": "volume in ml",
+    **{
+        f"msi_{name}": f"MSI {name}"
+        for name in ("contrast", "homogeneity", "correlation", "energy")
+    },
+    **{f"habitat{number}": f"habitat {number}" for number in range(1, 21)},
     "ZoneVariance": "zone size variance",
     "RunVariance": "run length variance",
     "10Percentile": "10th percentile",
@@ -45,8 +51,19 @@ def feature_name(name: str, features: Mapping[str, Feature]) -> str:
         details = [feature.family.upper()] * bool(_SHARED.search(measure))
         details += [str(feature.image)] * (feature.image != "original")
         text += f" ({', '.join(details)})" if details else ""
-    text = f"change in {text}" if feature.delta and feature.region else text
-    where = ", ".join(
-        word(part) for part in (feature.groups.get("channel"), feature.region) if part
-    )
+    elif feature.between:
+        text = _contact_name(feature)
+    if feature.delta and (feature.region or feature.family):
+        text = f"change in {text}"
+    region = f"{feature.width_mm:g} mm ring" if feature.width_mm else feature.region
+    where = ", ".join(word(part) for part in (feature.groups.get("channel"), region) if part)
     return f"{where[0].upper()}{where[1:]}: {text}" if where else text
+
+
+def _contact_name(feature: Feature) -> str:
+    """Of an entry in the habitats' interaction matrix."""
+    assert feature.between and feature.measure
+    first, second = feature.between
+    text = f"border of {second} with {first or 'the outside'}"
+    text = f"interior of {first}" if first == second else text
+    return f"{text}, as a share" if feature.measure.endswith("share") else text

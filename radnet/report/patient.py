@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from radnet.cohort.pairs import Delta
 from radnet.cohort.protocol import Protocol
 from radnet.errors import StudyWarning
 from radnet.features.table import Feature
@@ -84,6 +85,7 @@ class CasePrediction:
     coverage: float | None
     # For each of the patient's cases, in the table's order: a finding for each target.
     findings: Mapping[str, Sequence[Finding]]
+    delta: Delta | None = None
 
     def compared(self) -> pd.DataFrame:
         """The patient's cases, for download."""

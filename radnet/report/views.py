@@ -17,10 +17,8 @@ from radnet.report.names import word
 from radnet.report.pages import picture_url
 from radnet.report.viewer.data import strongest_slice, viewer_data
 from radnet.report.viewer.overlays import Overlay
-from radnet.report.viewer.scene import OUTLINES, PLANES, Scene, display_range
-from radnet.report.viewer.stills import outlined, still
-
-__all__ = ["OUTLINES", "Views", "display_range", "outlined", "thumbnail"]
+from radnet.report.viewer.scene import PLANES, Scene
+from radnet.report.viewer.stills import still
 
 # How many times as wide as the lesion a view is, and its least width in mm.
 _WITH_SURROUNDINGS, _CLOSE_UP = (2.8, 110), (1.5, 40)

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from nibabel.orientations import axcodes2ornt, ornt_transform
-from PIL import Image
+from PIL import Image, ImageColor
 
 from radnet.files import file_stem
-from tests.support import radnet, read
+from tests.support import located, radnet, read
 
 MARKUP = "<img src=x onerror=alert(1)>&amp;'"
 # How each case's files are stored: as NIfTI usually is, as DICOM is, and in sagittal slices.
@@ -172,3 +172,70 @@ def test_a_case_with_no_mask_can_still_be_looked_through(visit, phantoms):
     assert "This case failed" in page.inner_text("body") and "HU" in readout(page)
     page.click("text=Back to the report")
     assert page.url == (phantoms / "report.html").as_uri()
+
+
+def test_a_scan_too_large_for_the_page_stays_exact_around_the_lesion(visit, tmp_path, monkeypatch):
+    random = np.random.default_rng(0)
+    ct, mask = random.integers(-200, 200, (90, 90, 90), np.int16), np.zeros((90, 90, 90), np.uint8)
+    mask[40:50, 40:50, 40:50] = 1
+    for name, array in (("ct", ct), ("pet", 9 * mask + random.random(ct.shape)), ("mask", mask)):
+        nib.save(nib.Nifti1Image(array, np.diag([2.5, 2.5, 2.5, 1])), tmp_path / f"{name}.nii")
+    (tmp_path / "t.csv").write_text("case_id,ct,pet,mask\na,ct.nii,pet.nii,mask.nii\n")
+    monkeypatch.setattr("radnet.report.views._MOST_BYTES", 0)
+    given = "data=pet_ct", f"data.table={tmp_path / 't.csv'}", "segmenter=manual", "figures=true"
+    assert radnet("segment", *given, out=tmp_path / "out") == 0
+    page = ready(visit(page_of(tmp_path / "out", "a")))
+    assert len(page.text_content("#scene")) < 1.05e6 and "5 mm elsewhere" in page.inner_text("body")
+    hu, suv, *point = map(float, re.findall(r"-?[\d.]+", readout(page)))
+    assert hu == ct[*np.rint(np.divide(point, (-2.5, -2.5, 2.5))).astype(int)] and 9 <= suv <= 10
+    page.uncheck("[name=outline]")
+    assert yellow(panel(page, "Axial").locator("canvas")) == 0
+    page.select_option("[name=overlay]", label="PET fusion")
+    assert yellow(panel(page, "Axial").locator("canvas")) > 1000
+    panel(page, "Axial").locator("input").fill("1")
+    assert "CT about" in readout(page)
+
+
+def test_left_and_right_are_not_guessed(visit, tmp_path):
+    ct = np.random.default_rng(0).integers(-200, 200, (30, 28, 26), np.int16)
+    for name, array in (("ct", ct), ("mask", np.pad(np.ones((10, 8, 6), np.uint8), 10))):
+        nib.save(nib.Nifti1Image(array, None), tmp_path / f"{name}.nii")
+    (tmp_path / "t.csv").write_text("case_id,ct,mask\na,ct.nii,mask.nii\n")
+    given = "data=ct_lesion", f"data.table={tmp_path / 't.csv'}", "segmenter=manual", "figures=true"
+    assert radnet("segment", *given, out=tmp_path / "out") == 0
+    page = ready(visit(page_of(tmp_path / "out", "a")))
+    assert set(page.locator(".side").all_text_contents()) == {"?"}
+    assert "left and right are unknown" in page.inner_text("body")
+
+
+def test_a_real_gliomas_page_holds_the_whole_brain_in_5_mb(shared_data, tmp_path):
+    # Of the twenty, this one has the largest page.
+    table = located(shared_data / "glioma" / "cohort.csv").query("case_id == 'TCGA-02-0037'")
+    table.to_csv(tmp_path / "t.csv", index=False)
+    given = "data=glioma", f"data.table={tmp_path / 't.csv'}", "segmenter=manual", "figures=true"
+    assert radnet("segment", *given, out=tmp_path / "out") == 0
+    page = page_of(tmp_path / "out", "TCGA-02-0037").read_bytes()
+    assert len(page) < 5e6 and b"resampled to 1 mm, and" in page
+
+
+def test_each_overlay_is_drawn_in_the_colours_of_its_key(visit, demo_run):
+    mapped = next(demo_run.glob("maps/*/*gradcam*")).parent.name
+    page = ready(visit(page_of(demo_run, mapped), width=390))
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
+    canvas = panel(page, "Axial").locator("canvas")
+    drawn = pixels(canvas)
+    page.uncheck("[name=reference]")
+    assert (pixels(canvas) != drawn).any()
+    for name in ("outline", "crosshair"):
+        page.uncheck(f"[name={name}]")
+    assert not np.ptp(pixels(canvas), axis=-1)[2:-2, 2:-2].any()
+    titles = page.locator("[name=overlay] option").all_inner_texts()
+    for start in ("ITH clusters", "Integrated gradients"):
+        page.select_option("[name=overlay]", label=next(t for t in titles if t.startswith(start)))
+        page.fill("[name=opacity]", "1")
+        picture = pixels(canvas)
+        swatch = page.locator("#viewer .key:visible .swatch").first.get_attribute("style")
+        colour = ImageColor.getrgb(re.search("#\\w+", swatch)[0])
+        assert np.abs(picture - colour).max(axis=-1).min() < 60, start
+    page.check("[name=compare]")
+    assert ready(page).locator(".what").all_text_contents() == ["T1c, axial", "FLAIR, axial"]

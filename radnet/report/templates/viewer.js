@@ -191,8 +191,9 @@ class Panel {
     const { context, pixel } = this, dash = Math.max(every > 1 ? 1 : 0.354, 5 * pixel);
     context.setLineDash(dotted ? [0, dash] : []);
     context.lineCap = "round";
-    // A dark edge keeps a pale line visible on bright tissue.
-    for (const [style, thickness] of dotted ? [[colour, 2.6]] : [["#0005", 3], [colour, 1.5]]) {
+    // A dark edge keeps the outer line, which is pale, visible on bright tissue.
+    const edge = colour === scene.regions[0].colour ? [["#0006", 3]] : [];
+    for (const [style, thickness] of [...edge, [colour, dotted ? 2.6 : 1.4]]) {
       Object.assign(context, { strokeStyle: style, lineWidth: thickness * pixel });
       context.stroke(path);
     }
@@ -271,6 +272,10 @@ function describe() {
   for (const [name, value] of [["width", high - low], ["level", (low + high) / 2]])
     if (control(name) !== document.activeElement) control(name).value = rounded(value);
   control("zoom").value = Math.log(WIDEST / state.edge);
+  if (state.overlay?.source) {
+    const { window, unit } = channelNamed(state.overlay.source);
+    root.querySelector(".key:not([hidden]) .means").textContent = `${unit} ${window.map(rounded).join(" to ")}`;
+  }
   const values = scene.channels.map(({ title, boxes, unit }) => {
     const box = boxes.findLast((one) => valueAt(one, at) !== null);
     if (!box) return "";

@@ -146,7 +146,7 @@ def _fusion(channel: str, scene: Scene) -> dict[str, Any]:
         "title": f"{word(channel)} fusion",
         "caption": f"The colours span the window of {word(channel)}.",
         "channel": next(name for name in scene.scan.channels if name != channel),
-        "key": [(stops(palette), "low to high uptake")],
+        "key": [(stops(palette), "")],
         "smooth": True,
         "palette": base64.b64encode(palette.tobytes()).decode(),
         "source": channel,

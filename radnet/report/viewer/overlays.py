@@ -77,7 +77,7 @@ def evidence_overlay(
     places = 128 + np.rint(127 * (box.values / largest).clip(-1, 1))
     palette = np.zeros((256, 4), np.uint8)
     palette[128:, :3], palette[:128, :3] = map(ImageColor.getrgb, (_FOR, _AGAINST))
-    palette[1:, 3] = 2 * np.abs(np.arange(-127, 128))
+    palette[1:, 3] = 255 * np.abs(np.linspace(-1, 1, 255)) ** 0.7
     found = (places > 128).any(), (places < 128).any()
     key = [
         ([colour], text)

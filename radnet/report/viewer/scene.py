@@ -154,10 +154,12 @@ class Scene:
             in_lung = np.mean((values > _LUNG_HU[0]) & (values < _LUNG_HU[1])) > _LUNG_SHARE
             first = "Lung" if in_lung else "Brain" if self.protocol.brain else "Soft tissue"
             return {first: CT_WINDOWS[first]} | CT_WINDOWS
-        low, high = display_range(values[values != 0] if values.any() else values)
+        tissue = values[values != 0] if values.any() else values
+        low, high = display_range(tissue)
         if modality == "pet":
             return {"Automatic": (0, high)} | {f"SUV 0 to {n}": (0, n) for n in (5, 10, 20)}
-        return {"Automatic": (min(low, low / 2), high)}
+        # Where nothing is much brighter than the rest, ordinary tissue is kept from being white.
+        return {"Automatic": (min(low, low / 2), max(high, 1.6 * float(np.median(tissue))))}
 
     @property
     def _masks(self) -> list[VoxelBox]:

@@ -58,7 +58,7 @@ def still(
         for _, colour, values in scene.regions[: 1 if overlay else None]:
             region = np.pad(np.isin(labels, values), 1) * np.uint8(255)
             inside = np.asarray(drawn(rimmed, region, Image.Resampling.BILINEAR)) > 127
-            rim = _rim(inside)
+            rim = _rim(inside, 1 + size // 250)
             if box is scene.reference:
                 rim &= np.add.outer(np.arange(size) // 3, np.arange(size) // 3) % 2 == 0
             pixels[rim] = ImageColor.getrgb(colour if box is scene.mask else REFERENCE)
@@ -82,5 +82,5 @@ def _grey(pixels: FloatArray, window: Window) -> np.ndarray:
     return np.interp(pixels, window, (0, 255)).astype(np.uint8)
 
 
-def _rim(region: BoolArray) -> BoolArray:
-    return region & ~ndimage.binary_erosion(region)
+def _rim(region: BoolArray, width: int = 1) -> BoolArray:
+    return region & ~ndimage.binary_erosion(region, iterations=width)
