@@ -92,9 +92,10 @@ def test_every_feature_has_a_name_of_its_own_and_a_meaning():
         "featureClass": {name: list(one) for name, one in FEATURES.items() if name != "shape2D"},
     }
     measures = radiomics.feature_names(radiomics.load_params(params))
-    measures += ["ith_score", "present", "deep_000"]
+    measures += ["ith_score", "present"]
     measures += [f"original_shape2D_{name}" for name in FEATURES["shape2D"]]
     names = [f"ct.{region}.{m}" for region in ("wt", "ring3", "habitat1") for m in measures]
+    names.append("ct.wt.deep_000")
     features = parse_features([*names, *(f"delta.{name}" for name in names), "smoker"], ["smoker"])
     layout = Layout("ct", ("habitat1", "habitat2"), None).features()
     features |= {one.name: one for one in (*layout, CNN)}

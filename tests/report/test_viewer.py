@@ -178,7 +178,8 @@ def test_a_scan_too_large_for_the_page_stays_exact_around_the_lesion(visit, tmp_
     random = np.random.default_rng(0)
     ct, mask = random.integers(-200, 200, (90, 90, 90), np.int16), np.zeros((90, 90, 90), np.uint8)
     mask[40:50, 40:50, 40:50] = 1
-    for name, array in (("ct", ct), ("pet", 9 * mask + random.random(ct.shape)), ("mask", mask)):
+    pet = (1 + 9 * mask) * random.random(ct.shape)
+    for name, array in (("ct", ct), ("pet", pet), ("mask", mask)):
         nib.save(nib.Nifti1Image(array, np.diag([2.5, 2.5, 2.5, 1])), tmp_path / f"{name}.nii")
     (tmp_path / "t.csv").write_text("case_id,ct,pet,mask\na,ct.nii,pet.nii,mask.nii\n")
     monkeypatch.setattr("radnet.report.views._MOST_BYTES", 0)
@@ -187,7 +188,8 @@ def test_a_scan_too_large_for_the_page_stays_exact_around_the_lesion(visit, tmp_
     page = ready(visit(page_of(tmp_path / "out", "a")))
     assert len(page.text_content("#scene")) < 1.05e6 and "5 mm elsewhere" in page.inner_text("body")
     hu, suv, *point = map(float, re.findall(r"-?[\d.]+", readout(page)))
-    assert hu == ct[*np.rint(np.divide(point, (-2.5, -2.5, 2.5))).astype(int)] and 9 <= suv <= 10
+    voxel = tuple(np.rint(np.divide(point, (-2.5, -2.5, 2.5))).astype(int))
+    assert mask[voxel] and hu == ct[voxel] and suv == pytest.approx(pet[voxel], abs=0.02)
     page.uncheck("[name=outline]")
     assert yellow(panel(page, "Axial").locator("canvas")) == 0
     page.select_option("[name=overlay]", label="PET fusion")
