@@ -49,6 +49,7 @@ def feature_name(name: str, features: Mapping[str, Feature]) -> str:
         spaced = re.sub(r"(?<=[a-z])(?=[A-Z\d])|(?<=D)(?=[A-Z])", " ", measure).lower()
         text = _WORDS.get(measure, re.sub(r"(\d)d\b", r"\1D", spaced))
         details = [feature.family.upper()] * bool(_SHARED.search(measure))
+        details += ["2D"] * (feature.family == "shape2D")
         details += [str(feature.image)] * (feature.image != "original")
         text += f" ({', '.join(details)})" if details else ""
     elif feature.between:
