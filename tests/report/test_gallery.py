@@ -129,7 +129,7 @@ def test_a_second_training_measures_only_the_corrected_case(
     new = [path.parts[-4] for path in set(cache_folder.glob("*/*/*/index.json")) - cached]
     assert set(new) == {"given_masks", "volumes", "features"} and new.count("given_masks") == 1
     first, second = (read(run, "features") for run in (demo_run, tmp_path / "run"))
-    assert list(first.compare(second).index) == [row]
+    assert list(first.compare(second[list(first)]).index) == [row]
     after = read(tmp_path / "run", "cases")
     assert after["volume_ml_wt"][row] / before["volume_ml_wt"][row] == pytest.approx(
         np.count_nonzero(edited) / np.count_nonzero(voxels(mask))
