@@ -30,33 +30,38 @@ def _labels(found: Attributions, names: pd.Index) -> list[str]:
 
 def bars(sizes: pd.DataFrame, scale: str, figure: Figure) -> None:
     """A row for each feature, by its label, and a column for each method."""
-    figure.set_size_inches(9, 0.9 + len(sizes) * (0.14 + 0.07 * sizes.shape[1]))
+    figure.set_size_inches(9, 0.9 + len(sizes) * max(0.3, 0.14 + 0.07 * sizes.shape[1]))
     axes = figure.add_subplot(xlabel=f"Mean absolute contribution to the {scale}")
     _side_by_side(axes, sizes)
-    name_rows(axes, sizes.index)
+    _name_in_two_lines(axes, sizes.index)
     legend(figure)
 
 
 def holding_up(sizes: pd.Series, passed: pd.DataFrame, holds: pd.Series, figure: Figure) -> None:
     """Each feature's importance, beside the checks that it passed (1) and failed (0)."""
     figure.set_size_inches(9, 1.7 + 0.3 * len(sizes))
-    left, right = figure.subplots(1, 2, sharey=True, width_ratios=(2.4, passed.shape[1]))
+    left, right = figure.subplots(1, 2, sharey=True, width_ratios=(3.5, passed.shape[1]))
     rows, held = np.arange(len(sizes)), holds.to_numpy(bool)
     for own, label, colour in ((held, "Holds up", COLOURS[0]), (~held, "Does not hold up", "#ccc")):
         if own.any():
             left.barh(rows[own], sizes[own], 0.65, color=colour, label=label)
     left.set(xlabel="Importance", xticks=[])
-    name_rows(left, sizes.index)
+    _name_in_two_lines(left, sizes.index)
     for label, own in zip(left.get_yticklabels(), held, strict=True):
         label.set_color("black" if own else "#666666")
     for value, symbol, colour in ((1, "o", COLOURS[0]), (0, "x", COLOURS[1])):
         right.scatter(*np.nonzero(passed.to_numpy() == value)[::-1], 28, colour, marker=symbol)
-    names = [textwrap.fill(name, 8, break_long_words=False) for name in passed]
-    right.set_xticks(range(len(names)), names, fontsize=7)
-    right.set_xlim(-0.5, len(names) - 0.5)
     right.tick_params(length=0, labeltop=True, labelbottom=False)
+    names = [textwrap.fill(name, 14) for name in passed]
+    right.set_xticks(range(len(names)), names, rotation=45, ha="left", rotation_mode="anchor")
+    right.set_xlim(-0.5, len(names) - 0.5)
     right.spines[:].set_visible(False)
     legend(figure)
+
+
+def _name_in_two_lines(axes: Axes, labels: pd.Index) -> None:
+    name_rows(axes, labels)
+    axes.set_yticks(range(len(labels)), [textwrap.fill(shortened(one, 84), 48) for one in labels])
 
 
 def _side_by_side(axes: Axes, table: pd.DataFrame) -> None:

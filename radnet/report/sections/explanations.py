@@ -14,7 +14,7 @@ from radnet.report.data import ReportData
 from radnet.report.names import feature_name
 from radnet.report.plots import explanations as plots
 from radnet.report.text import measurement, number, p_value, readable, with_interval
-from radnet.text import counted
+from radnet.text import counted, listed
 
 _SHOWN = 10
 _CHANGES = {
@@ -109,14 +109,15 @@ def stability_sentence(report: ReportData, target: str, model: str) -> str:
     if not len(rows := report.rows("robust_features", target=target, model=model)):
         return "The model relies on no feature."
     features = report.explained[model][target].features
-    names = [feature_name(name, features) for name in rows.loc[rows["holds"], "feature"]]
+    holding = rows.loc[rows["holds"], "feature"]
+    names = [f"\u201c{feature_name(name, features)}\u201d" for name in holding]
     main = f"the model's {counted(len(rows), 'main feature')}"
     if names:
         stay, are = ("stays", "is") if len(names) == 1 else ("stay", "are")
-        more = [f"and {len(names) - 3} more"] * (len(names) > 3)
+        more = [f"{len(names) - 3} more"] * (len(names) > 3)
         return (
             f"Of {main}, {len(names)} {stay} important whenever the analysis is repeated with "
-            f"small changes, and {are} worth interpreting: {'; '.join(names[:3] + more)}."
+            f"small changes, and {are} worth interpreting: {listed(names[:3] + more)}."
         )
     reason = "none both stays important when the analysis is repeated and is linked to the outcome"
     if not _beats_chance(report, target, model):

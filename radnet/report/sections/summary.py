@@ -140,7 +140,7 @@ def _baselines(report: ReportData, target: str) -> Iterator[str]:
         if _BEATS not in groups:
             yield "No." if _WORSE in groups else "Not clearly."
         else:
-            yield "Yes." if len(groups) == 1 else "Only some of them."
+            yield "Yes." if len(groups) == 1 else "Not all of them."
         own = f"{readable(row.metric)} {number(row.value)}"
         yield f"In {_part(row.split)} ({own}) it {'; it '.join(_clauses(groups))}."
         keys = {"target": target, "model": report.model, "split": parts[0].split}
