@@ -14,7 +14,7 @@ from radnet.report import plots
 from radnet.report.blocks import Block, Note, Plot, Section, Table
 from radnet.report.pages import COLOURS, render
 from radnet.report.text import number, outcome_notes, readable, with_interval
-from radnet.text import counted, first_names, listed
+from radnet.text import first_names, listed
 
 _OPTIMISTIC = (
     "The best setting's figure is optimistic, because the same predictions chose it. Report its "
@@ -187,7 +187,10 @@ class SweepReport:
         yield f"Cross-validated predictions of {len(one.patients):,} patients."
         yield Table(_ranking(one, *self._winners[group]))
         if len(effects := one.effects()):
-            caption = "The effect of each level against its factor's first, with its 95% interval."
+            caption = (
+                "The effect of each level against its factor's first. Unlike the verdict's, these "
+                "95% intervals are for a comparison that was chosen beforehand."
+            )
             yield Plot(f"effects_{group}", partial(_draw_effects, one.metric, effects), caption)
             shown = effects[["factor", "level", "against", "pairs"]].rename(columns=str.capitalize)
             name = f"Difference in {readable(one.metric)}"
@@ -222,8 +225,8 @@ def _noise(one: JobComparison, leads: pd.DataFrame) -> Iterator[str]:
         yield "The lead is more than noise" + ", over every other setting" * (len(leads) > 1) + "."
     else:
         yield f"The win may be noise: these patients cannot tell it from {first_names(close)}."
-        if beaten := len(leads) - len(close):
-            yield f"It clearly beats the other {counted(beaten, 'setting')}."
+        if beaten := [_setting(one, levels) for levels in leads.index[leads["clear"]]]:
+            yield f"It clearly beats {first_names(beaten)}."
     if len(one.seeds) == 1:
         yield "With one seed, chance in training and splitting is not counted: add seed=0,1,2."
 
