@@ -40,6 +40,12 @@ class Derived(Extractor):
     def z_scored(self) -> bool:
         return self.inner.z_scored
 
+    def features(self) -> list[Feature]:
+        return [
+            replace(one, branch=self.name, mask_only=one.branch == "shape")
+            for one in self.inner.features()
+        ]
+
     def measure(self, image: sitk.Image, regions: Regions) -> Measured:
         return self.inner.measure(image, regions)
 
@@ -51,10 +57,7 @@ class InRings(Derived):
 
     def features(self) -> list[Feature]:
         widths = self.settings.regions
-        return [
-            replace(one, branch=RINGS, width_mm=widths[str(one.region)])
-            for one in self.inner.features()
-        ]
+        return [replace(one, width_mm=widths[str(one.region)]) for one in super().features()]
 
     def legend(self, name: str) -> MapLegend:
         width = f"{self.settings.regions[name]:g} mm"
@@ -75,7 +78,7 @@ class InHabitats(Derived):
         return self.channels
 
     def features(self) -> list[Feature]:
-        return [replace(f, branch=HABITATS, needs=self.channels) for f in self.inner.features()]
+        return [replace(one, needs=self.channels) for one in super().features()]
 
     def legend(self, name: str) -> MapLegend:
         assert self.fitted is not None
@@ -103,8 +106,8 @@ class Layout(Extractor):
 
     def features(self) -> list[Feature]:
         whole = f"{self.channel}.{HABITATS}"
-        return self._features(HABITATS, ("volume_ml", "share")) + [
-            Feature(f"{whole}.{name}", HABITATS, self.channel, HABITATS, name, between=pair)
+        return self._features("shape", ("volume_ml", "share")) + [
+            Feature(f"{whole}.{name}", "shape", self.channel, HABITATS, name, between=pair)
             for name, pair in interaction_measures(len(self.regions)).items()
         ]
 

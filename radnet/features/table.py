@@ -43,6 +43,8 @@ class Feature:
     between: tuple[int, int] | None = None
     # Of a habitat, the channels that its mask is made from.
     needs: tuple[str, ...] = ()
+    # Of a ring or habitat, whether it describes the mask and none of the image's values.
+    mask_only: bool = False
 
     def change(self) -> "Feature":
         return replace(self, name=f"{DELTA}.{self.name}", delta=True)
@@ -57,7 +59,7 @@ class Feature:
         kinds: tuple[str, ...] = ("channel", "region", "filter", "family")
         if self.branch == "shape":
             kinds = ("region",)
-        elif self.branch in (RINGS, HABITATS) and not self.filter:
+        elif self.mask_only:
             kinds = ("region", "family")
         groups = {kind: group for kind in ("branch", *kinds) if (group := getattr(self, kind))}
         return groups | ({"time": DELTA} if self.delta else {})
@@ -80,7 +82,9 @@ def _by_region(feature: Feature) -> Feature:
     region = feature.region or ""
     ring = _RING.fullmatch(region)
     width = float(ring[1].replace("_", ".")) if ring else None
-    return replace(feature, branch=derived_branch(region) or feature.branch, width_mm=width)
+    if (branch := derived_branch(region)) is None:
+        return feature
+    return replace(feature, branch=branch, width_mm=width, mask_only=not feature.filter)
 
 
 def derived_branch(region: str) -> str | None:

@@ -33,7 +33,8 @@ def audit_tables(trained: Trained) -> dict[str, pd.DataFrame]:
             pd.Index([k for k in prints if masks.segmented_by[k].key == segmenter.key]),
         )
     fits |= _habitat_fits(trained)
-    patients, rows, summary = trained.design.cohort.patients, [], []
+    cohort = trained.design.cohort
+    patients, rows, summary = cohort.by_scan(cohort.patients), [], []
     for (step, fit), (seen, predicted) in fits.items():
         for role, ids in (("fitted on", seen), ("predicted", predicted)):
             rows.append(pd.DataFrame({"case_id": ids, "step": step, "fit": fit, "role": role}))
