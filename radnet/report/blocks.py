@@ -1,6 +1,6 @@
 """The pieces that the study's report is made of. A plain string is a paragraph."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -31,6 +31,8 @@ class Table:
     words: bool = False
     # The file beside the page that it shows. Without one, the page offers these rows as a CSV.
     file: str | None = None
+    # The case ids in its first column that link to their pages.
+    linked: Collection[str] = ()
     kind = "table"
 
 

@@ -110,6 +110,7 @@ def write_table(folder: Path, cohort: Cohort, lesions: dict[str, tuple[Lesion, .
 
 
 def _files(case: Case, with_mask: bool) -> dict[str, str]:
-    sources = {"corrected_mask": case.corrected_mask, **case.images}
+    # A row that could not be read must fail again, and not pass with what is left of it.
+    sources = {"corrected_mask": case.corrected_mask, **({} if case.problem else case.images)}
     sources |= {"mask": case.mask} if case.mask and with_mask else {}
     return {name: str(source.absolute()) if source else "" for name, source in sources.items()}

@@ -89,7 +89,7 @@ def gallery(folder: Path, cohort: SegmentedCohort) -> Iterator[Block]:
             Tile(
                 case_id,
                 cohort.pictures.get(case_id),
-                (folder / "reports" / f"{file_stem(case_id)}.html").exists(),
+                _has_page(folder, case_id),
                 row["status"],
                 row["message"],
                 facts,
@@ -150,12 +150,14 @@ def write_mask_report(
     """The report of a run that scores no outcome: `segment`, `extract` or `predict`."""
     cases, sections = cohort.cases, []
     if len(predictions):
-        left_out = ["notes", "message", *cohort.masks.table]
-        shown = predictions.drop(columns=left_out, errors="ignore").map(_cell)
-        sections.append(Section("predictions", "Predictions", [_table(shown, "predictions")]))
+        shown = predictions.drop(columns=list(cohort.masks.table), errors="ignore")
+        sections.append(
+            Section("predictions", "Predictions", [_table(folder, shown, "predictions")])
+        )
     sections.append(Section("masks", "Masks", list(gallery(folder, cohort))))
-    shown = cases.drop(columns=["notes", "message"]).reset_index().map(_cell)
-    sections.append(Section("cases", "Volumes and scores", [_table(shown, "cases")]))
+    sections.append(
+        Section("cases", "Volumes and scores", [_table(folder, cases.reset_index(), "cases")])
+    )
     page = render(
         "masks.html",
         title=f"{'Predictions for' if len(predictions) else 'Masks of'} "
@@ -169,12 +171,26 @@ def write_mask_report(
     (folder / "report.html").write_text(page, encoding="utf-8")
 
 
+def _table(folder: Path, rows: pd.DataFrame, name: str) -> Table:
+    """A CSV's rows, without the sentences that the gallery has."""
+    first = ["case_id", "status"]
+    shown = rows[first].join(rows.drop(columns=[*first, "notes", "message"]).map(_cell))
+    return Table(
+        shown.rename(columns=lambda column: column.replace("_", " ")),
+        f"All {len(rows):,} cases" if len(rows) > 12 else None,
+        file=f"{name}.csv",
+        linked={case_id for case_id in rows["case_id"] if _has_page(folder, case_id)},
+    )
+
+
 def _cell(value: object) -> str:
+    if isinstance(value, float) and 0.999 < value < 1:
+        return ">0.999"
     return "" if pd.isna(value) else measurement(value, 3)
 
 
-def _table(rows: pd.DataFrame, name: str) -> Table:
-    return Table(rows, f"All {len(rows):,} cases" if len(rows) > 12 else None, file=f"{name}.csv")
+def _has_page(folder: Path, case_id: str) -> bool:
+    return (folder / "reports" / f"{file_stem(case_id)}.html").exists()
 
 
 def _cards(cohort: SegmentedCohort) -> Iterator[tuple[str, str, str]]:

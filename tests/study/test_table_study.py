@@ -78,7 +78,7 @@ def test_missing_outcomes_are_left_out_and_counted(cohort, tmp_path):
     table.to_csv(tmp_path / "t.csv", index=False)
     assert train_table(tmp_path / "t.csv", tmp_path / "out") == 0
     assert len(read(tmp_path / "out", "predictions")) == 113
-    assert "7 were left out" in (tmp_path / "out" / "report.html").read_text(encoding="utf-8")
+    assert "Left out: 7 cases" in (tmp_path / "out" / "report.html").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize(

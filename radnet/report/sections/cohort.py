@@ -12,11 +12,12 @@ from radnet.report.names import feature_name, word
 from radnet.report.plots import performance as plots
 from radnet.report.sections.flow import flow_diagram
 from radnet.report.text import number, p_value, readable, with_article, with_interval
+from radnet.text import counted
 
 _STATUSES = {
-    "left out": "were left out",
-    "failed": "failed, and are in none of the classifier's figures",
-    "review": "were used, but are marked for review",
+    "left out": "Left out",
+    "failed": "Failed, and in none of the classifier's results",
+    "review": "Marked for review",
 }
 _GOOD_ICC = 0.75
 
@@ -31,7 +32,7 @@ def cohort(report: ReportData) -> Iterator[Block]:
     for status, meaning in _STATUSES.items():
         if len(rows := report.rows("cases", status=status)):
             reasons = rows[["case_id", "message"]].set_axis(["Case", "Reason"], axis=1)
-            yield Table(reasons, f"{len(rows)} {meaning}", words=True)
+            yield Table(reasons, f"{meaning}: {counted(len(rows), 'case')}", words=True)
     names = {"split": "Part", "patients": "Patients", "cases": "Cases"}
     yield Table(flow.assign(split=flow["split"].map(readable)).rename(columns=names))
     yield from report.predictors

@@ -83,12 +83,18 @@ def _question(report: ReportData) -> Iterator[str]:
 
 
 def _result(report: ReportData, target: str) -> Iterator[str]:
-    for place, row in enumerate(_by_weight(report, target)):
-        yield _score(report, row, f"{'its' if place else 'the'} {readable(row.metric)} is")
-        if not place:
-            yield from _in_plain_counts(report, target, row.split)
-    if len(report.targets) == 1:
-        yield _SCALES[report.outcome.metric]
+    lead, *others = parts = _by_weight(report, target)
+    if len(report.targets) > 1:
+        # Several targets must share the screen, and the cards have their intervals.
+        for row in parts:
+            doubt = ", not clearly better than chance" * (not _useful(report, row))
+            yield f"{readable(row.metric)} {number(row.value)} in {_part(row.split)}{doubt}."
+            yield from _in_plain_counts(report, target, row.split) if row is lead else ()
+        return
+    yield _score(report, lead, f"the {readable(lead.metric)} is")
+    yield from _in_plain_counts(report, target, lead.split)
+    yield from (_score(report, row, f"its {readable(row.metric)} is") for row in others)
+    yield _SCALES[report.outcome.metric]
 
 
 def _in_plain_counts(report: ReportData, target: str, split: str) -> Iterator[str]:
@@ -141,6 +147,9 @@ def _baselines(report: ReportData, target: str) -> Iterator[str]:
             yield "No." if _WORSE in groups else "Not clearly."
         else:
             yield "Yes." if len(groups) == 1 else "Not all of them."
+        if len(report.targets) > 1:
+            yield from (f"It {clause}." for clause in _clauses(groups)[:1])
+            return
         own = f"{readable(row.metric)} {number(row.value)}"
         yield f"In {_part(row.split)} ({own}) it {'; it '.join(_clauses(groups))}."
         keys = {"target": target, "model": report.model, "split": parts[0].split}
@@ -187,9 +196,10 @@ def _trust(report: ReportData, warnings: Sequence[StudyWarning]) -> Iterator[str
     for target in report.targets:
         lead, *_ = parts = _by_weight(report, target)
         of = f" of {target}" * (len(report.targets) > 1)
-        for row in parts:
+        for row in parts[: 1 if of else None]:
             yield from _rough(report, row, f"the figure{of} in {_part(row.split)}")
-        yield from _site_alone(report, target, CROSS_VALIDATED, of)
+        if not any(one.kind == "site" and one.target == target for one in warnings):
+            yield from _site_alone(report, target, CROSS_VALIDATED, bool(of))
         yield from _calibration(report, lead, of)
         yield from _hazards(report, target)
         yield from _against_training(report, target)
@@ -226,11 +236,12 @@ def _rough(report: ReportData, row: pd.Series, figure: str) -> Iterator[str]:
         yield f"With {count} {what}, {figure} is rough."
 
 
-def _site_alone(report: ReportData, target: str, split: str, of: str = "") -> Iterator[str]:
+def _site_alone(report: ReportData, target: str, split: str, named: bool = False) -> Iterator[str]:
     rows = report.rows("reference_models", target=target, model=SITE_ALONE, split=split)
     metric = report.outcome.metric
     for row in rows.itertuples():
-        yield f"Site alone gives {with_article(metric)}{of} of {number(getattr(row, metric))}."
+        value = number(getattr(row, metric))
+        yield f"Site alone gives {with_article(metric)} of {value}{f' for {target}' * named}."
 
 
 def _calibration(report: ReportData, lead: pd.Series, of: str) -> Iterator[str]:
