@@ -25,6 +25,8 @@ type Palette = NDArray[np.uint8]
 @dataclass(frozen=True)
 class Overlay:
     title: str
+    # The name of all maps that have this caption.
+    kind: str
     caption: str
     # The channel to show it over.
     channel: str | None
@@ -61,10 +63,15 @@ def measured_overlay(image: sitk.Image, legend: MapLegend, scan: Scan) -> Overla
     else:
         ends = np.percentile(values[drawn], (1, 99)).tolist()
         values, palette = np.interp(values, ends, (1, 255)).round() * drawn, ramp("viridis")
-        key = [(stops(palette), " to ".join(map(measurement, ends)))]
+        key = [
+            (
+                stops(palette),
+                "{} to {}; 0 is left clear".format(*(measurement(end, 3) for end in ends)),
+            )
+        ]
     title = _titled(legend.title, legend.channel)
     box = replace(box, values=values.astype(np.uint8))
-    return Overlay(title, legend.caption, legend.channel, box, palette, key)
+    return Overlay(title, legend.title, legend.caption, legend.channel, box, palette, key)
 
 
 def evidence_overlay(
@@ -86,6 +93,7 @@ def evidence_overlay(
     ]
     return Overlay(
         f"{_titled(readable(evidence.method), evidence.channel)}: {evidence.target}",
+        "The CNN's maps" if key else readable(evidence.method),
         "Where the image moved the CNN's output. Each map has its own scale."
         if key
         else "This map is empty: the method found no evidence for the prediction.",

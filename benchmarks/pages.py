@@ -1,0 +1,48 @@
+"""The size of a case's page, and the CPU time that it adds to `radnet segment`.
+
+python -m benchmarks.pages DATA
+
+Each case is run alone with its own mask, from a warm cache, with and without `figures`.
+"""
+
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import pandas as pd
+
+import radnet
+from benchmarks.shipped_weights import read_table
+
+
+def cost(case, data, folder):
+    seconds = []
+    for figures in (True, False, True):
+        start = time.process_time()
+        given = {"cache": str(folder / "cache"), "out": folder / "out", "overwrite": True}
+        radnet.segment(case, data=data, segmenter="manual", workers=1, figures=figures, **given)
+        seconds.append(time.process_time() - start)
+    (page,) = (folder / "out" / "reports").iterdir()
+    return page.stat().st_size / 1e6, seconds[2] - seconds[1]
+
+
+def main(data, folder):
+    chests = read_table(data / "chest_tumours").filter(["case_id", "ct", "mask"])
+    cohorts = {
+        "Glioma, four sequences": ("glioma", read_table(data / "glioma")[::2]),
+        "Whole chest CT": ("lung_nodule", chests),
+        "PET/CT of a sarcoma": ("pet_ct", read_table(data / "sarcoma")[::10]),
+        "Crop of a lung nodule": ("lung_nodule", read_table(data / "lung_nodule")[::60]),
+    }
+    lines = []
+    for name, (preset, table) in cohorts.items():
+        costs = pd.DataFrame(cost(table[k : k + 1], preset, folder) for k in range(len(table)))
+        size, seconds = (f"{one.median():.2f} ({one.max():.2f})" for _, one in costs.items())
+        lines.append(f"| {name} | {len(table)} | {size} | {seconds} |")
+    print("\n".join(lines))
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as name:
+        main(Path(sys.argv[1]), Path(name))
