@@ -5,13 +5,14 @@ python -m benchmarks.feature_maps DATA_FOLDER
 
 import argparse
 import time
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
 import SimpleITK as sitk
 
 from radnet.features.radiomics.catalogue import TEXTURE_CLASSES
-from tests.features.comparison import map_differences, radnet_maps, run_pyradiomics
+from tests.features.comparison import map_differences, radnet_maps, random_case, run_pyradiomics
 
 CASES = {
     "Lung nodule": ("lung_nodule/ct/LIDC-IDRI-0195_R_5", "lung_nodule/mask/LIDC-IDRI-0195_R_5"),
@@ -22,7 +23,7 @@ CASES = {
 }
 # radnet's default bins, and the labels that are mapped.
 BINS = {"Lung nodule": {"binWidth": 25}, "Glioma core": {"binCount": 32}}
-LABELS = {"Lung nodule": (1,), "Glioma core": (1,)}
+LABELS = {"Lung nodule": (1,), "Glioma core": (1, 4)}
 CLASSES = ("firstorder", *TEXTURE_CLASSES)
 FEATURES = {
     "All 93": {name: [] for name in CLASSES},
@@ -36,13 +37,35 @@ def timed(function, *arguments):
     return function(*arguments), time.process_time() - start
 
 
+def agreement(cases):
+    """On small random volumes under random settings. One voxel at a time, PyRadiomics has all."""
+    values, differing = 0, Counter()
+    for seed in range(cases):
+        image, mask, params = random_case(seed)
+        image, mask, random = image[:6, :6, :6], mask[:6, :6, :6], np.random.default_rng(seed)
+        params["imageType"] = dict(list(params["imageType"].items())[:2])
+        params["voxelSetting"] = {
+            "kernelRadius": int(random.integers(1, 3)),
+            "maskedKernel": bool(random.integers(2)),
+            "initValue": float("nan"),
+            "voxelBatch": 1,
+        }
+        ours, theirs = radnet_maps(image, mask, params), run_pyradiomics(image, mask, params, True)
+        values += sum(np.isfinite(sitk.GetArrayViewFromImage(one)).sum() for one in theirs.values())
+        for name, count in map_differences(ours, theirs).items():
+            differing[name.partition("_")[2]] += count
+    print(f"{cases} random volumes: {differing.total():,} of {values:,} values differ: {differing}")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--cases", nargs="+", default=list(CASES))
+    parser.add_argument("--cases", nargs="*", default=list(CASES))
     parser.add_argument("--radius", type=int, default=1)
+    parser.add_argument("--random", type=int, default=40, help="how many random volumes to compare")
     options = parser.parse_args()
     sitk.ProcessObject.SetGlobalDefaultNumberOfThreads(1)
+    agreement(options.random)
     print("| Region | Voxels | Maps | radnet, s | PyRadiomics, s | Times | Voxels that differ |")
     print("|---|---|---|---|---|---|---|")
     for case in options.cases:

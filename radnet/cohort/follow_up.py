@@ -37,7 +37,9 @@ def change_leaks(
         return []
     changes = replace(cohort, predictors=cohort.pairs.changes.loc[cohort.ids])
     try:
-        found = outcome_warnings(outcome, truth, changes, named)
+        found = outcome_warnings(
+            outcome, truth, changes, set(named).intersection(changes.predictors)
+        )
     except InputError as error:
         raise InputError(f"Among the changes over time: {error}") from None
     leaks = (one for one in found if one.kind == "leak")

@@ -111,7 +111,7 @@ def read_pairs(sheet: Sheet, delta: Delta, trained: bool = False) -> Pairs:
         names, visits = delta.timepoints, readable[0]
     else:
         visits = _in_order(readable, trained)
-        names = _common_visits(visits)
+        names = () if trained and not delta.timepoints else _common_visits(visits)
         wanted = _spellings(names, options[0])
     rows, follow_ups, lacking, no_first = {}, {}, {}, set()
     too_late = None if names else _earliest_follow_up(visits)

@@ -30,6 +30,11 @@ class FeatureMaps(Extractor):
     def resamples(self) -> bool:
         return bool(self.params["setting"].get("resampledPixelSpacing"))
 
+    @property
+    def is_blank_outside(self) -> bool:
+        """Whether a map is 0 or NaN outside its region, as an overlay must be."""
+        return not abs(float(self.params.get("voxelSetting", {}).get("initValue", 0))) > 0
+
     def measure(self, image: sitk.Image, regions: Regions) -> MeasuredMaps:
         params, found = radiomics.load_params(self.params), MeasuredMaps()
         for name in self.regions:

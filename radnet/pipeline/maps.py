@@ -64,9 +64,9 @@ def _case_maps(case: OpenCase, jobs: Sequence[FeatureMaps], cache: Cache) -> _Wr
         folder = cache.folder("feature_maps", key, partial(_write, case, job))
         notes += read_json(folder / "notes.json")
         maps |= {(job.channel, path.name): path for path in sorted(folder.glob("*.nii.gz"))}
-        for name in list(job.chosen)[:_SHOWN]:
+        for name in list(job.chosen)[:_SHOWN] if job.is_blank_outside else ():
             if (at := (job.channel, f"{job.regions[0]}.{name}.nii.gz")) in maps:
-                legends[at] = MapLegend(name, _CAPTION, channel=job.channel)
+                legends[at] = MapLegend(name.replace("_", " "), _CAPTION, channel=job.channel)
     return _Written(maps, legends, notes=notes)
 
 

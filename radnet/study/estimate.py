@@ -15,7 +15,8 @@ from radnet.estimators.search import SearchGrid
 from radnet.estimators.settings import ModelSettings, Step
 from radnet.execution.console import progress
 from radnet.features.extractors import extractors
-from radnet.features.table import FeatureTable, parse_features
+from radnet.features.table import Feature, FeatureTable
+from radnet.pipeline.cohorts import feature_table
 from radnet.pipeline.measurement import MeasurementPlan
 from radnet.settings.commands import Incremental, TrainSettings
 from radnet.study.design import Design
@@ -129,10 +130,13 @@ def _timed(work: Callable[[], object]) -> float:
 def _simulated(design: Design, settings: TrainSettings) -> FeatureTable:
     """The training cases, with random numbers for the features that are yet to be measured."""
     cohort = design.cohort.subset(design.split.training)
-    table, features = cohort.predictors, parse_features(cohort.predictors, design.clinical)
+    given = feature_table(cohort, design.clinical, None, {})
+    table, features = given.table, dict(given.features)
     if protocol := design.protocol:
         jobs = extractors(settings.features.resolved(protocol), protocol, None)
         measured = MeasurementPlan(protocol, jobs).features
+        if cohort.pairs:
+            measured |= {one.name: one for one in map(Feature.change, measured.values())}
         names, features = list(measured), measured | features
         random = np.random.default_rng(0)
         factors = random.standard_normal((len(table), _FACTORS))

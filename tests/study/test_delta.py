@@ -45,7 +45,8 @@ def study():
     table.loc[table["timepoint"] == "pre", "y"] = np.nan
     table.loc["p7_pre", "y"] = 1
     table = table.drop(["p7_post", "p8_pre"])
-    return table, train(table, "relative", validation="cv", explain="primary", explain__cases=6)
+    how = {"validation": "cv", "explain": "primary", "explain__cases": 6, "data__clinical": ["age"]}
+    return table, train(table, "relative", estimate=True, **how)
 
 
 def test_an_outcome_planted_in_the_change_is_found_with_that_group_and_not_without(study):

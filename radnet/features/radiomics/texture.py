@@ -109,7 +109,7 @@ def _measure(
         )
     if "gldm" in features or "ngtdm" in features:
         offsets, alpha = layout.offsets[layout.at_distance], min(settings.gldm_a, MAX_BINS + 2)
-        gldm, ngtdm = found["gldm"], found["ngtdm"]
+        gldm, ngtdm = (found[k] if k in features else found[k][:0] for k in ("gldm", "ngtdm"))
         neighbourhoods(levels, ranks, grey, counts, layout.positions, offsets, alpha, gldm, ngtdm)
     if "glszm" in features:
         offsets = layout.offsets[: layout.adjacent]

@@ -78,7 +78,10 @@ def neighbourhoods(
     gldm: FloatArray,
     ngtdm: FloatArray,
 ) -> None:
-    """A voxel's dependence is 1 plus its neighbours whose level is within `alpha` of its own."""
+    """A voxel's dependence is 1 plus its neighbours whose level is within `alpha` of its own.
+
+    A class whose array is empty is skipped.
+    """
     sums, tallies = np.empty(_BLOCK, np.int32), np.empty(2 * _BLOCK, np.uint16)
     dependences = np.empty(2 * offsets.size + 1)
     for column in range(dependences.size):
@@ -92,17 +95,19 @@ def neighbourhoods(
         while voxel < positions.size:
             start = int(positions[voxel])
             size = min(_BLOCK, end - start)
-            sums.fill(0)
-            tallies.fill(0)
+            for cell in range(size):
+                sums[cell] = tallies[cell] = tallies[_BLOCK + cell] = 0
             for offset in offsets:
                 _add_opposite_neighbours(level, start, size, offset, alpha, sums, tallies)
             while voxel < positions.size and positions[np.uint64(voxel)] < start + size:
                 here = positions[np.uint64(voxel)]
-                cell = np.uint32(here - start)
-                matrix[rank[here], tallies[np.uint32(_BLOCK + cell)]] += 1
-                neighbours = tallies[cell]
+                at = np.uint32(here - start)
+                matrix[rank[here], tallies[np.uint32(_BLOCK + at)]] += 1
+                neighbours = tallies[at]
                 if neighbours:
-                    differences[rank[here]] += abs(level[here] - sums[cell] / neighbours)
+                    differences[rank[here]] += abs(level[here] - sums[at] / neighbours)
                 voxel += 1
-        add_size_features(matrix[1:], grey[region], dependences, gldm[region])
-        _ngtdm_features(differences, counts[region], grey[region], ngtdm[region])
+        if gldm.size:
+            add_size_features(matrix[1:], grey[region], dependences, gldm[region])
+        if ngtdm.size:
+            _ngtdm_features(differences, counts[region], grey[region], ngtdm[region])
