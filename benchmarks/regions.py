@@ -1,5 +1,6 @@
 """What rings and habitats cost, and what they add on the public cohorts.
 
+python -m benchmarks.regions spheres
 python -m benchmarks.regions speed DATA_FOLDER
 python -m benchmarks.regions nodules DATA_FOLDER
 python -m benchmarks.regions sarcomas DATA_FOLDER
@@ -27,12 +28,49 @@ from radnet.execution.runner import open_runner
 from radnet.features.extractors import extractors
 from radnet.pipeline import cohorts
 from radnet.pipeline.masks import given_masks
-from radnet.pipeline.measurement import MeasurementPlan, measure
+from radnet.pipeline.measurement import MeasurementPlan, OpenCase, measure
 from radnet.pipeline.regions import fit_regions
 from radnet.settings.compose import compose, parse_settings
 
 LEAN = {"segmenter": "manual", "deep": "none", "explain": "none", "figures": False, "workers": 1}
+GROUPS = {
+    "lesion": ("radiomics", "ith", "presence"),
+    "lesion without ITH": ("radiomics", "presence"),
+    "rings": ("rings",),
+    "habitats": ("habitats",),
+}
 COHORTS = ("glioma", "glioma", 20), ("pet_ct", "sarcoma", 20), ("lung_nodule", "lung_nodule", 100)
+
+
+def spheres() -> None:
+    """The error of rings' volumes around spheres of 10 to 20 mm radius, in random places."""
+    grids = (1, 1, 1), (0.7, 0.7, 2.5), (1, 1, 3), (1, 1, 5), (0.7, 0.7, 5), (2.5, 2.5, 2.5)
+    random, rows = np.random.default_rng(7), []
+    with tempfile.TemporaryDirectory() as folder:
+        for number, edges in enumerate(grids * 20):
+            steps, radius = np.array(edges[::-1]), random.uniform(10, 20)
+            index = np.moveaxis(np.indices((64 / steps).astype(int)), 0, -1)
+            inside = np.linalg.norm(index * steps - random.uniform(27, 32, 3), axis=-1) < radius
+            row = {"case_id": f"c{number}", "grid": str(edges), "radius": radius}
+            for name, array in {"ct": random.normal(0, 20, inside.shape), "mask": inside}.items():
+                image = sitk.GetImageFromArray(array.astype(np.int16))
+                image.SetSpacing([float(edge) for edge in edges])
+                row[name] = f"{folder}/{number}{name}.nii"
+                sitk.WriteImage(image, row[name])
+            rows.append(row)
+        table = pd.DataFrame(rows)
+        for spacing in (1, None):
+            how = {"data__spacing": spacing, "features__rings": [3, 5], "features__ith": None}
+            found = radnet.extract(table, data="ct_lesion", segmenter="manual", cache=None, **how)
+            errors = pd.concat(
+                found[f"ct.ring{width}.original_shape_VoxelVolume"]
+                / (4 / 3 * np.pi * ((table["radius"] + width) ** 3 - table["radius"] ** 3))
+                - 1
+                for width in (3, 5)
+            )
+            print(f"data.spacing={spacing}")
+            close = "within 5%", lambda one: (one.abs() < 0.05).mean()
+            print(errors.groupby(table["grid"]).agg(["mean", "min", "max", close]))
 
 
 def speed(data: Path) -> None:
@@ -49,21 +87,24 @@ def speed(data: Path) -> None:
             features, _ = fit_regions(runner, masks, features, protocol, cohort.patients)
         plan = MeasurementPlan(protocol, extractors(features, protocol, None))
         seconds = {}
-        for group in ("lesion", "rings", "habitats"):
-            names = ("radiomics", "ith", "presence") if group == "lesion" else (group,)
+        for group, names in GROUPS.items():
             own = replace(plan, extractors=[one for one in plan.extractors if one.name in names])
             cases = list(masks.values())
-            seconds[group] = np.array([_timed(one, own) for one in (cases[0], *cases)][1:])
+            rings = features.ring_settings if group == "rings" else None
+            seconds[group] = np.array([_timed(one, own, rings) for one in (cases[0], *cases)][1:])
         medians = ", ".join(f"{name} {np.median(one):.3f} s" for name, one in seconds.items())
-        ratio = seconds["rings"].sum() / seconds["lesion"].sum()
         print(f"{folder}, median of {count}: {medians}")
-        print(f"  rings take {ratio:.2f} times the lesion's time")
+        for other in ("lesion", "lesion without ITH"):
+            print(f"  rings / {other}: {seconds['rings'].sum() / seconds[other].sum():.2f}")
         print(f"  habitats take {seconds['habitats'].max():.2f} s at most")
 
 
-def _timed(masked, plan) -> float:
+def _timed(masked, plan, rings) -> float:
     with tempfile.TemporaryDirectory() as folder:
         start = time.process_time()
+        if rings:
+            # Training first looks how much room each case has.
+            OpenCase(masked, plan.protocol, Cache(Path(folder))).room(rings)
         measure(masked, plan, Cache(Path(folder)))
         return time.process_time() - start
 
@@ -102,4 +143,5 @@ if __name__ == "__main__":
     # The work stays in this process, whose CPU time is what is measured.
     in_process = mock.patch("radnet.execution.runner.can_start_worker", lambda: False)
     with in_process, threadpool_limits(1), quiet(), warnings.catch_warnings(action="ignore"):
-        {"speed": speed, "nodules": nodules, "sarcomas": sarcomas}[sys.argv[1]](Path(sys.argv[2]))
+        runs = {run.__name__: run for run in (spheres, speed, nodules, sarcomas)}
+        runs[sys.argv[1]](*map(Path, sys.argv[2:]))

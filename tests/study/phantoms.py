@@ -43,6 +43,7 @@ def extract(rows, out, **settings):
 
 def train(rows, **settings):
     usual = {"model": "logistic", "deep": "none", "explain": "none", "reproducibility": "none"}
+    usual |= {"validation": "cv"}
     return radnet.train(pd.DataFrame(rows), target="outcome", **LEAN | usual | settings)
 
 

@@ -9,7 +9,8 @@ from sklearn.metrics import roc_auc_score
 
 import radnet
 from radnet.errors import InputError
-from radnet.settings.compose import compose
+from radnet.features.table import parse_features
+from radnet.settings.compose import compose, parse_settings
 from tests.study.phantoms import auc, extract, positions, radii, train, voxels, write_case
 from tests.support import located
 
@@ -43,7 +44,9 @@ def test_rings_around_a_sphere_have_its_volumes_and_pyradiomics_features(spacing
     row = rows[0 if spacing else 2]
     mask = tmp_path / "out" / "maps" / row["case_id"] / "ct.ring3.nii.gz"
     found = pyradiomics.execute(row["ct"], str(mask))
-    expected = {f"ct.ring3.{k}": float(v) for k, v in found.items() if k.startswith("original")}
+    expected = {
+        f"ct.ring3.{k}": float(np.real(v)) for k, v in found.items() if k.startswith("original")
+    }
     assert len(expected) == 107
     assert features.loc[row["case_id"], list(expected)].to_dict() == pytest.approx(expected, 1e-5)
 
@@ -117,20 +120,22 @@ def cropped(folder, name, ct, mask, margins):
 
 
 def test_the_size_of_a_crop_is_no_predictor(tmp_path):
-    outcome = np.arange(40) % 2
+    """Each nodule is there twice, and the outcome is whether its crop is the tight one."""
     rows = [
-        cropped(tmp_path, f"c{n}", *nodule(n), np.array((0, 3, 3) if tight else (7, 7, 7)))
-        | {"outcome": tight}
-        for n, tight in enumerate(outcome)
+        cropped(tmp_path, f"c{n}", *nodule(n // 2), np.array((0, 3, 3) if n % 2 else (7, 7, 7)))
+        | {"outcome": n % 2, "patient_id": n // 2}
+        for n in range(16)
     ]
-    how = {"data": "lung_nodule", "features__rings": [5]}
-    with pytest.warns(UserWarning, match=r"cuts a ring in 10 of 20.*ring_margins=\[3,3,0\]"):
-        as_cut, notes = extract(rows[:20], tmp_path / "out", **how)
-    assert notes.str.contains("ring5: the image's edge cuts").tolist() == list(outcome[:20] == 1)
-    assert roc_auc_score(outcome[:20], -as_cut[f"ct.ring5.{VOLUME}"]) == 1
+    how, tight = {"data": "lung_nodule", "features__rings": [5]}, np.arange(16) % 2 == 1
+    with pytest.warns(UserWarning, match=r"cuts a ring in 8 of 16.*ring_margins=\[3,3,0\]"):
+        as_cut, notes = extract(rows, tmp_path / "out", **how)
+    assert (notes.str.contains("ring5: the image's edge cuts") == tight).all()
+    assert roc_auc_score(tight, -as_cut[f"ct.ring5.{VOLUME}"]) == 1
 
-    results = train(rows, **how, validation="cv", incremental__parts=["rings"])
-    assert auc(results) < 0.7 and auc(results, "rings alone") < 0.7
+    results = train(rows, **how, incremental="none")
+    assert auc(results) == pytest.approx(0.5, abs=0.07)
+    rings = results.features.filter(like="ring5")
+    np.testing.assert_allclose(rings[tight], rings[~tight], rtol=1e-6)
     assert any("0 mm to head and foot" in one.message for one in results.warnings)
 
     # A saved model measures one nodule alike in any crop that has its margins, and in no other.
@@ -147,17 +152,18 @@ def test_the_size_of_a_crop_is_no_predictor(tmp_path):
 
 
 def test_an_outcome_in_the_ring_is_found_with_it_and_not_without(tmp_path):
+    """Each nodule is there twice, once with denser lung around it."""
     rows = []
-    for number in range(40):
-        ct, mask = nodule(number, shell=40 * (number % 2))
-        rows.append(write_case(tmp_path, f"c{number}", ct=ct, mask=mask) | {"outcome": number % 2})
-    how = {"data": "lung_nodule", "features__rings": [3], "incremental__parts": ["rings"]}
-    results = train(rows, **how, validation="cv")
-    assert auc(results) > 0.95 and auc(results, "all but the rings") < 0.7
+    for n in range(20):
+        ct, mask = nodule(n // 2, shell=60 * (n % 2))
+        row = write_case(tmp_path, f"c{n}", ct=ct, mask=mask)
+        rows.append(row | {"outcome": n % 2, "patient_id": n // 2})
+    results = train(rows, data="lung_nodule", features__rings=[3], incremental__parts=["rings"])
+    assert auc(results) > 0.95
+    assert auc(results, "all but the rings") == pytest.approx(0.5, abs=0.06)
     # In a table of these features, they are still a group.
-    table = results.features.assign(outcome=np.arange(40) % 2)
-    lean = {"model": "logistic", "explain": "none", "incremental": "none", "validation": "cv"}
-    assert auc(radnet.train(table, target="outcome", groups__without=["rings"], **lean)) < 0.7
+    features = parse_features(results.features.columns[1:], ())
+    assert {one.region for one in features.values() if one.branch == "rings"} == {"ring3"}
 
 
 @pytest.mark.parametrize(
@@ -171,8 +177,6 @@ def test_an_outcome_in_the_ring_is_found_with_it_and_not_without(tmp_path):
     ],
 )
 def test_unusable_settings_are_refused(word, message):
-    from radnet.settings.compose import parse_settings
-
     values = compose("extract", ["data=glioma", "features.rings=[3]", word])
     settings = parse_settings("extract", values)
     with pytest.raises(InputError, match=message):

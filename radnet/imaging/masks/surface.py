@@ -15,8 +15,8 @@ def surface_points(mask: BoolArray, grid: Grid) -> FloatArray:
     """
     box, spacing = bounding_box(mask), np.array(grid.spacing[::-1])
     inside = np.pad(mask[box], 1)
-    # In voxels. With these widths, the rings around spheres have their true volumes.
-    sigma = 0.9 * (spacing.max() / spacing) ** 0.3 / np.sqrt(max(spacing.min(), 1))
+    # In voxels. These widths were chosen to give the rings around spheres their true volumes.
+    sigma = 0.67 * np.sqrt(spacing.max() / spacing)
     blurred = ndimage.gaussian_filter(inside.astype(np.float32), sigma, mode="constant")
     # Twicing gives back what one blur takes from a curved surface.
     level = 2 * blurred - ndimage.gaussian_filter(blurred, sigma, mode="constant") - 0.5
