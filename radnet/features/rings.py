@@ -17,7 +17,7 @@ from radnet.imaging.masks import surroundings
 from radnet.imaging.masks.surface import surface_points
 
 # Part of the cache key: raise it with any change to a ring.
-VERSION = 4
+VERSION = 5
 WIDEST_MM = 50
 # A ring is cut if more than this share of it is outside the image.
 _CUT = 0.01

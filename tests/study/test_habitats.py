@@ -87,7 +87,6 @@ def test_noise_gives_chance(results):
     for seed in range(7):
         table = results.features.assign(outcome=np.random.default_rng(seed).permutation(40) % 2)
         aucs.append(auc(radnet.train(table, target="outcome", validation="cv", **lean)))
-    print(aucs)
     assert np.mean(aucs) == pytest.approx(0.5, abs=0.1)
 
 

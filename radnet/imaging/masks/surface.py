@@ -29,14 +29,17 @@ def surface_points(mask: BoolArray, grid: Grid) -> FloatArray:
 
 
 def _refined(values: FloatArray, axis: int, factor: int) -> FloatArray:
-    """With `factor` times as many steps along an axis, by linear interpolation."""
+    """With `factor` times as many steps along an axis, by Catmull-Rom interpolation."""
     if factor == 1:
         return values
     values = np.moveaxis(values, axis, 0)
     fine = np.empty(((len(values) - 1) * factor + 1, *values.shape[1:]), values.dtype)
     fine[-1], rise = values[-1], np.diff(values, axis=0)
+    bend = np.diff(rise, axis=0, prepend=np.float32(0), append=np.float32(0))
     for step in range(factor):
-        fine[step:-1:factor] = values[:-1] + rise * (step / factor)
+        t = step / factor
+        sag = t * (1 - t) / 2 * (bend[:-1] * (1 - t) + bend[1:] * t)
+        fine[step:-1:factor] = values[:-1] + rise * t - sag
     return np.moveaxis(fine, 0, axis)
 
 
