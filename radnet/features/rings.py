@@ -17,7 +17,7 @@ from radnet.imaging.masks import surroundings
 from radnet.imaging.masks.surface import surface_points
 
 # Part of the cache key: raise it with any change to a ring.
-VERSION = 5
+VERSION = 6
 WIDEST_MM = 50
 # A ring is cut if more than this share of it is outside the image.
 _CUT = 0.01
@@ -97,7 +97,18 @@ class Rings:
         own = resample(inside[box], self._lesion_box, self._grid, labels=True) > 0
         self._balls = {w: self._within(w, self._grid) for w in settings.widths}
         wanted = {w: ball & ~own for w, ball in self._balls.items()}
-        imaged, allowed = self._imaged(self._grid), self._allowed(self._grid)
+        imaged = np.logical_and.reduce([_inside(one, self._grid) for one in _fields_of_view(scan)])
+        self._ct = next((k for k in scan.channels if protocol.channels[k] == "ct"), None)
+        # The box around what is not padding, if there is any.
+        self.unpadded: Grid | None = None
+        if self._ct and settings.within == "lung":
+            # Where a lung meets padding, the image has ended. Elsewhere that may be blanked air.
+            hu = sitk.GetArrayViewFromImage(scan.channels[self._ct])
+            padding = surroundings.padding(resample(hu, whole, self._grid, extrapolate=True)) & ~own
+            if padding.any():
+                imaged &= ~padding
+                self.unpadded = self._grid.cropped(bounding_box(imaged | own))
+        allowed = self._allowed(self._grid)
         self.notes: list[str] = []
         self.warnings: list[str] = []
         self._tissue = self._find_tissue(protocol, own, imaged & allowed, wanted[min(wanted)])
@@ -158,9 +169,6 @@ class Rings:
         mark_balls(np.ascontiguousarray(centres), spacing, width + 1e-4, steps)
         return steps.cumsum(axis=2, dtype=np.int32)[..., :-1] > 0
 
-    def _imaged(self, grid: Grid) -> BoolArray:
-        return np.logical_and.reduce([_inside(one, grid) for one in _fields_of_view(self._scan)])
-
     def _allowed(self, grid: Grid) -> BoolArray:
         """The voxels within the margins."""
         if (margins := self._settings.margins) is None:
@@ -173,6 +181,8 @@ class Rings:
         self, protocol: Protocol, lesion: BoolArray, seen: BoolArray, narrowest: BoolArray
     ) -> BoolArray:
         """Where rings may lie. Beyond what is `seen`, each voxel is taken to be as its nearest."""
+        if not seen.any():
+            return ~seen
         scan, box = self._scan, bounding_box(seen)
         to_reference = scan.placements[scan.reference].transform
         whole, part = scan.grid.moved(to_reference), self._grid.cropped(box)
@@ -184,18 +194,17 @@ class Rings:
         for name in scan.scales:
             # A z-score is exactly 0 where the image was masked, as it is outside a stripped brain.
             tissue &= channels[name] != 0
-        cts = [name for name in channels if protocol.channels[name] == "ct"]
-        if cts and self._settings.within == "lung":
-            hu = channels[cts[0]]
-            tissue &= surroundings.body_in_lung_ct(hu)
+        if self._ct and self._settings.within == "lung":
+            hu = channels[self._ct]
+            tissue &= seen[box] & ~surroundings.plain_air(hu, seen[box])
             lung = surroundings.lung_around(lesion[box], hu, tissue, part.spacing[0])
             if (lung & narrowest[box]).sum() > _LEAST_LUNG * (seen & narrowest).sum():
                 tissue = lung | lesion[box]
             else:
                 self.notes.append("no lung borders the lesion, so rings are not kept to it")
-        elif cts:
-            if channels[cts[0]].min() < surroundings.AERATED_HU:
-                tissue &= _body(sitk.GetArrayViewFromImage(scan.channels[cts[0]]), whole, part)
+        elif self._ct:
+            if channels[self._ct].min() < surroundings.AERATED_HU:
+                tissue &= _body(sitk.GetArrayViewFromImage(scan.channels[self._ct]), whole, part)
         elif scan.scales and not (protocol.brain and protocol.brain.strip_skull):
             tissue &= np.logical_or.reduce(
                 [surroundings.body_in_mr(channels[k], scale) for k, scale in scan.scales.items()]
@@ -211,13 +220,19 @@ def room_around(
     scan: Scan, lesion: sitk.Image, protocol: Protocol, settings: RingSettings
 ) -> RoomAround:
     corners = Grid.of(lesion).cropped(bounding_box(sitk.GetArrayViewFromImage(lesion))).corners()
-    margins = np.full(3, np.inf)
-    for grid in _fields_of_view(scan):
+
+    def margins_in(grid: Grid) -> FloatArray:
         index = apply(np.linalg.inv(grid.affine), corners) + 0.5
         own = np.minimum(index.min(axis=0), grid.size - index.max(axis=0)) * grid.spacing
-        margins = np.minimum(margins, own[_nearest_axes(grid)].clip(0))
-    cut = margins.min() < settings.reach and Rings(scan, lesion, protocol, settings).cut
-    return RoomAround(bool(cut), margins.tolist())
+        return own[_nearest_axes(grid)].clip(0)
+
+    margins = np.min([margins_in(grid) for grid in _fields_of_view(scan)], axis=0)
+    if settings.within == "body" and margins.min() >= settings.reach:
+        return RoomAround(False, margins.tolist())
+    rings = Rings(scan, lesion, protocol, settings)
+    if rings.unpadded:
+        margins = np.minimum(margins, margins_in(rings.unpadded))
+    return RoomAround(bool(rings.cut), margins.tolist())
 
 
 def _body(hu: FloatArray, grid: Grid, part: Grid) -> BoolArray:

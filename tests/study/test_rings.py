@@ -151,6 +151,20 @@ def test_the_size_of_a_crop_is_no_predictor(tmp_path):
     assert "features are missing" in found.loc["tighter", "message"]
 
 
+def test_padding_around_a_crop_of_lung_is_the_images_edge(tmp_path):
+    ct, mask = nodule(0)
+    kept = abs(positions(ct.shape)).max(axis=0) < 7
+    rows = [
+        write_case(tmp_path, "whole", ct=ct, mask=mask),
+        write_case(tmp_path, "padded", ct=np.where(kept, ct, -1024), mask=mask),
+    ]
+    how = {"data": "lung_nodule", "features__rings": [5]}
+    with pytest.warns(UserWarning, match=r"cuts a ring in 1 of 2.*ring_margins=\[1,1,2\]"):
+        extract(rows, tmp_path / "a", **how)
+    rings = extract(rows, tmp_path / "b", **how, features__ring_margins=[1, 1, 2])[0]
+    np.testing.assert_allclose(*rings.filter(like="ring5").to_numpy(), equal_nan=False)
+
+
 def test_an_outcome_in_the_ring_is_found_with_it_and_not_without(tmp_path):
     """Each nodule is there twice, once with denser lung around it."""
     rows = []

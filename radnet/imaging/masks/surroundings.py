@@ -23,14 +23,19 @@ def body_in_ct(hu: FloatArray, voxel_mm: float) -> BoolArray:
     return ~_gas(hu, ~thick, share=0.1)
 
 
-def body_in_lung_ct(hu: FloatArray) -> BoolArray:
-    """All but padding and plain air. A lung may touch the padding, or be much emphysema."""
+def padding(hu: FloatArray) -> BoolArray:
+    """Constant air that reaches the box's faces, with its blurred rim."""
     if hu.min() >= _GAS_HU:
-        return np.ones(hu.shape, bool)
-    aerated = hu < AERATED_HU
+        return np.zeros(hu.shape, bool)
     flat = (hu < -990) & (ndimage.morphological_gradient(hu, _IN_SLICE) < 0.01)
-    padding = ndimage.maximum_filter(flat, (1, 5, 5)) & aerated
-    return ~(padding | _gas(hu, aerated & ~padding, share=0.6))
+    parts, _ = ndimage.label(np.pad(flat, 1, constant_values=True))
+    outer = parts[1:-1, 1:-1, 1:-1] == parts[0, 0, 0]
+    return ndimage.maximum_filter(outer, (1, 5, 5)) & (hu < AERATED_HU)
+
+
+def plain_air(hu: FloatArray, within: BoolArray) -> BoolArray:
+    """Air outside the body where lung is expected, of which much may be emphysema."""
+    return _gas(hu, (hu < AERATED_HU) & within, share=0.6)
 
 
 def _gas(hu: FloatArray, where: BoolArray, share: float) -> BoolArray:
