@@ -159,9 +159,9 @@ def test_padding_around_a_crop_of_lung_is_the_images_edge(tmp_path):
         write_case(tmp_path, "padded", ct=np.where(kept, ct, -1024), mask=mask),
     ]
     how = {"data": "lung_nodule", "features__rings": [5]}
-    with pytest.warns(UserWarning, match=r"cuts a ring in 1 of 2.*ring_margins=\[1,1,2\]"):
+    with pytest.warns(UserWarning, match=r"cuts a ring in 1 of 2.*ring_margins=\[2,2,3\]"):
         extract(rows, tmp_path / "a", **how)
-    rings = extract(rows, tmp_path / "b", **how, features__ring_margins=[1, 1, 2])[0]
+    rings = extract(rows, tmp_path / "b", **how, features__ring_margins=[2, 2, 3])[0]
     np.testing.assert_allclose(*rings.filter(like="ring5").to_numpy(), equal_nan=False)
 
 
