@@ -90,6 +90,7 @@ def why_no_intervals(
     count, what = formula.outcome.scarcest(truth, training.patients.to_numpy())
     plain = len(members) == 1 and model.name in ("logistic", "cox", "linear")
     penalised = model.params.get("alpha") or float(str(model.params.get("C", "inf"))) < _PLAIN_C
+    repeated = training.patients.duplicated().any()
     objections = {
         "the predictors were selected on these same patients": settings.select,
         "the model was chosen on these same patients": len(link.leaderboard_) > 1,
@@ -99,6 +100,7 @@ def why_no_intervals(
         or model.params.get("class_weight"),
         "the features were harmonised on these same patients": formula.sites,
         "another model's output was tried as a predictor": formula.learned or link.uses_cnn,
+        "a patient's cases are not independent": repeated and formula.outcome.task == "survival",
         f"there are {count} {what} for {terms} coefficients": count < _EVENTS_PER_TERM * terms,
     }
     if reason := next((text for text, holds in objections.items() if holds), None):
@@ -120,20 +122,21 @@ def _plain_fit(
     with_intercept = sm.add_constant(inputs, has_constant="add")
     if np.linalg.matrix_rank(with_intercept) < with_intercept.shape[1]:
         return None
-    patients = pd.factorize(training.patients)[0]
-    groups = patients if training.patients.duplicated().any() else None
-    robust = {} if groups is None else {"cov_type": "cluster", "cov_kwds": {"groups": groups}}
+    clusters = {"cov_type": "cluster", "cov_kwds": {"groups": pd.factorize(training.patients)[0]}}
+    robust = clusters if training.patients.duplicated().any() else {}
     task = formula.outcome.task
     # What these warn of is tested below.
     with warnings.catch_warnings(action="ignore"):
         try:
             if task == "survival":
                 ties = next(iter(link.head_.members.values())).candidate.model.params["ties"]
-                fit = sm.PHReg(truth[:, 0], inputs, truth[:, 1], ties=ties).fit(groups=groups)
+                fit = sm.PHReg(truth[:, 0], inputs, truth[:, 1], ties=ties).fit()
             elif task == "regression":
                 fit = sm.OLS(truth, with_intercept).fit(**robust, use_t=True)
             else:
                 fit = sm.MNLogit(truth, with_intercept).fit(disp=False, **robust)
+                if not fit.mle_retvals["converged"]:
+                    return None
             values, errors = (
                 np.asarray(one)[-inputs.shape[1] :].T.ravel() for one in (fit.params, fit.bse)
             )

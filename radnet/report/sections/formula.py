@@ -82,10 +82,8 @@ def _arithmetic(formula: Formula) -> Iterator[str]:
 
 
 def _sum(terms: pd.DataFrame, *first: str) -> str:
-    each = [
-        _signed(row.coefficient) + _factor(row) for row in terms.itertuples() if row.coefficient
-    ]
-    return " ".join([*first, *each]).removeprefix("+ ") or "0"
+    each = [_signed(row.coefficient) + _factor(row) for row in terms.itertuples()]
+    return " ".join([*first, *each]).removeprefix("+ ")
 
 
 def _signed(value: float, digits: int = _DIGITS) -> str:
@@ -183,8 +181,9 @@ def _effects(report: ReportData, formula: Formula) -> Iterator[Block]:
         yield Note(f"There is {note}. The usual ones would mislead.")
     else:
         yield Note(
-            "Intervals and p are Wald's, from the maximum likelihood fit, and allow for patients "
-            "with several cases. They hold if the predictors were fixed before the data were seen."
+            "Intervals and p are Wald's, from the maximum likelihood fit, and robust where a "
+            "patient has several cases. They hold if the predictors were fixed before the "
+            "data were seen."
             + " The model itself is that fit, rescaled by its calibration."
             * (not same)
         )
@@ -219,6 +218,6 @@ def _lasso(report: ReportData, target: str) -> Iterator[Plot]:
         caption = f"The path of the {step}'s lasso in the final fit, on scaled features."
         if step == "selection":
             caption += " It is least squares on class membership." * (report.outcome.outputs > 1)
-            caption += " The model was then fitted to the features that it kept."
+            caption += " The model took the features that it kept or, if none, the best one."
         name = f"{'model_' * bool(place)}lasso_path_{target}"
         yield Plot(name, partial(plots.lasso_path, rows), caption)
