@@ -38,7 +38,7 @@ CHECKLISTS: dict[str, list[tuple[str, str | None]]] = {
         ("Patient and public involvement", None),
         ("Flow and traits of participants", "cohort"),
         ("Numbers in each analysis", "audit"),
-        ("The full model", "files"),
+        ("The full model", "formula"),
         ("Performance", "performance"),
         ("Model updating", None),
         ("Interpretation", None),
@@ -133,7 +133,7 @@ def checklists(report: ReportData, sections: Mapping[str, Section]) -> list[Chec
         items = []
         for number, (topic, key) in enumerate(topics, start=1):
             section = sections.get(key or "")
-            answer = "In the report" if section else AUTHOR
+            answer = "See the section" if section else AUTHOR
             items.append(Item({"Item": str(number), "Topic": topic, "Answer": answer}, section))
         filled.append(Checklist(name, _SOURCES[name], items))
     return filled

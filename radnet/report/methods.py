@@ -32,6 +32,15 @@ _COMBAT = {
     "combat_no_eb": "no empirical Bayes",
 }
 
+_STEPS = {
+    "logistic": "logistic regression",
+    "cox": "Cox regression",
+    "linear": "linear regression",
+    "lda": "linear discriminant analysis",
+    "forest": "random forest",
+    "rfe": "recursive feature elimination",
+}
+
 _STATISTICS = {
     "regression": (
         "Agreement was measured by Lin's concordance coefficient and Bland and Altman's limits.",
@@ -204,7 +213,7 @@ def modelling(target: str, link: Estimator, columns: Sequence[Feature]) -> Itera
         yield f"The groups {listed(settings.groups.without)} were left out."
     yield (
         "Missing values took the training median, and numbers were scaled by the median and "
-        "interquartile range, with outliers compressed."
+        "interquartile range, with outliers compressed by the inverse hyperbolic sine."
     )
     yield from ["Categories were one-hot coded."] * bool(link.preprocessor_.encoder.categories)
     if isinstance(combat := settings.harmonize, CombatSettings) and (
@@ -217,7 +226,9 @@ def modelling(target: str, link: Estimator, columns: Sequence[Feature]) -> Itera
         )
     if steps := next(iter(members.values())).candidate.select:
         kept_count = len(set(link.preprocessor_.encoder.sources))
-        yield f"Selection by {', then '.join(map(_step, steps))} kept {kept_count} of them."
+        always = ", counting the clinical ones, which were exempt"
+        always *= bool(clinical) and not settings.select_clinical
+        yield f"Selection by {', then '.join(map(_step, steps))} kept {kept_count} of them{always}."
         if outcome.outputs == 1 and {"anova", "ttest", "correlation"} & {s.name for s in steps}:
             yield f"Each predictor was judged by {outcome.feature_test}."
     if link.uses_cnn and settings.cnn:
@@ -286,4 +297,5 @@ def _step(step: Step) -> str:
     params: dict[str, Any] = {
         k: v for k, v in step.params.items() if v is not None and k != "max_iter"
     }
-    return f"{step.name} ({', '.join(f'{name} {value}' for name, value in params.items())})"
+    values = ", ".join(f"{name} {value}" for name, value in params.items())
+    return f"{_STEPS.get(step.name, step.name)} ({values})"

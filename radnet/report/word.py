@@ -1,21 +1,24 @@
 """The report's Methods, tables, figures and checklists as a Word document."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
 import docx
+import numpy as np
 import pandas as pd
 from docx.document import Document
 from docx.oxml import OxmlElement
 from docx.shared import Mm, Pt, RGBColor
 from docx.text.paragraph import Paragraph
 
+from radnet.errors import StudyWarning
 from radnet.files import file_stem
 from radnet.report.blocks import Heading, Note, Plot, Section, Table
 from radnet.report.checklists import Checklist
 from radnet.report.text import SYNTHETIC
+from radnet.text import counted
 
 NAME = "manuscript.docx"
 _METHODS = ("imaging", "methods")
@@ -25,6 +28,7 @@ _RESULTS = (
 )
 # A4, with room for a figure of two columns.
 _PAGE_MM, _MARGIN_MM = (210, 297), 18
+_LETTER_MM, _CELL_MARGINS_MM = 1.8, 5
 _MOST_ROWS = 80
 # What XML cannot hold, and a user's table can.
 _CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
@@ -36,13 +40,17 @@ def write_word(
     sections: Mapping[str, Section],
     checklists: Sequence[Checklist],
     synthetic: bool,
-    warnings: Iterable[object] = (),
+    warnings: Sequence[StudyWarning],
 ) -> None:
     """It takes the figures that are in `folder` already."""
     manuscript = _Manuscript(folder / "figures")
     manuscript.write(title, "Title")
-    for warning in (*[SYNTHETIC] * synthetic, *warnings):
-        manuscript.write(f"Warning: {warning}", "Quote")
+    if synthetic:
+        manuscript.write(SYNTHETIC, "Quote")
+    if warnings:
+        # They may name cases and files, which must not travel with a manuscript.
+        count = counted(len(warnings), "warning")
+        manuscript.write(f"Before you use this text, read the {count} in report.html.", "Quote")
     manuscript.write("Methods", "Heading 1")
     for key in filter(sections.__contains__, _METHODS):
         manuscript.add(sections[key])
@@ -86,21 +94,20 @@ class _Manuscript:
                 self.grid(block.rows)
 
     def grid(self, rows: pd.DataFrame) -> None:
-        """Columns share the width by their longest cells. The header repeats on each page."""
+        """The header repeats on each page."""
         cells = [list(map(str, rows.columns)), *rows.fillna("").astype(str).to_numpy().tolist()]
         table = self.document.add_table(len(cells), rows.shape[1], "Table Grid")
         table.autofit = False
-        needs = [_letters(header, body) for header, *body in zip(*cells, strict=True)]
-        letter = min(1.9, (_PAGE_MM[0] - 2 * _MARGIN_MM) / sum(needs))
-        for column, need in zip(table.columns, needs, strict=True):
-            column.width = Mm(need * letter)
+        widths = _widths(cells)
+        for column, width in zip(table.columns, widths, strict=True):
+            column.width = width
         style = self.document.styles["Cell"].style_id
         for number, (row, texts) in enumerate(zip(table.rows, cells, strict=True)):
             row._tr.get_or_add_trPr().append(
                 OxmlElement("w:cantSplit" if number else "w:tblHeader")
             )
-            for cell, text, need in zip(row.cells, texts, needs, strict=True):
-                cell.width, paragraph = Mm(need * letter), cell.paragraphs[0]
+            for cell, text, width in zip(row.cells, texts, widths, strict=True):
+                cell.width, paragraph = width, cell.paragraphs[0]
                 # Setting it by name would search the styles for every cell.
                 paragraph._p.style = style
                 paragraph.add_run(_CONTROL.sub(" ", text)).bold = not number or None
@@ -123,9 +130,15 @@ def _belongs(table: Table) -> bool:
     return len(table.rows) > 0 and "Case" not in table.rows and len(table.rows) <= _MOST_ROWS
 
 
-def _letters(header: str, body: Sequence[str]) -> int:
-    """A column's width, with its margins. Headers and sentences may wrap."""
-    return 3 + min(45, max(map(len, (*header.split(), *body))))
+def _widths(cells: Sequence[Sequence[str]]) -> list[Mm]:
+    """Each column has room for its longest word, and they share the rest by their longest cells."""
+    columns = list(zip(*cells, strict=True))
+    words = [max(map(len, " ".join(column).split()), default=0) for column in columns]
+    least = _CELL_MARGINS_MM + _LETTER_MM * np.array(words)
+    whole = _CELL_MARGINS_MM + _LETTER_MM * np.array([max(map(len, one[1:])) for one in columns])
+    wanted, room = (whole - least).clip(min=0), _PAGE_MM[0] - 2 * _MARGIN_MM
+    widths = least + wanted * np.clip((room - least.sum()) / (wanted.sum() or 1), 0, 1)
+    return list(map(Mm, widths * min(1, room / widths.sum())))
 
 
 def _empty_document() -> Document:

@@ -18,6 +18,7 @@ from radnet.text import counted, listed
 
 _MOST_TERMS, _MOST_EFFECTS = 40, 25
 _DIGITS = 5
+_LINEAR = {"classification": "logistic", "survival": "cox", "regression": "linear"}
 _MINUS, _TIMES = "\u2212", "\u00d7"
 
 
@@ -27,7 +28,7 @@ def formula(report: ReportData) -> Iterator[Block]:
         if isinstance(found, str):
             yield (
                 f"{report.model} has no formula for {target}, because {found}. Others can apply it "
-                "with model/."
+                f"with model/. For a formula, train model={_LINEAR[report.outcome.task]}."
             )
         else:
             yield from _arithmetic(found)
@@ -83,7 +84,9 @@ def _arithmetic(formula: Formula) -> Iterator[str]:
 
 def _sum(terms: pd.DataFrame, *first: str) -> str:
     each = [_signed(row.coefficient) + _factor(row) for row in terms.itertuples()]
-    return " ".join([*first, *each]).removeprefix("+ ")
+    # Lines then break between terms only.
+    whole = [term.replace(" ", "\N{NO-BREAK SPACE}") for term in each]
+    return " ".join([*first, *whole]).removeprefix("+\N{NO-BREAK SPACE}")
 
 
 def _signed(value: float, digits: int = _DIGITS) -> str:
@@ -152,6 +155,7 @@ def _effects(report: ReportData, formula: Formula) -> Iterator[Block]:
     measure, note = rows["measure"].iloc[0], rows["note"].iloc[0]
     sizes = rows["value"] if formula.outcome.task == "regression" else rows["value"].map(math.log)
     shown = rows.loc[sizes.abs().nlargest(_MOST_EFFECTS).index]
+    yield Heading(f"{measure.capitalize()}s for {formula.outcome.name}")
     against = f" against {formula.outcome.labels[0]}" * (formula.outcome.outputs > 2)
     yield (
         f"Each {measure}{against} is for a change in one predictor, with the others held fixed. A "

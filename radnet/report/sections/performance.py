@@ -18,13 +18,21 @@ from radnet.report.text import decimals, number, p_value, readable, scaled_inter
 # By task: each plot's name, its function and its caption.
 _CURVES = {
     "classification": (
-        ("precision_recall", plots.precision_recall, "Precision against recall."),
+        (
+            "precision_recall",
+            plots.precision_recall,
+            "Precision (PPV) against recall (sensitivity).",
+        ),
         ("calibration", plots.calibration, "Calibration in up to ten groups of equal size."),
         ("decision_curves", plots.decision_curves, "Decision curves."),
-        ("patient_heat_map", plots.patient_heat_map, "Each case is a column."),
+        (
+            "patient_heat_map",
+            plots.patient_heat_map,
+            "Predicted probabilities. Each case is a column.",
+        ),
     ),
     "regression": (
-        ("scatter", regression.scatter, "Each dot is a case."),
+        ("scatter", regression.scatter, "Predicted against true values. Each dot is a case."),
         ("bland_altman", regression.bland_altman, "Bland-Altman plot."),
     ),
     "survival": (
@@ -50,7 +58,7 @@ def performance(report: ReportData) -> Iterator[Block]:
         for name, draw, caption in _CURVES[report.outcome.task]:
             yield Plot(f"{name}_{target}", partial(draw, parts), caption)
         if len(counts := report.rows("confusion", target=target, model=report.model)):
-            caption = f"Cases, for {report.model}."
+            caption = f"Confusion matrix of {report.model}, in cases."
             yield Plot(f"confusion_{target}", partial(plots.confusion, counts), caption)
             draw_metrics = partial(plots.parallel_coordinates, metrics)
             yield Plot(f"parallel_coordinates_{target}", draw_metrics, "The metrics side by side.")
@@ -153,7 +161,9 @@ def incremental(report: ReportData) -> Iterator[Block]:
             [own.rename(columns={"value": metric}), report.rows("reference_models", target=target)]
         )
         draw = partial(plots.forest, report.outcome, values.rename(columns={"model": "label"}))
-        yield Plot(f"incremental_{target}", draw, f"Predicting {target}.")
+        yield Plot(
+            f"incremental_{target}", draw, f"The model and the simple models, predicting {target}."
+        )
         if len(rows := report.rows("part_metrics", target=target)):
             yield from _metric_tables(rows, report.model)
     for model, rows in report.rows("incremental").groupby("model", sort=False):

@@ -64,7 +64,9 @@ def roc_plots(report: ReportData, target: str) -> Iterator[Plot]:
         yield from plot("roc", {k: by_model(models) for k, models in parts.items()}, "ROC curves.")
     cohorts = [found for k, models in parts.items() for found in curve(readable(k), models[0])]
     if len(cohorts) > 1:
-        yield from plot("roc_cohorts", {"": cohorts}, f"{report.model} in each cohort.")
+        yield from plot(
+            "roc_cohorts", {"": cohorts}, f"ROC curves of {report.model} in each cohort."
+        )
     others = [one for one in report.references if one.target == target and one.model != SITE_ALONE]
     panels = {
         part: by_model([*models, *(one for one in others if one.part == part)])
@@ -72,6 +74,6 @@ def roc_plots(report: ReportData, target: str) -> Iterator[Plot]:
         if part != CROSS_VALIDATED or len(parts) == 1
     }
     if (count := max(map(len, panels.values()))) > 1:
-        which = f"The first {_MOST_MODELS} of {count}" if count > _MOST_MODELS else "The"
+        which = f"the first {_MOST_MODELS} of {count}" if count > _MOST_MODELS else "the"
         panels = {part: curves[:_MOST_MODELS] for part, curves in panels.items()}
-        yield from plot("roc_models", panels, f"{which} models compared, on the same cases.")
+        yield from plot("roc_models", panels, f"ROC curves of {which} models, on the same cases.")
