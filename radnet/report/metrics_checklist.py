@@ -69,7 +69,7 @@ def _sources(report: ReportData) -> Answers:
     if (sites := report.samples.sites.nunique()) > 1:
         yield 4, Answer(AUTHOR, f"The table has {sites} sites. Yes, if they are institutions.")
     if "features" in report.tables:
-        yield 28, Answer(AUTHOR, "features.csv can be published.", "files")
+        yield 28, Answer(AUTHOR, "Publish features.csv, once it is de-identified.", "files")
     if report.methods.validation:
         yield 29, Answer(AUTHOR, "run.json has every setting and version.", "files")
         yield 30, Answer(AUTHOR, "model/ can be published.", "files")

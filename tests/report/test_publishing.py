@@ -16,6 +16,7 @@ from sklearn.linear_model import Lasso, LogisticRegression
 import radnet
 from radnet.files import write_csv
 from radnet.report.metrics_checklist import ITEMS
+from radnet.report.sections.formula import formula
 from tests.support import ROOT, located, read
 
 LEAN = {"explain": "none", "incremental": "none", "workers": 1, "figures": False, "inner_folds": 2}
@@ -25,7 +26,7 @@ SHAPE = "original_shape_Sphericity"
 
 
 def train(table, **settings):
-    if "event" not in settings:
+    if settings["target"] != "os_days":
         table = table.drop(columns=["os_days", "dead"], errors="ignore")
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         return radnet.train(table, **LEAN | {"validation": "none"} | settings)
@@ -114,13 +115,14 @@ def test_predictions_follow_from_coefficients_and_features_alone(name, tcga, tmp
 
 
 def test_an_image_study_with_a_cnn_is_recomputed_and_leaks_no_training_score(shared_data, tmp_path):
-    table = located(shared_data / "lung_nodule" / "cohort.csv").drop_duplicates("patient_id")[:40]
+    table = located(shared_data / "lung_nodule" / "cohort.csv").drop_duplicates("patient_id")[:28]
     results = train(
         table,
         **{"data": "lung_nodule", "target": "malignancy", "segmenter": "manual", "budget": "quick"},
         **{"data__clinical": ["texture"], "model": "logistic", "model__C": 1e-4, "deep__folds": 2},
         **{"validation": "holdout", "validation__folds": 2, "reproducibility": "none"},
-        groups__only=["deep"],
+        **{"deep__epochs": 1, "deep__crop_voxels": 16, "deep__width": 4, "features__ith": None},
+        groups__only=["deep", "clinical"],
     )
     assert_recomputed(write_tables(results, tmp_path), ["test"])
     scores = read(tmp_path, "features").set_index("case_id")["deep.cnn_malignancy"]
@@ -198,6 +200,20 @@ def test_there_is_no_interval_after_a_selection_or_a_penalty(settings, reason, u
     assert "low" not in effects and reason in effects["note"][0]
 
 
+def test_the_formula_as_printed_gives_the_models_log_odds(ucsf):
+    given = {"data__features": [SHAPE, "original_glcm_Idmn"], "model": "logistic", **CLINICAL}
+    results = train(ucsf, target="idh", **given)
+    names = {"asinh": np.arcsinh, **ucsf}
+    for line in (block for block in formula(results.report) if " = " in str(block)):
+        line = " ".join(line.split()).lower().replace("rad-score", "rad_score")
+        line = re.sub(r"\[sex is (.*?)\]", r"(sex.str.lower() == '\1')", line)
+        line = line.replace("\N{MINUS SIGN}", "-").replace("\N{MULTIPLICATION SIGN}", "*")
+        exec(line, names := {name.lower(): value for name, value in names.items()})
+    np.testing.assert_allclose(
+        names["score"], logit(results.predictions["prob_idh_mutant"]), atol=1e-3
+    )
+
+
 def rulers(figure):
     """What a reader sees of a nomogram: each line's name, and its labels with their places."""
     (axes,) = figure.axes
@@ -224,6 +240,17 @@ def value_at(ruler, place):
             "survival_os_days_365",
             lambda share: np.log(-np.log(share)),
         ),
+        (
+            {
+                "target": "os_days",
+                "task": "regression",
+                "model": "linear",
+                "data__ignore": ["dead"],
+            },
+            "Predicted os_days",
+            "predicted_os_days",
+            np.asarray,
+        ),
     ],
 )
 def test_reading_the_nomogram_gives_the_models_prediction(
@@ -249,7 +276,7 @@ def paper(tcga, tmp_path_factory):
     results = train(
         table,
         **{"target": "idh", "data__clinical": ["age", "<b>sex$"], "select": "lasso"},
-        **{"model": "logistic", "baselines": ["lda"], "harmonize": "combat", "figures": True},
+        **{"model": "logistic", "baselines": ["lda"], "harmonize": "combat"},
         **{"validation": "holdout", "validation__folds": 2, "incremental": "default"},
     )
     return results, results.save(tmp_path_factory.mktemp("paper") / "run")
@@ -324,8 +351,9 @@ def test_the_flow_accounts_for_every_case(paper, tcga):
 
 
 def test_every_figure_is_one_or_two_columns_wide_with_editable_text(paper, demo_run):
-    pictures = [path for out in (paper[1], demo_run) for path in out.glob("figures/*.png")]
-    assert len(pictures) > 25
+    assert paper[0].plot("lasso_path").get_figwidth() * 25.4 == pytest.approx(174)
+    pictures = list(demo_run.glob("figures/*.png"))
+    assert len(pictures) > 15
     for path in pictures:
         with Image.open(path) as picture:
             assert round(picture.width / picture.info["dpi"][0] * 25.4) in (84, 174), path.name
@@ -350,14 +378,15 @@ def word_text(out):
     return [text(paragraph) for paragraph in body.iterfind("{*}p")], tables
 
 
-def test_word_has_the_methods_and_the_numbers_of_the_page(paper):
+def test_word_has_the_methods_and_the_numbers_of_the_page(paper, demo_run):
     results, out = paper
     paragraphs, tables = word_text(out)
     assert any("harmonised by ComBat" in text and "age and <b>sex$" in text for text in paragraphs)
     rows = results.metrics.query("metric == 'auc' and model == 'logistic'")
     cells = [f"{row.value:.3f} ({row.low:.3f} to {row.high:.3f})" for row in rows.itertuples()]
     assert any(["AUC", *cells] in table for table in tables)
-    assert any(re.match(r"Figure \d+\. Nomogram", text) for text in paragraphs)
+    assert not any(text.startswith("Figure") for text in paragraphs)
+    assert any(text.startswith("Figure 1. Flow") for text in word_text(demo_run)[0])
     assert not any("TCGA-" in cell for table in tables for row in table for cell in row)
     assert [len(table) - 1 for table in tables[-3:]] == [30, 27, 58]
 
