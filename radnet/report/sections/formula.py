@@ -18,6 +18,7 @@ from radnet.text import counted, listed
 
 _MOST_TERMS, _MOST_EFFECTS = 40, 25
 _DIGITS = 5
+_LINEAR = {"classification": "logistic", "survival": "cox", "regression": "linear"}
 _MINUS, _TIMES = "\u2212", "\u00d7"
 
 
@@ -27,7 +28,7 @@ def formula(report: ReportData) -> Iterator[Block]:
         if isinstance(found, str):
             yield (
                 f"{report.model} has no formula for {target}, because {found}. Others can apply it "
-                "with model/."
+                f"with model/. For a formula, train model={_LINEAR[report.outcome.task]}."
             )
         else:
             yield from _arithmetic(found)
@@ -82,10 +83,10 @@ def _arithmetic(formula: Formula) -> Iterator[str]:
 
 
 def _sum(terms: pd.DataFrame, *first: str) -> str:
-    each = [
-        _signed(row.coefficient) + _factor(row) for row in terms.itertuples() if row.coefficient
-    ]
-    return " ".join([*first, *each]).removeprefix("+ ") or "0"
+    each = [_signed(row.coefficient) + _factor(row) for row in terms.itertuples()]
+    # Lines then break between terms only.
+    whole = [term.replace(" ", "\N{NO-BREAK SPACE}") for term in each]
+    return " ".join([*first, *whole]).removeprefix("+\N{NO-BREAK SPACE}")
 
 
 def _signed(value: float, digits: int = _DIGITS) -> str:
@@ -154,6 +155,7 @@ def _effects(report: ReportData, formula: Formula) -> Iterator[Block]:
     measure, note = rows["measure"].iloc[0], rows["note"].iloc[0]
     sizes = rows["value"] if formula.outcome.task == "regression" else rows["value"].map(math.log)
     shown = rows.loc[sizes.abs().nlargest(_MOST_EFFECTS).index]
+    yield Heading(f"{measure.capitalize()}s for {formula.outcome.name}")
     against = f" against {formula.outcome.labels[0]}" * (formula.outcome.outputs > 2)
     yield (
         f"Each {measure}{against} is for a change in one predictor, with the others held fixed. A "
@@ -183,8 +185,9 @@ def _effects(report: ReportData, formula: Formula) -> Iterator[Block]:
         yield Note(f"There is {note}. The usual ones would mislead.")
     else:
         yield Note(
-            "Intervals and p are Wald's, from the maximum likelihood fit, and allow for patients "
-            "with several cases. They hold if the predictors were fixed before the data were seen."
+            "Intervals and p are Wald's, from the maximum likelihood fit, and robust where a "
+            "patient has several cases. They hold if the predictors were fixed before the "
+            "data were seen."
             + " The model itself is that fit, rescaled by its calibration."
             * (not same)
         )
@@ -219,6 +222,6 @@ def _lasso(report: ReportData, target: str) -> Iterator[Plot]:
         caption = f"The path of the {step}'s lasso in the final fit, on scaled features."
         if step == "selection":
             caption += " It is least squares on class membership." * (report.outcome.outputs > 1)
-            caption += " The model was then fitted to the features that it kept."
+            caption += " The model took the features that it kept or, if none, the best one."
         name = f"{'model_' * bool(place)}lasso_path_{target}"
         yield Plot(name, partial(plots.lasso_path, rows), caption)
