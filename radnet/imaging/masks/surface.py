@@ -15,8 +15,8 @@ def surface_points(mask: BoolArray, grid: Grid) -> FloatArray:
     """
     box, spacing = bounding_box(mask), np.array(grid.spacing[::-1])
     inside = np.pad(mask[box], 1)
-    # In voxels. With these widths, the rings around spheres have their true volumes.
-    sigma = 0.9 * (spacing.max() / spacing) ** 0.3 / np.sqrt(max(spacing.min(), 1))
+    # In voxels. These widths were chosen to give the rings around spheres their true volumes.
+    sigma = 0.67 * np.sqrt(spacing.max() / spacing)
     blurred = ndimage.gaussian_filter(inside.astype(np.float32), sigma, mode="constant")
     # Twicing gives back what one blur takes from a curved surface.
     level = 2 * blurred - ndimage.gaussian_filter(blurred, sigma, mode="constant") - 0.5
@@ -29,14 +29,17 @@ def surface_points(mask: BoolArray, grid: Grid) -> FloatArray:
 
 
 def _refined(values: FloatArray, axis: int, factor: int) -> FloatArray:
-    """With `factor` times as many steps along an axis, by linear interpolation."""
+    """With `factor` times as many steps along an axis, by Catmull-Rom interpolation."""
     if factor == 1:
         return values
     values = np.moveaxis(values, axis, 0)
     fine = np.empty(((len(values) - 1) * factor + 1, *values.shape[1:]), values.dtype)
     fine[-1], rise = values[-1], np.diff(values, axis=0)
+    bend = np.diff(rise, axis=0, prepend=np.float32(0), append=np.float32(0))
     for step in range(factor):
-        fine[step:-1:factor] = values[:-1] + rise * (step / factor)
+        t = step / factor
+        sag = t * (1 - t) / 2 * (bend[:-1] * (1 - t) + bend[1:] * t)
+        fine[step:-1:factor] = values[:-1] + rise * t - sag
     return np.moveaxis(fine, 0, axis)
 
 
