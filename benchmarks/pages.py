@@ -13,7 +13,7 @@ from pathlib import Path
 import pandas as pd
 
 import radnet
-from benchmarks.shipped_weights import read_table
+from tests.support import located
 
 
 def cost(case, data, folder):
@@ -28,12 +28,15 @@ def cost(case, data, folder):
 
 
 def main(data, folder):
-    chests = read_table(data / "chest_tumours").filter(["case_id", "ct", "mask"])
+    def read_table(name):
+        return located(data / name / "cohort.csv")
+
+    chests = read_table("chest_tumours").filter(["case_id", "ct", "mask"])
     cohorts = {
-        "Glioma, four sequences": ("glioma", read_table(data / "glioma")[::2]),
+        "Glioma, four sequences": ("glioma", read_table("glioma")[::4]),
         "Whole chest CT": ("lung_nodule", chests),
-        "PET/CT of a sarcoma": ("pet_ct", read_table(data / "sarcoma")[::10]),
-        "Crop of a lung nodule": ("lung_nodule", read_table(data / "lung_nodule")[::60]),
+        "PET/CT of a sarcoma": ("pet_ct", read_table("sarcoma")[::10]),
+        "Crop of a lung nodule": ("lung_nodule", read_table("lung_nodule")[::60]),
     }
     lines = []
     for name, (preset, table) in cohorts.items():

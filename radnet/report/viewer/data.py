@@ -1,7 +1,7 @@
 """A scene as the JSON that templates/viewer.js reads.
 
-Images are rounded, never compressed with loss. A scan that does not fit the page keeps its full
-resolution around the lesion, and is averaged down elsewhere.
+Values are rounded, and then compressed without loss. A scan that does not fit the page keeps
+its full resolution around the lesion, and is averaged down elsewhere.
 """
 
 import base64
@@ -39,8 +39,7 @@ def viewer_data(
     overlays = [_overlay(one) for one in scene.overlays]
     others = [*packed.values(), *(one["boxes"][0] for one in overlays)]
     room = max(room - sum(len(one["data"]) for one in others), _LEAST_BYTES)
-    units = {name: _unit(scene, name, next(iter(windows[name].values()))) for name in windows}
-    boxes = _images(scene, units, room)
+    boxes = _images(scene, {k: next(iter(one.values())) for k, one in windows.items()}, room)
     if len(scan.channels) > 1:
         overlays += [_fusion(name, scene) for name in windows if modalities[name] == "pet"]
     return {
@@ -73,19 +72,18 @@ def viewer_data(
     }
 
 
-def _unit(scene: Scene, channel: str, window: Window) -> float:
+def _unit(box: VoxelBox, modality: str, window: Window) -> float:
     """The step to which values are rounded. The brightest voxel must fit into 16 bits."""
-    if (modality := scene.protocol.channels[channel]) == "ct":
+    if modality == "ct":
         return 1
-    largest = float(np.abs(scene.voxels(channel, scene.lesion).values).max())
-    return max((window[1] - window[0]) / _LEVELS[modality], largest / 32767)
+    return max((window[1] - window[0]) / _LEVELS[modality], float(np.abs(box.values).max()) / 32767)
 
 
-def _images(scene: Scene, units: Mapping[str, float], room: float) -> dict[str, list[Any]]:
+def _images(scene: Scene, windows: Mapping[str, Window], room: float) -> dict[str, list[Any]]:
     """Each channel's packed boxes, the coarse one first."""
 
     def cut(part: tuple[slice, ...]) -> dict[str, VoxelBox]:
-        return {name: scene.voxels(name, part) for name in units}
+        return {name: scene.voxels(name, part) for name in windows}
 
     def size(boxes: Mapping[str, VoxelBox], steps: Mapping[str, float]) -> float:
         return sum(box.packed_bytes(steps[name]) for name, box in boxes.items())
@@ -99,11 +97,11 @@ def _images(scene: Scene, units: Mapping[str, float], room: float) -> dict[str, 
         )
         return next(one for one in tries if size(one, steps) <= room)
 
-    whole = cut(scene.anatomy)
-    rough = {k: unit * _ROUGHER[scene.protocol.channels[k]] for k, unit in units.items()}
-    halfway = {
-        k: unit if scene.protocol.channels[k] == "ct" else 1.5 * unit for k, unit in units.items()
-    }
+    whole, kinds = cut(scene.anatomy), scene.protocol.channels
+    units = {k: _unit(box, kinds[k], windows[k]) for k, box in whole.items()}
+    rough = {k: unit * _ROUGHER[kinds[k]] for k, unit in units.items()}
+    # Fewer grey levels come before fewer voxels, but HU stay exact around the lesion.
+    halfway = {k: units[k] if kinds[k] == "ct" else rough[k] for k in units}
     for steps in (units, halfway):
         if size(whole, steps) <= room:
             return {name: [box.packed(steps[name])] for name, box in whole.items()}
