@@ -2,9 +2,11 @@
 
 python -m benchmarks.pages DATA
 
-Each case is run alone with its own mask, from a warm cache, with and without `figures`.
+Each case is run alone with its own mask, with and without `figures`. All but the page comes
+from the cache.
 """
 
+import shutil
 import sys
 import tempfile
 import time
@@ -17,10 +19,11 @@ from tests.support import located
 
 
 def cost(case, data, folder):
-    seconds = []
+    seconds, cache = [], folder / "cache"
     for figures in (True, False, True):
+        shutil.rmtree(cache / "views", ignore_errors=True)
         start = time.process_time()
-        given = {"cache": str(folder / "cache"), "out": folder / "out", "overwrite": True}
+        given = {"cache": str(cache), "out": folder / "out", "overwrite": True}
         radnet.segment(case, data=data, segmenter="manual", workers=1, figures=figures, **given)
         seconds.append(time.process_time() - start)
     (page,) = (folder / "out" / "reports").iterdir()

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from radnet.arrays import FloatArray
 from radnet.cohort.outcome import Regression, Survival
 from radnet.cohort.protocol import Protocol
 from radnet.estimators.chain import Prediction
+from radnet.execution.cache import Cache, make_key
 from radnet.execution.console import progress
 from radnet.execution.runner import Runner
 from radnet.explain.agreement import between_methods
@@ -20,7 +22,7 @@ from radnet.explain.settings import ExplainSettings
 from radnet.features.crop import crop_as_image
 from radnet.features.legend import MapLegend
 from radnet.features.table import FeatureTable
-from radnet.files import file_stem
+from radnet.files import file_digest, file_stem
 from radnet.model import Model
 from radnet.pipeline.masks import CohortMasks
 from radnet.pipeline.measurement import Measurements
@@ -29,7 +31,7 @@ from radnet.report.findings import ClassFinding, NumberFinding, SurvivalFinding
 from radnet.report.patient import CaseMask, CasePrediction, Explanation, Finding, PatientPage
 from radnet.report.viewer.overlays import Evidence, evidence_overlay, measured_overlay
 from radnet.report.viewer.scene import Scene
-from radnet.report.views import Views
+from radnet.report.views import VERSION, Views, views_of
 from radnet.segmentation.scores import score_name
 
 
@@ -83,6 +85,12 @@ class _Images(NamedTuple):
     maps: list[tuple[Path, MapLegend]]
     evidence: list[_CropMap]
 
+    @property
+    def key(self) -> str:
+        reference = self.reference and file_digest(self.reference)
+        maps = [(file_digest(path), legend) for path, legend in self.maps]
+        return make_key(VERSION, (self.masked or self.prepared).key, self.protocol, reference, maps)
+
 
 def write_pages(
     folder: Path,
@@ -125,10 +133,14 @@ def write_pages(
     if jobs:
         (folder / "reports").mkdir()
 
-    def write(job: tuple[PatientPage, _Images | None], _: object) -> None:
+    def write(job: tuple[PatientPage, _Images | None], cache: Cache) -> None:
         page, own = job
         name = file_stem(page.case_id)
-        views = _views(own, page.findings, folder / "maps" / name) if own else None
+        views = None
+        if own:
+            draw = partial(_views, own, page.findings, folder / "maps" / name)
+            # The CNN's maps depend on the model, and are written as they are drawn.
+            views = draw() if own.evidence else cache.value("views", own.key, draw)
         (folder / "reports" / f"{name}.html").write_text(page.render(views), encoding="utf-8")
 
     writing = runner.auxiliary()
@@ -282,4 +294,4 @@ def _views(images: _Images, findings: Sequence[Finding], folder: Path) -> Views:
         sitk.WriteImage(scan.to_user_grid(image, labels=False), folder / f"{name}.nii.gz")
         sign, directions = results[about.target].map_key
         overlays.append(evidence_overlay(image * sign, about, directions, scan))
-    return Views.of(replace(scene, overlays=[one for one in overlays if one]))
+    return views_of(replace(scene, overlays=[one for one in overlays if one]))

@@ -125,10 +125,13 @@ class PatientPage:
 
     def render(self, views: Views | None) -> str:
         said = self.prediction or CasePrediction("", (), {}, None, {})
+        sizes = None
+        if self.mask and views:
+            sizes = self.mask.regions.join(pd.DataFrame.from_dict(views["regions"], "index"))
         return render(
             "patient.html",
             views=views,
-            sizes=self.mask.regions.join(views.regions) if self.mask and views else None,
+            sizes=sizes,
             own=self.findings,
             compared=said.compared(),
             file_name=file_stem(self.case_id),

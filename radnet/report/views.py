@@ -1,13 +1,11 @@
 """A case's images and its mask's measurements, as its page and the gallery show them."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Sequence
 from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, TypedDict
 
 import numpy as np
-import pandas as pd
 from scipy import ndimage
 
 from radnet.cohort.protocol import Protocol
@@ -16,59 +14,81 @@ from radnet.pipeline.stages import MaskedScan, PreparedScan
 from radnet.report.names import word
 from radnet.report.pages import picture_url
 from radnet.report.viewer.data import strongest_slice, viewer_data
-from radnet.report.viewer.overlays import Overlay
 from radnet.report.viewer.scene import PLANES, Scene
 from radnet.report.viewer.stills import still
 
+# Part of the cache key: raise it with any change to what `views_of` returns.
+VERSION = 1
 # How many times as wide as the lesion a view is, and its least width in mm.
 _WITH_SURROUNDINGS, _CLOSE_UP = (2.8, 110), (1.5, 40)
-_STILL_PIXELS = 300
+_STILL_PIXELS, _MAP_PIXELS = 300, 200
 # For all of a page's images, which keeps it under 5 MB.
 _MOST_BYTES = 4_600_000
 
 
-class Still(NamedTuple):
+class Still(TypedDict):
     picture: str
     # The patient's directions at its left, right, top and bottom.
     sides: str
     title: str
 
 
-@dataclass(frozen=True)
-class Views:
+class MapStill(Still):
+    """With these fields of its overlay."""
+
+    kind: str
+    caption: str
+    key: Sequence[tuple[Sequence[str], str]]
+
+
+class Views(TypedDict):
+    """Plain values, so that they can be cached."""
+
     # What viewer.js reads.
     data: dict[str, Any]
     # By channel, its three planes.
-    planes: Mapping[str, list[Still]]
-    maps: list[tuple[Still, Overlay]]
+    planes: dict[str, list[Still]]
+    maps: list[MapStill]
     # By region: `colour`, `longest_mm`, `longest_axial_mm`, and its number of separate `parts`.
-    regions: pd.DataFrame
+    regions: dict[str, dict[str, Any]]
 
-    @classmethod
-    def of(cls, scene: Scene) -> Self:
-        windows = {channel: scene.windows(channel) for channel in scene.scan.channels}
-        first = {channel: next(iter(presets.values())) for channel, presets in windows.items()}
-        view, close_up = scene.view(*_WITH_SURROUNDINGS), scene.view(*_CLOSE_UP)
-        planes: dict[str, list[Still]] = {channel: [] for channel in windows}
-        for channel, stills in planes.items():
-            for plane in scene.planes:
-                at = scene.at[plane.axis]
-                picture = still(scene, channel, first[channel], plane, at, view, _STILL_PIXELS)
-                stills.append(
-                    Still(
-                        picture_url(picture), plane.sides, f"{word(channel)}, {plane.name.lower()}"
-                    )
-                )
-        maps, axial = [], scene.planes[0]
-        for overlay in scene.overlays:
-            channel, strongest = overlay.channel or scene.scan.reference, strongest_slice(overlay)
-            at = scene.at[0] if strongest is None else strongest
-            picture = still(scene, channel, first[channel], axial, at, close_up, 200, overlay)
-            maps.append((Still(picture_url(picture), axial.sides, overlay.title), overlay))
-        views = {"lesion": close_up, "first": view}
-        drawn = [*chain(*planes.values()), *(one for one, _ in maps)]
-        data = viewer_data(scene, windows, _MOST_BYTES - sum(len(one.picture) for one in drawn))
-        return cls(data | {"views": views}, planes, maps, _regions(scene))
+
+def views_of(scene: Scene) -> Views:
+    windows = {channel: scene.windows(channel) for channel in scene.scan.channels}
+    view, close_up = scene.view(*_WITH_SURROUNDINGS), scene.view(*_CLOSE_UP)
+
+    def picture(channel: str, *how: Any) -> str:
+        return picture_url(still(scene, channel, next(iter(windows[channel].values())), *how))
+
+    planes = {
+        channel: [
+            Still(
+                picture=picture(channel, plane, scene.at[plane.axis], view, _STILL_PIXELS),
+                sides=plane.sides,
+                title=f"{word(channel)}, {plane.name.lower()}",
+            )
+            for plane in scene.planes
+        ]
+        for channel in windows
+    }
+    maps, axial = [], scene.planes[0]
+    for one in scene.overlays:
+        channel, strongest = one.channel or scene.scan.reference, strongest_slice(one)
+        at = scene.at[0] if strongest is None else strongest
+        drawn = picture(channel, axial, at, close_up, _MAP_PIXELS, one)
+        maps.append(
+            MapStill(
+                picture=drawn,
+                sides=axial.sides,
+                title=one.title,
+                kind=one.kind,
+                caption=one.caption,
+                key=one.key,
+            )
+        )
+    room = _MOST_BYTES - sum(len(one["picture"]) for one in chain(maps, *planes.values()))
+    data = viewer_data(scene, windows, room) | {"views": {"lesion": close_up, "first": view}}
+    return Views(data=data, planes=planes, maps=maps, regions=_regions(scene))
 
 
 def thumbnail(
@@ -85,7 +105,7 @@ def thumbnail(
     return picture_url(still(scene, channel, window, PLANES[0], scene.at[0], view, size))
 
 
-def _regions(scene: Scene) -> pd.DataFrame:
+def _regions(scene: Scene) -> dict[str, dict[str, Any]]:
     """Diameters are those of a region's largest part, so that a stray voxel cannot stretch them."""
     rows: dict[str, dict[str, Any]] = {}
     for name, colour, labels in scene.regions:
@@ -102,6 +122,6 @@ def _regions(scene: Scene) -> pd.DataFrame:
             rows[name] |= {
                 "longest_mm": shape["Maximum3DDiameter"],
                 "longest_axial_mm": shape["Maximum2DDiameterSlice"],
-                "parts": count,
+                "parts": int(count),
             }
-    return pd.DataFrame.from_dict(rows, "index")
+    return rows
