@@ -22,8 +22,6 @@ from radnet.report.text import measurement, number
 from radnet.report.viewer.scene import REFERENCE, region_colours
 from radnet.text import counted
 
-# Raise it when the pictures change.
-_PICTURES_VERSION = 2
 _PIXELS = 160
 
 
@@ -44,7 +42,7 @@ def draw_pictures(
 
     def draw(job: tuple[MaskedScan | PreparedScan, Path | None], cache: Cache) -> str:
         case, reference = job
-        key = make_key(_PICTURES_VERSION, case.key, protocol, reference and file_digest(reference))
+        key = make_key(views.VERSION, case.key, protocol, reference and file_digest(reference))
         return cache.value(
             "thumbnails", key, partial(views.thumbnail, case, protocol, _PIXELS, reference)
         )
