@@ -2,9 +2,11 @@
 
 python -m benchmarks.pages DATA
 
-Each case is run alone with its own mask, from a warm cache, with and without `figures`.
+Each case is run alone with its own mask, with and without `figures`. All but the page comes
+from the cache.
 """
 
+import shutil
 import sys
 import tempfile
 import time
@@ -13,14 +15,15 @@ from pathlib import Path
 import pandas as pd
 
 import radnet
-from benchmarks.shipped_weights import read_table
+from tests.support import located
 
 
 def cost(case, data, folder):
-    seconds = []
+    seconds, cache = [], folder / "cache"
     for figures in (True, False, True):
+        shutil.rmtree(cache / "views", ignore_errors=True)
         start = time.process_time()
-        given = {"cache": str(folder / "cache"), "out": folder / "out", "overwrite": True}
+        given = {"cache": str(cache), "out": folder / "out", "overwrite": True}
         radnet.segment(case, data=data, segmenter="manual", workers=1, figures=figures, **given)
         seconds.append(time.process_time() - start)
     (page,) = (folder / "out" / "reports").iterdir()
@@ -28,12 +31,15 @@ def cost(case, data, folder):
 
 
 def main(data, folder):
-    chests = read_table(data / "chest_tumours").filter(["case_id", "ct", "mask"])
+    def read_table(name):
+        return located(data / name / "cohort.csv")
+
+    chests = read_table("chest_tumours").filter(["case_id", "ct", "mask"])
     cohorts = {
-        "Glioma, four sequences": ("glioma", read_table(data / "glioma")[::2]),
+        "Glioma, four sequences": ("glioma", read_table("glioma")[::4]),
         "Whole chest CT": ("lung_nodule", chests),
-        "PET/CT of a sarcoma": ("pet_ct", read_table(data / "sarcoma")[::10]),
-        "Crop of a lung nodule": ("lung_nodule", read_table(data / "lung_nodule")[::60]),
+        "PET/CT of a sarcoma": ("pet_ct", read_table("sarcoma")[::10]),
+        "Crop of a lung nodule": ("lung_nodule", read_table("lung_nodule")[::60]),
     }
     lines = []
     for name, (preset, table) in cohorts.items():
