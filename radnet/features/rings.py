@@ -21,7 +21,7 @@ VERSION = 6
 WIDEST_MM = 50
 # A ring is cut if more than this share of it is outside the image.
 _CUT = 0.01
-# Where more than this share of the cases have a cut ring, the images are taken for crops.
+# Where several cases have a cut ring, and more than this share, the images are taken for crops.
 _CROPPED = 0.05
 # The share of the crops that may be tighter than the margins, so that one bad mask decides nothing.
 _OUTLIERS = 0.01
@@ -71,7 +71,7 @@ def common_margins(cases: Sequence[RoomAround], settings: RingSettings) -> Margi
     cases than in others.
     """
     margins = np.full(3, settings.reach)
-    if sum(case.cut for case in cases) > _CROPPED * len(cases):
+    if sum(case.cut for case in cases) > max(_CROPPED * len(cases), 1):
         ordered = np.sort([case.margins for case in cases], axis=0)
         margins = np.minimum(margins, ordered[int(_OUTLIERS * len(cases))])
     x, y, z = (np.floor(margins * 10 + 1e-3) / 10).tolist()

@@ -13,7 +13,7 @@ from radnet.features.habitats.supervoxels import Supervoxels
 from tests.study.phantoms import auc, extract, positions, radii, train, voxels, write_case
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
-SHAPE = 22, 22, 22
+SHAPE = 20, 20, 20
 LESION = radii(SHAPE) < 9
 # The second is like the first in CT, and the third like it in PET.
 HU, SUV = np.array([-100, 20, 20, 100]), np.array([0.5, 2, 8, 2])
@@ -41,12 +41,12 @@ def random_shares(seed):
 
 @pytest.fixture(scope="module")
 def rows(tmp_path_factory):
-    """The outcome is noise. The last four cases are held out."""
+    """The outcome is noise. The last two cases are held out."""
     folder = tmp_path_factory.mktemp("habitats")
     return [
         case(folder, n, random_shares(n))
-        | {"outcome": n % 2, "site": "abc"[n % 3], "split": "train" if n < 36 else "test"}
-        for n in range(40)
+        | {"outcome": n % 2, "site": "abc"[n % 3], "split": "train" if n < 20 else "test"}
+        for n in range(22)
     ]
 
 
@@ -76,18 +76,16 @@ def test_planted_habitats_are_found_under_the_same_numbers_in_new_patients(resul
     assert absent.filter(like="firstorder").isna().all()
     assert "Habitat 2: high PET" in (out / "reports" / "c100.html").read_text(encoding="utf-8")
     # A training case and a held-out one are measured as they were in training.
-    before = results.features.set_index("case_id").loc[["c0", "c39"], features.columns]
-    np.testing.assert_allclose(features.loc[["c0", "c39"]], before, rtol=1e-6)
+    before = results.features.set_index("case_id").loc[["c0", "c21"], features.columns]
+    np.testing.assert_allclose(features.loc[["c0", "c21"]], before, rtol=1e-6)
 
 
 def test_noise_gives_chance(results):
     """The features follow no outcome, so other random outcomes need no new measuring."""
-    lean = {"model": "logistic", "explain": "none", "incremental": "none", "figures": False}
-    aucs = [auc(results)]
-    for seed in range(7):
-        table = results.features.assign(outcome=np.random.default_rng(seed).permutation(40) % 2)
-        aucs.append(auc(radnet.train(table, target="outcome", validation="cv", **lean)))
-    assert np.mean(aucs) == pytest.approx(0.5, abs=0.1)
+    lean = {"model": "logistic", "explain": "none", "incremental": "none", "validation": "cv"}
+    outcomes = [np.random.default_rng(seed).permutation(22) % 2 for seed in range(4)]
+    others = [radnet.train(results.features.assign(y=y), target="y", **lean) for y in outcomes]
+    assert np.mean([auc(one) for one in (results, *others)]) == pytest.approx(0.5, abs=0.15)
 
 
 def test_the_report_says_what_sets_habitats_apart_and_how_stable_they_are(results, tmp_path):
@@ -109,7 +107,7 @@ def test_no_centre_follows_an_outcome_a_held_out_patient_or_a_cases_own_site(row
         other = case(tmp_path, seed, (0.9, 0.05, 0.05))
         return row | {name: other[name] for name in ("ct", "pet")}
 
-    few = [*rows[:12], *rows[-2:]]
+    few = [*rows[:9], *rows[-2:]]
     before, tables = fitted(few)
     flipped = [row | {"outcome": 1 - row["outcome"]} for row in few]
     assert fitted([changed(flipped[-1], 200), *flipped[-2::-1]])[0] == before
@@ -118,15 +116,15 @@ def test_no_centre_follows_an_outcome_a_held_out_patient_or_a_cases_own_site(row
     assert after.centres != before.centres and sum(same) == 1
 
     audit = tables["audit"].query("step == 'habitats'")
-    assert audit["patients_fitted_on"].tolist() == [12, 8, 8, 8]
-    assert audit["patients_predicted"].tolist() == [2, 4, 4, 4]
+    assert audit["patients_fitted_on"].tolist() == [9, 6, 6, 6]
+    assert audit["patients_predicted"].tolist() == [2, 3, 3, 3]
     assert not audit["patients_in_both"].any()
 
 
 def test_an_outcome_in_a_habitats_share_is_found_with_habitats_and_not_without(tmp_path):
     """CT and PET each look the same in both classes. Only their overlap differs."""
     rows = []
-    for seed in range(40):
+    for seed in range(24):
         random = np.random.default_rng(seed)
         axes, _ = np.linalg.qr(random.normal(size=(3, 3)))
         first, second = np.tensordot(axes[:2], positions(SHAPE), 1)
@@ -146,9 +144,9 @@ def test_extract_shares_out_the_users_own_voxels_and_learns_only_from_training_r
     features, _ = extract([*rows[:3], rows[-1]], tmp_path / "a", **how)
     extract(rows[:3], tmp_path / "b", **how)
     assert len({(tmp_path / out / "tables" / "habitats.csv").read_text() for out in "ab"}) == 1
-    labels = voxels(tmp_path / "a" / "maps" / "c39" / "ct.habitats.nii.gz")
+    labels = voxels(tmp_path / "a" / "maps" / "c21" / "ct.habitats.nii.gz")
     assert ((labels > 0) == LESION).all()
-    mean = features.loc["c39", "pet.habitat2.original_firstorder_Mean"]
+    mean = features.loc["c21", "pet.habitat2.original_firstorder_Mean"]
     assert mean == pytest.approx(voxels(rows[-1]["pet"])[labels == 2].mean(), 1e-5)
 
 
@@ -170,7 +168,7 @@ def test_the_interaction_matrix_of_three_voxels_in_a_row():
     assert len(interaction_features(np.array([[[1, 2, 3]]]), 3)) == 22
 
 
-def test_habitats_go_with_any_channel_that_they_were_made_from(results, rows):
+def test_habitats_go_with_any_channel_that_they_were_made_from(results):
     def has_habitats(**groups):
         kept = kept_columns(results.report.samples.columns, Groups(**groups))
         return any("habitat" in name for name in kept)

@@ -159,8 +159,8 @@ def test_padding_around_a_crop_of_lung_is_the_images_edge(tmp_path):
         write_case(tmp_path, "padded", ct=np.where(kept, ct, -1024), mask=mask),
     ]
     how = {"data": "lung_nodule", "features__rings": [5]}
-    with pytest.warns(UserWarning, match=r"cuts a ring in 1 of 2.*ring_margins=\[2,2,3\]"):
-        extract(rows, tmp_path / "a", **how)
+    with pytest.warns(UserWarning, match=r"cuts a ring in 2 of 3.*ring_margins=\[2,2,3\]"):
+        extract([*rows, rows[1] | {"case_id": "again"}], tmp_path / "a", **how)
     rings = extract(rows, tmp_path / "b", **how, features__ring_margins=[2, 2, 3])[0]
     np.testing.assert_allclose(*rings.filter(like="ring5").to_numpy(), equal_nan=False)
 
@@ -168,7 +168,7 @@ def test_padding_around_a_crop_of_lung_is_the_images_edge(tmp_path):
 def test_an_outcome_in_the_ring_is_found_with_it_and_not_without(tmp_path):
     """Each nodule is there twice, once with denser lung around it."""
     rows = []
-    for n in range(20):
+    for n in range(16):
         ct, mask = nodule(n // 2, shell=60 * (n % 2))
         row = write_case(tmp_path, f"c{n}", ct=ct, mask=mask)
         rows.append(row | {"outcome": n % 2, "patient_id": n // 2})

@@ -209,7 +209,7 @@ def _best_count(rows: FloatArray, weights: FloatArray) -> int:
 
     drawn = np.random.default_rng(0).choice(rows, _SILHOUETTE_ROWS, p=weights / weights.sum())
     scores = {}
-    for count in CHOICES[: max(len(rows) - CHOICES.start, 1)]:
+    for count in CHOICES[: max(len(rows) - 1, 1)]:
         centres = Centres.fit(rows, weights, count)
         scores[count] = silhouette_score(drawn / centres.scale, centres.assign(drawn))
     return max(scores, key=scores.__getitem__)
