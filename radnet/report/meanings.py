@@ -124,8 +124,8 @@ _BY_FAMILY = {
     ),
 }
 _FILTERS = {
-    "wavelet": "a wavelet filter, which keeps fine detail (H) or smooths (L) along each axis",
-    "log": "a filter that brings out edges and blobs of one size",
+    "wavelet": "a wavelet filter (H: detail, L: smoothing)",
+    "log": "a filter for blobs of one size",
     "square": "squaring, which stresses the extreme intensities",
     "squareroot": "a square root, which evens out the extreme intensities",
     "logarithm": "a logarithm, which evens out the extreme intensities",
@@ -161,7 +161,7 @@ def feature_meaning(name: str, features: Mapping[str, Feature]) -> str:
         return ""
     sentences = [line]
     if feature.filter in _FILTERS:
-        sentences.append(f"Measured after {_FILTERS[feature.filter]}")
+        sentences.append(f"After {_FILTERS[feature.filter]}")
     if feature.width_mm:
         sentences.append(f"The ring is the tissue within {feature.width_mm:g} mm around the lesion")
     elif feature.branch == HABITATS:

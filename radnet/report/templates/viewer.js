@@ -104,7 +104,7 @@ class Panel {
 
   pointAt(event) {
     const { plane } = this, { left, top, width } = this.canvas.getBoundingClientRect();
-    const across = (event.clientX - left) / width - 0.5, down = (event.clientY - top) / width - 0.5;
+    const [across, down] = [event.clientX - left, event.clientY - top].map((at) => clamp(at / width, 0, 1) - 0.5);
     moveTo(plane.across, state.centre[plane.across] + across * state.edge);
     moveTo(plane.down, state.centre[plane.down] + (plane.flipped ? -down : down) * state.edge);
   }
@@ -227,10 +227,12 @@ class Panel {
     const context = copy.getContext("2d"), frame = this.canvas.getBoundingClientRect();
     context.drawImage(this.canvas, 0, 0);
     context.scale(devicePixelRatio, devicePixelRatio);
-    Object.assign(context, { fillStyle: "#fff", textAlign: "center", textBaseline: "middle", shadowColor: "#000", shadowBlur: 3 });
+    Object.assign(context, { textAlign: "center", textBaseline: "middle" });
     for (const label of this.element.querySelectorAll("span")) {
       const { left, top, width, height } = label.getBoundingClientRect();
-      context.font = getComputedStyle(label).font;
+      const { font, color, backgroundColor } = getComputedStyle(label);
+      Object.assign(context, { font, fillStyle: backgroundColor }).fillRect(left - frame.left, top - frame.top, width, height);
+      context.fillStyle = color;
       context.fillText(label.textContent, left - frame.left + width / 2, top - frame.top + height / 2);
       if (label.matches(".ruler")) context.fillRect(left - frame.left, top - frame.top + height - 1, width, 1);
     }
@@ -289,6 +291,9 @@ function describe() {
 
 function moveTo(axis, position) {
   state.at[axis] = clamp(Math.floor(position), scene.anatomy[axis][0], scene.anatomy[axis][1] - 1);
+  // The other planes follow a crosshair that leaves them.
+  const reach = state.edge / 2 + 0.5, middle = state.at[axis] + 0.5;
+  if (Math.abs(middle - state.centre[axis]) > reach) state.centre[axis] = middle;
   redraw();
 }
 
