@@ -18,7 +18,7 @@ from radnet.report.viewer.scene import PLANES, Scene
 from radnet.report.viewer.stills import still
 
 # Part of the cache key: raise it with any change to what `views_of` returns.
-VERSION = 1
+VERSION = 2
 # How many times as wide as the lesion a view is, and its least width in mm.
 _WITH_SURROUNDINGS, _CLOSE_UP = (2.8, 110), (1.5, 40)
 _STILL_PIXELS, _MAP_PIXELS = 300, 200

@@ -109,6 +109,7 @@ def test_a_marker_on_the_patients_left_is_on_the_side_labelled_left(visit, phant
 def test_the_wheel_the_slider_and_a_click_move_through_the_scan(visit, phantoms):
     page = ready(visit(page_of(phantoms, "radiological")))
     canvas, slider = (panel(page, "Axial").locator(part) for part in ("canvas", "input"))
+    slider.fill("16")
     canvas.click()
     assert f"CT {LESION_HU} HU" in readout(page) and "at 0.0, 0.0, -4.0 mm" in readout(page)
     # That is the lesion's lowest slice.

@@ -125,11 +125,12 @@ class Panel {
       context.globalAlpha = 1;
     }
     const regions = scene.regions.filter((_, i) => root.querySelectorAll("[name=region]")[i]?.checked ?? true);
-    for (const { labels, colour } of regions) {
-      if (control("outline")?.checked) this.outline(scene.masks.mask, labels, colour, false);
-    }
+    // The reference lies beneath, so that it shows where the two differ.
     for (const { labels } of regions) {
       if (control("reference")?.checked) this.outline(scene.masks.reference, labels, scene.referenceColour, true);
+    }
+    for (const { labels, colour } of regions) {
+      if (control("outline")?.checked) this.outline(scene.masks.mask, labels, colour, false);
     }
     if (control("crosshair").checked) this.crosshair();
     this.annotate();
@@ -193,7 +194,7 @@ class Panel {
     context.lineCap = "round";
     // A dark edge keeps the outer line, which is pale, visible on bright tissue.
     const edge = colour === scene.regions[0].colour ? [["#0006", 3]] : [];
-    for (const [style, thickness] of [...edge, [colour, dotted ? 2.6 : 1.4]]) {
+    for (const [style, thickness] of [...edge, [colour, dotted ? 2.2 : 1.4]]) {
       Object.assign(context, { strokeStyle: style, lineWidth: thickness * pixel });
       context.stroke(path);
     }

@@ -10,9 +10,8 @@ from typing import NamedTuple, Self
 import numpy as np
 import SimpleITK as sitk
 
-from radnet.arrays import FloatArray, IntArray
+from radnet.arrays import FloatArray
 from radnet.cohort.protocol import Protocol
-from radnet.features.crop import largest_sections
 from radnet.imaging import Scan
 from radnet.imaging.grid import bounding_box
 from radnet.imaging.intensity import subsample
@@ -175,10 +174,15 @@ def display_range(values: FloatArray) -> Window:
     return float(low), float(max(high, low + 1e-6))
 
 
-def largest_slices(weights: IntArray | np.ndarray, box: VoxelBox) -> list[int]:
+def largest_slices(weights: np.ndarray, box: VoxelBox) -> list[int]:
     """The working grid's slices in which the weights of a box's voxels have the largest sum."""
-    found = zip(largest_sections(weights), box.start, box.step, strict=True)
-    return [int(start + (index + 0.5) * step) for index, start, step in found]
+    slices = []
+    for axis, others in enumerate(((1, 2), (0, 2), (0, 1))):
+        sums = weights.sum(others)
+        # Thick slices tie once they are resampled, and the first of them may be the lesion's edge.
+        tied = np.flatnonzero(sums == sums.max())
+        slices.append(int(box.start[axis] + (tied[len(tied) // 2] + 0.5) * box.step[axis]))
+    return slices
 
 
 def _extent(box: VoxelBox) -> tuple[slice, ...]:

@@ -50,7 +50,7 @@ def still(
         colours = drawn(overlay.box, overlay.palette[places], how)
         picture.paste(colours, mask=colours.getchannel("A").point(lambda a: OPACITY * a))
     pixels = np.array(picture)
-    for box in (scene.mask, None if overlay else scene.reference):
+    for box in (None if overlay else scene.reference, scene.mask):
         if box is None or (labels := box.section(plane.axis, at)) is None:
             continue
         # With a blank rim, a region that fills its box is still rounded off.
