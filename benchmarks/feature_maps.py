@@ -54,15 +54,19 @@ def agreement(cases):
         values += sum(np.isfinite(sitk.GetArrayViewFromImage(one)).sum() for one in theirs.values())
         for name, count in map_differences(ours, theirs).items():
             differing[name.partition("_")[2]] += count
-    print(f"{cases} random volumes: {differing.total():,} of {values:,} values differ: {differing}")
+    if cases:
+        print(f"{cases} random volumes: {differing.total()} of {values:,} differ, {differing}")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--cases", nargs="*", default=list(CASES))
+    parser.add_argument("--maps", nargs="+", default=list(FEATURES))
     parser.add_argument("--radius", type=int, default=1)
-    parser.add_argument("--random", type=int, default=40, help="how many random volumes to compare")
+    # PyRadiomics' default, all voxels at once, needs gigabytes.
+    parser.add_argument("--batch", type=int, default=1000, help="PyRadiomics' voxelBatch")
+    parser.add_argument("--random", type=int, default=20, help="how many random volumes to compare")
     options = parser.parse_args()
     sitk.ProcessObject.SetGlobalDefaultNumberOfThreads(1)
     agreement(options.random)
@@ -72,10 +76,9 @@ def main():
         image, labels = (sitk.ReadImage(options.data / f"{name}.nii.gz") for name in CASES[case])
         mask = sum(labels == label for label in LABELS[case])
         voxels = np.count_nonzero(sitk.GetArrayViewFromImage(mask))
-        for title, features in FEATURES.items():
-            # PyRadiomics' default, all voxels at once, needs 100 kB for each and is no faster.
-            how = {"kernelRadius": options.radius, "voxelBatch": 1000}
-            params = {"setting": BINS[case], "featureClass": features, "voxelSetting": how}
+        for title in options.maps:
+            how = {"kernelRadius": options.radius, "voxelBatch": options.batch}
+            params = {"setting": BINS[case], "featureClass": FEATURES[title], "voxelSetting": how}
             radnet_maps(image, mask, params)
             ours, own_time = timed(radnet_maps, image, mask, params)
             theirs, their_time = timed(run_pyradiomics, image, mask, params, True)

@@ -1,8 +1,8 @@
 """Each patient's first scan and the follow-up scan that it is compared with."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import combinations
 from typing import Literal
 
@@ -57,15 +57,30 @@ class Pairs:
 
     @property
     def unused(self) -> list[str]:
-        """The scans at other time points."""
-        used = {*self.rows, *self.follow_ups.values()}
-        return [scan for scan in self.rows.index if scan not in used]
+        """The paired patients' scans at other time points."""
+        follow_ups = self.follow_ups
+        return [
+            k
+            for k, a in self.rows.to_dict().items()
+            if a in follow_ups and k not in (a, follow_ups[a])
+        ]
 
     @property
     def intervals(self) -> pd.Series:
         """The time between each patient's two scans, where the time points give it."""
         at = self.timepoints
         return pd.Series({a: at[a].until(at[b]) for a, b in self.follow_ups.items()}, dtype=float)
+
+    def without(self, empty: Collection[str]) -> "Pairs":
+        """A row that has no measurements stands for a scan that was not taken."""
+        lacking = {
+            first: f"the patient's row at {self.timepoints[scan].text} has no measurements"
+            for first, later in self.follow_ups.items()
+            for scan in (later, first)
+            if scan in empty
+        }
+        whole = {a: b for a, b in self.follow_ups.items() if a not in lacking}
+        return replace(self, follow_ups=whole, lacking=self.lacking | lacking)
 
     def later(self, table: pd.DataFrame) -> pd.DataFrame:
         """The follow-up scans' rows, under the ids of their first scans."""

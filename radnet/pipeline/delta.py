@@ -59,6 +59,8 @@ def paired(
         raise InputError(f"{sheet.name} has the change in {taken[0]} already. Drop features.delta.")
     numbers = cohort.predictors.select_dtypes("number")
     measured = [name for name in numbers if name not in clinical and not _is_clock(name)]
+    if measured:
+        pairs = pairs.without(numbers.index[numbers[measured].isna().all(axis=1)])
     ids = cohort.ids[cohort.ids.isin(pairs.rows)]
     changes = change(numbers.loc[ids, measured], pairs.later(numbers), delta.kind, features)
     personal = [name for name, one in features.items() if name in clinical or one.is_age]

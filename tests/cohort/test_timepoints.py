@@ -69,7 +69,7 @@ def test_one_date_that_shows_the_day_settles_the_others():
 def test_visits_that_the_cohort_shares_are_compared_in_every_patient():
     visits = ["pre", "mid", "post"]
     found = pairs(visits, visits, ["pre", "post"], ["mid", "post"])
-    assert found.delta.timepoints == ("pre", "mid") and found.unused == ["a2", "b2", "c1", "d1"]
+    assert found.delta.timepoints == ("pre", "mid") and found.unused == ["a2", "b2"]
     assert found.lacking == {
         "c0": "the patient has no follow-up scan at mid, only pre, post",
         "d0": "the patient has no first scan at pre, only mid, post",

@@ -116,9 +116,11 @@ def test_neither_a_missing_follow_up_nor_the_interval_predicts_and_both_are_flag
     table["timepoint"] = table["days_since_start"] = later * (
         60 - 25 * table["y"] + np.arange(240) % 9
     )
-    table = table.drop([f"p{n}_post" for n in range(1, 60, 2)])
+    table = table.drop([f"p{n}_post" for n in range(1, 30, 2)])
+    table.loc[[f"p{n}_post" for n in range(31, 60, 2)], FEATURES] = np.nan
     results = train(table, model="xgboost", validation="cv", incremental="none")
     assert results.metrics.query("metric == 'auc'")["low"].item() < 0.5
+    assert "missing for 30 of 120 patients" in said(results)
     assert "Whether a patient lacks a scan is related to y" in said(results)
     assert "The time between the scans is related to y" in said(results)
 
