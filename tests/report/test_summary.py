@@ -97,7 +97,7 @@ def test_the_stability_picture_has_the_importance_plots_rows_and_the_sentences_f
     assert names == [label.get_text() for label in importance.get_yticklabels()][: len(names)]
     holding, _ = stability.containers
     assert [bar.get_width() for bar in holding] == [b.get_width() for b in importance.patches[:2]]
-    assert {re.sub("twin", "f0", name) for name in names[:2]} == {"f0 (+1 similar)", "f1"}
+    assert {re.sub("twin", "f0", name) for name in names[:2]} == {"f0 (+1\xa0similar)", "f1"}
     assert "2 stay important" in results._repr_html_()
 
 

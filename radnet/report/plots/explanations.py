@@ -39,7 +39,7 @@ def bars(sizes: pd.DataFrame, scale: str, figure: Figure) -> None:
 
 def holding_up(sizes: pd.Series, passed: pd.DataFrame, holds: pd.Series, figure: Figure) -> None:
     """Each feature's importance, beside the checks that it passed (1) and failed (0)."""
-    figure.set_size_inches(9, 1.7 + 0.3 * len(sizes))
+    figure.set_size_inches(9, 1.9 + 0.3 * len(sizes))
     left, right = figure.subplots(1, 2, sharey=True, width_ratios=(3.5, passed.shape[1]))
     rows, held = np.arange(len(sizes)), holds.to_numpy(bool)
     for own, label, colour in ((held, "Holds up", COLOURS[0]), (~held, "Does not hold up", "#ccc")):
@@ -52,7 +52,7 @@ def holding_up(sizes: pd.Series, passed: pd.DataFrame, holds: pd.Series, figure:
     for value, symbol, colour in ((1, "o", COLOURS[0]), (0, "x", COLOURS[1])):
         right.scatter(*np.nonzero(passed.to_numpy() == value)[::-1], 28, colour, marker=symbol)
     right.tick_params(length=0, labeltop=True, labelbottom=False)
-    names = [textwrap.fill(name, 14) for name in passed]
+    names = list(passed)
     right.set_xticks(range(len(names)), names, rotation=45, ha="left", rotation_mode="anchor")
     right.set_xlim(-0.5, len(names) - 0.5)
     right.spines[:].set_visible(False)

@@ -73,7 +73,7 @@ def _importance(report: ReportData, target: str, model: str) -> pd.DataFrame:
     return sizes.rename(
         index=lambda name: (
             feature_name(name, found.features)
-            + f" (+{similar[name]} similar)" * bool(similar[name])
+            + f" (+{similar[name]}\xa0similar)" * bool(similar[name])
         )
     )
 
