@@ -10,13 +10,15 @@ from scipy import stats
 
 from radnet.arrays import FloatArray
 from radnet.estimators.estimator import Estimator
-from radnet.estimators.formula import ASINH, INTERCEPT, LEVEL, LINEAR, Formula, add_terms
+from radnet.estimators.formula import ASINH, LEVEL, LINEAR, Formula, add_terms
 from radnet.features.table import FeatureTable
 
 MEASURES = {"classification": "odds ratio", "survival": "hazard ratio", "regression": "difference"}
 # Wald's intervals fail with fewer (Vittinghoff and McCulloch 2007).
 _EVENTS_PER_TERM = 5
 _MOST_IMPUTED = 0.05
+# With the two ends. Each is a value that some case has.
+_QUARTILES = np.array([0, 0.25, 0.75, 1])
 # From this C on, a logistic regression has no penalty to speak of.
 _PLAIN_C = 1e6
 # Beyond this, a log-odds or a log hazard ratio has run off because the outcomes are separated.
@@ -54,12 +56,14 @@ def effect_table(
     return table.assign(note=note and f"no interval, because {note}")
 
 
-def _varying(terms: pd.DataFrame) -> Iterator[tuple[pd.Series, str]]:
-    """Each term that has an effect, and the level that it is compared with, if it is a level."""
-    for _, own in terms[terms["term"] != INTERCEPT].groupby("feature", sort=False):
-        levels = own[own["term"] == LEVEL]
-        for _, term in (levels[1:] if len(levels) else own).iterrows():
-            yield term, own["level"].iloc[0]
+def _varying(terms: pd.DataFrame) -> Iterator[tuple[Any, str]]:
+    """The row of each term that has an effect and, for a level, the first one of its category."""
+    references: dict[str, str] = {}
+    for term in terms.itertuples():
+        if term.term == LEVEL and term.feature not in references:
+            references[term.feature] = term.level
+        elif term.term in (ASINH, LINEAR, LEVEL):
+            yield term, references.get(term.feature, "")
 
 
 def _contrasts(terms: pd.DataFrame, table: pd.DataFrame) -> Iterator[dict[str, object]]:
@@ -71,9 +75,8 @@ def _contrasts(terms: pd.DataFrame, table: pd.DataFrame) -> Iterator[dict[str, o
             start, end = 0.0, 1.0
         elif term.term == ASINH:
             values = table[term.feature].to_numpy(float)
-            least, start, end, most = np.quantile(
-                values[np.isfinite(values)], (0, 0.25, 0.75, 1), method="nearest"
-            )
+            values = np.sort(values[np.isfinite(values)])
+            least, start, end, most = values[np.rint(_QUARTILES * (len(values) - 1)).astype(int)]
             start, end = (start, end) if start < end else (least, most)
             step = np.diff(np.arcsinh((np.array([start, end]) - term.centre) / term.scale))[0]
         value = term.coefficient * step
@@ -157,7 +160,7 @@ def _design(formula: Formula, link: Estimator, table: pd.DataFrame) -> FloatArra
     """A column for each varying term. A missing category has each level's training share."""
     terms, columns = formula.of(formula.classes[0]), []
     for term, _ in _varying(terms):
-        values = add_terms(terms.loc[[term.name]].assign(coefficient=1), table)
+        values = add_terms(terms.loc[[term.Index]].assign(coefficient=1), table)
         if term.term == LEVEL:
             share = link.preprocessor_.encoder.categories[term.feature][term.level]
             values = np.where(table[term.feature].isna(), share, values)

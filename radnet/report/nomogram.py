@@ -58,7 +58,7 @@ def nomograms(formula: Formula) -> list[Nomogram]:
         if count * (len(each) + combined) > _MOST_AXES or not np.ptp(scores[name]):
             return []
         spans = [np.ptp(add_terms(own, samples.table)) for own in each]
-        spacing = max([*spans, np.ptp(rad_scores[name]) * combined]) * _SPACING / 100
+        spacing = float(max([*spans, np.ptp(rad_scores[name]) * combined])) * _SPACING / 100
         scales = [_predictor(own, formula, spacing) for own in each]
         constants = terms.iloc[0]
         offset = constants["coefficient"]
@@ -87,7 +87,7 @@ def _predictor(terms: pd.DataFrame, formula: Formula, spacing: float) -> Scale:
 
     shown = list(values[np.isfinite(values)].unique())
     if len(shown) > _FEW_VALUES:
-        windows = _windows(term(shown).min(), term(shown).max(), spacing)
+        windows = _windows(float(term(shown).min()), float(term(shown).max()), spacing)
         shown = [_roundest(*np.sort(value(window))) for window in windows]
     return Scale(name, dict(zip(map(_label, shown), term(shown).tolist(), strict=True)))
 
