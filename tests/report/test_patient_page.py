@@ -8,7 +8,7 @@ import pytest
 
 from radnet.cohort.outcome import Regression, Survival
 from radnet.features import radiomics
-from radnet.features.derived import Layout
+from radnet.features.derived import InHabitats, Layout
 from radnet.features.radiomics.catalogue import FEATURES, IMAGE_TYPES
 from radnet.features.table import CNN, parse_features
 from radnet.report.findings import NumberFinding, SurvivalFinding
@@ -97,7 +97,10 @@ def test_every_feature_has_a_name_of_its_own_and_a_meaning():
     names = [f"ct.{region}.{m}" for region in ("wt", "ring3", "habitat1") for m in measures]
     names.append("ct.wt.deep_000")
     features = parse_features([*names, *(f"delta.{name}" for name in names), "smoker"], ["smoker"])
-    layout = Layout("ct", ("habitat1", "habitat2"), None).features()
+    habitats = "habitat1", "habitat2"
+    layout = InHabitats(
+        "ct", habitats, Layout("ct", habitats, None), True, ("ct",), None
+    ).features()
     features |= {one.name: one for one in (*layout, CNN)}
     assert [name for name in features if not feature_meaning(name, features)] == ["smoker"]
     assert len({feature_name(name, features) for name in features}) == len(features)
