@@ -57,7 +57,8 @@ def test_a_run_writes_the_files_and_columns_of_the_contract(demo_run):
     assert "contour" in set(read(demo_run, "stability")["source"])
     assert set(read(demo_run, "icc")["contours"]) == {"perturbed", "automatic against given"}
     assert len(list((demo_run / "masks").iterdir())) == 24
-    assert len(list((demo_run / "reports").iterdir())) == 6
+    pages = [path.read_text(encoding="utf-8") for path in (demo_run / "reports").iterdir()]
+    assert len(pages) == 24 and sum("Predicted grade" in page for page in pages) == 6
 
 
 def test_every_output_of_the_demo_says_that_it_is_synthetic(demo_run):
