@@ -116,7 +116,7 @@ class Rings:
         self.cut: dict[str, float] = {}
         for name, width in settings.regions.items():
             ring = wanted[width] & allowed & self._tissue
-            if (share := np.count_nonzero(ring & ~imaged) / max(np.count_nonzero(ring), 1)) > _CUT:
+            if (share := int((ring & ~imaged).sum()) / max(int(ring.sum()), 1)) > _CUT:
                 self.cut[name] = share
                 finding = f"{name}: the image's edge cuts off {share:.0%} of it"
                 self.notes.append(finding)

@@ -210,7 +210,7 @@ class OpenCase:
         masks, scan, name = self._derived[extractor.name], self.scan, self.protocol.lesion
         own_grid = self.protocol.own_grid and not extractor.z_scored
         own = self._own_voxels(extractor.channel) if own_grid else None
-        if (key := (extractor.name, own and extractor.channel)) not in self._laid:
+        if (key := (extractor.name, extractor.channel if own else None)) not in self._laid:
             lesion = own.onto(self._user_lesion) if own else self.regions[name]
             to_reference = own.to_reference if own else scan.placements[scan.reference].transform
             self._laid[key] = {name: lesion} | masks.on(lesion, to_reference)

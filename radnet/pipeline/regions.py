@@ -39,7 +39,7 @@ def fit_regions(
     cut alike.
     """
     masks = {k: masks[k] for k in patients.index if k in masks}
-    warnings = []
+    warnings: list[str] = []
     if (rings := features.ring_settings) and rings.margins is None:
         margins, warnings = _ring_margins(runner, masks, rings, protocol, for_model)
         features = replace(features, ring_margins=margins if for_model else None)

@@ -37,7 +37,7 @@ def voxels(path):
 def extract(rows, out, **settings):
     """The features, and each case's notes. The masks are in `out`."""
     features = radnet.extract(pd.DataFrame(rows), **LEAN | settings, out=str(out))
-    notes = pd.read_csv(out / "cases.csv", index_col="case_id")["notes"].fillna("")
+    notes = pd.read_csv(out / "cases.csv", index_col="case_id", dtype=str)["notes"].fillna("")
     return features.set_index("case_id"), notes
 
 

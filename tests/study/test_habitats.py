@@ -122,21 +122,24 @@ def test_no_centre_follows_an_outcome_a_held_out_patient_or_a_cases_own_site(row
 
 
 def test_an_outcome_in_a_habitats_share_is_found_with_habitats_and_not_without(tmp_path):
-    """CT and PET each look the same in both classes. Only their overlap differs."""
-    rows = []
-    for seed in range(24):
+    """Each lesion is there twice, once with its PET mirrored. Only the overlap with CT differs."""
+    rows, ball = [], LESION & np.flip(LESION)
+    for seed in range(8):
         random = np.random.default_rng(seed)
-        axes, _ = np.linalg.qr(random.normal(size=(3, 3)))
-        first, second = np.tensordot(axes[:2], positions(SHAPE), 1)
-        turn = np.radians(random.uniform(50, 80) + 50 * (seed % 2))
-        bright = first > 0, first * np.cos(turn) + second * np.sin(turn) > 0
-        noise = random.normal(size=(2, *SHAPE))
-        images = {"ct": 80 * bright[0] + 15 * noise[0], "pet": 3 + 5 * bright[1] + 0.5 * noise[1]}
-        rows.append(write_case(tmp_path, f"c{seed}", **images, mask=LESION) | {"outcome": seed % 2})
+        first, second = np.tensordot(
+            np.linalg.qr(random.normal(size=(3, 3)))[0][:2], positions(SHAPE), 1
+        )
+        turn = np.radians(random.uniform(50, 70))
+        ct = 80 * (first > 0) + random.normal(0, 15, SHAPE)
+        pet = 5 * (first * np.cos(turn) + second * np.sin(turn) > 0) + random.normal(3, 0.5, SHAPE)
+        for outcome, own in enumerate((pet, np.flip(pet))):
+            row = write_case(tmp_path, f"c{seed}_{outcome}", ct=ct, pet=own, mask=ball)
+            rows.append(row | {"outcome": outcome, "patient_id": seed})
     how = HOW | {"features__habitats": "auto", "incremental__parts": ["habitats"]}
     results = train(rows, **how)
     assert len(results.tables["habitats"]) == 4
-    assert auc(results) > 0.95 and auc(results, "all but the habitats") < 0.7
+    assert auc(results) > 0.95
+    assert auc(results, "all but the habitats") == pytest.approx(0.5, abs=0.07)
 
 
 def test_extract_shares_out_the_users_own_voxels_and_learns_only_from_training_rows(rows, tmp_path):
