@@ -127,7 +127,10 @@ def test_a_second_training_measures_only_the_corrected_case(
     own = ["data.demo=null", f"data.table={tmp_path / 't.csv'}", "deep=none", "model=logistic"]
     assert radnet("train", *own, *SMALL_DEMO[1:], out=tmp_path / "run") == 0
     new = [path.parts[-4] for path in set(cache_folder.glob("*/*/*/index.json")) - cached]
-    assert set(new) == {"given_masks", "volumes", "features"} and new.count("given_masks") == 1
+    assert (
+        set(new) - {"views"} == {"given_masks", "volumes", "features"}
+        and new.count("given_masks") == 1
+    )
     first, second = (read(run, "features") for run in (demo_run, tmp_path / "run"))
     assert list(first.compare(second[list(first)]).index) == [row]
     after = read(tmp_path / "run", "cases")

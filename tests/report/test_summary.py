@@ -42,7 +42,7 @@ def test_each_figure_and_table_has_its_download_and_the_report_prints(visit, dem
     page = visit(demo_run / "report.html")
     figures = page.locator("figure:not(.gallery *)")
     assert figures.count() == figures.locator("a[href$='.png']").count() > 10
-    assert page.locator("table.data").count() == page.locator("p.downloads a").count() > 10
+    assert page.locator("table").count() == page.locator("p.downloads a").count() > 10
     link = page.locator("p.downloads a").first.get_attribute("href")
     table = pd.read_csv(io.BytesIO(base64.b64decode(link.partition(",")[2])))
     assert table["Cases"].sum() == 24 and set(table["data"]) == {"synthetic"}
