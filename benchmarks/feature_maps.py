@@ -46,7 +46,7 @@ def agreement(cases):
         params["imageType"] = dict(list(params["imageType"].items())[:2])
         params["voxelSetting"] = {
             "kernelRadius": int(random.integers(1, 3)),
-            "maskedKernel": bool(random.integers(2)),
+            "maskedKernel": bool(random.integers(2)) or "LBP3D" in params["imageType"],
             "initValue": float("nan"),
             "voxelBatch": 1,
         }

@@ -128,14 +128,17 @@ def read_pairs(sheet: Sheet, delta: Delta, trained: bool = False) -> Pairs:
         visits = _in_order(readable, trained)
         names = () if trained and not delta.timepoints else _common_visits(visits)
         wanted = _spellings(names, options[0])
-    rows, follow_ups, lacking, no_first = {}, {}, {}, set()
+    rows: dict[str, str] = {}
+    follow_ups, lacking, no_first = {}, {}, set[str]()
+    first: str | None
+    second: str | None
     too_late = None if names else _earliest_follow_up(visits)
     for own in visits:
         first, second, *_ = *own, None
         if names:
             scans = {one.text: scan for scan, one in own.items()}
             first, second = (next(filter(None, map(scans.get, w)), None) for w in wanted)
-        elif too_late and (too_late.same(own[first]) or too_late.before(own[first])):
+        elif too_late and first and (too_late.same(own[first]) or too_late.before(own[first])):
             first = None
         row = first or next(iter(own))
         rows |= dict.fromkeys(own, row)

@@ -58,7 +58,8 @@ def with_maps(
 
 
 def _case_maps(case: OpenCase, jobs: Sequence[FeatureMaps], cache: Cache) -> _Written:
-    maps, legends, notes = {}, {}, []
+    maps: dict[tuple[str, str], Path] = {}
+    legends, notes = {}, []
     for job in (job for job in jobs if job.channel in case.masked.prepared.fingerprints):
         key = make_key(case.key, job.identity)
         folder = cache.folder("feature_maps", key, partial(_write, case, job))

@@ -106,6 +106,10 @@ def test_a_checkpoints_cases_can_be_mapped(tmp_path):
         ({"features__maps": ["wavelet-LLH_glcm_Idm"]}, "only the images original"),
         ({"features__maps": ["original_glcm_Contrst"]}, "Did you mean original_glcm_Contrast"),
         ({"features__maps": ["*"], "features__engine": "pyradiomics"}, "features.engine=radnet"),
+        (
+            {"features": "all", "features__radiomics__ct__voxelSetting__maskedKernel": False},
+            "LBP3D exists only inside the region",
+        ),
         ({"features__maps": ["*"], "out": None}, "there is no out"),
         ({"features__radiomics__ct__voxelSetting__kernelRadius": 0}, "a whole number from 1"),
         ({"features__radiomics__ct__voxelSetting__radius": 2}, "voxelSetting radius is not"),

@@ -53,12 +53,17 @@ def choose_maps(wanted: Iterable[str], params: Params) -> dict[str, Parts]:
     }
     known |= {f"{i}_glcm_{old}": (i, "glcm", new) for i in images for old, new in _OLDER.items()}
     enabled = ["_".join(parts) for _, *parts in feature_parts(params, shape=False)]
-    chosen = {}
+    chosen: dict[str, Parts] = {}
     for name in wanted:
         found = [name] if name in known else [one for one in enabled if fnmatchcase(one, name)]
         if not found:
             raise InputError(f"features.maps has {name!r}{_why_not(name, known, images)}")
         chosen |= {one: known[one] for one in found}
+    spherical = any(image.startswith("lbp-3D") for image, *_ in chosen.values())
+    if spherical and params.voxels and not params.voxels.maskedKernel:
+        raise InputError(
+            "LBP3D exists only inside the region, so its maps need voxelSetting maskedKernel true."
+        )
     return chosen
 
 

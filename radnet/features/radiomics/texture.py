@@ -185,7 +185,9 @@ def voxel_features(
     layout = voxel_layout(window, settings.distances, settings.flat_axis)
     if "glrlm" in features:
         lines = np.array([line_numbers(window, step) for step in layout.steps[: layout.adjacent]])
-    values = block[inside][None].astype(np.float32 if block.dtype == np.float32 else np.float64)
+    values = block[inside][None]
+    if values.dtype != np.float32:
+        values = values.astype(np.float64)
     inside = np.pad(inside, np.transpose([reach, reach]))
     # With the padding, a voxel's index is that of its window's corner.
     starts, cells = (np.ravel_multi_index(np.nonzero(a), inside.shape) for a in (centres, window))

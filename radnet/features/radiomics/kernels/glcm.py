@@ -52,7 +52,7 @@ def add_glcm_features(
     For a window, `highest` is the Ng of the region that it lies in. It is 0 for a whole region.
     """
     n = p.shape[0]
-    low, top = grey[1], max(grey[n], highest)
+    low, top = grey[1], max(int(grey[n]), highest)
     span = grey[n] - low + 1
     px, py, total = margins(p)
     if total == 0:
