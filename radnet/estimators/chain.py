@@ -10,7 +10,6 @@ import pandas as pd
 from radnet.arrays import FloatArray
 from radnet.cohort.outcome import Classes, Outcome
 from radnet.estimators.estimator import Estimator
-from radnet.estimators.learners import new_learner
 from radnet.estimators.settings import ModelSettings, Upstream
 from radnet.features.table import FeatureTable
 
@@ -45,14 +44,8 @@ class Plan:
     subtypes: Subtypes
 
     @property
-    def trains_networks(self) -> bool:
-        return any(
-            settings.cnn
-            or any(
-                new_learner(step, settings).is_network for step in settings.model.members.values()
-            )
-            for settings in self.models.values()
-        )
+    def trains_cnn(self) -> bool:
+        return any(settings.cnn for settings in self.models.values())
 
     def fit(
         self,

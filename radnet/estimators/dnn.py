@@ -94,7 +94,7 @@ class Dnn(Learner):
         from radnet.networks.training import Schedule, fit_network
 
         settings, balance = self.own, self.settings.balance
-        # A table's network is so small that a GPU would only slow it.
+        # A table's network is tiny. On the CPU, its folds can use every worker.
         device = find_device("cpu" if rows.crops is None else self.device)
         table, truth = resample(balance, rows.inputs[fit_on], rows.truth[fit_on], rows.seed)
         network = self._new(table.shape[1], rows.crops is not None)

@@ -87,17 +87,7 @@ def validate(
     split: Split,
     device: str,
     workers: int,
-    gpu_workers: int = 0,
 ) -> list[ValidatedModel]:
-    """With a GPU, the plans that train networks get `gpu_workers`, and the others `workers`."""
-    if gpu_workers:
-        on_gpu = [plan.trains_networks for plan in plans]
-        fitted = {}
-        for kind in dict.fromkeys(on_gpu):
-            own = [plan for plan, one in zip(plans, on_gpu, strict=True) if one == kind]
-            room = gpu_workers if kind else workers
-            fitted[kind] = iter(validate(title, own, samples, truth, split, device, room))
-        return [next(fitted[kind]) for kind in on_gpu]
     last = Fold(split.training, split.held_out if split.folds else samples.table.index)
     folds = [last, *split.folds]
     with progress(title, len(folds)) as advance:

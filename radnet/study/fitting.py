@@ -104,10 +104,11 @@ def fit_study(runner: Runner, design: Design, settings: TrainSettings) -> Traine
     split = design.split.subset(samples.table.index)
 
     def fit(title: str, plans: list[Plan], samples: FeatureTable) -> list[ValidatedModel]:
-        if networks := any(plan.trains_networks for plan in plans):
+        workers = runner.workers
+        if any(plan.trains_cnn for plan in plans):
             runner.announce_device()
-        workers = runner.workers, runner.gpu_workers() if networks else 0
-        return validate(title, plans, samples, design.truth, split, runner.device, *workers)
+            workers = runner.gpu_workers() or workers
+        return validate(title, plans, samples, design.truth, split, runner.device, workers)
 
     title = "Fitting classifiers" if settings.kind == "classification" else "Fitting models"
     models = [

@@ -60,13 +60,12 @@ def test_folds_that_need_no_gpu_keep_their_workers_and_their_results(tmp_path, m
     monkeypatch.setattr(validation, "_each_fold", in_this_process)
     models = ["baselines=[dnn,lda]", "models.dnn.epochs=1", "models.dnn.seeds=2", "workers=8"]
     small = [*models, "validation.folds=2", "inner_folds=2"]
-    with pretend_gpu(gigabytes=12):
+    with pretend_gpu(gigabytes=12) as gpu:
         assert train_table(table, tmp_path / "gpu", *small) == 0
-    assert given == [(["logistic", "lda"], 8), (["dnn"], 2)]
+    assert given == [(["logistic", "dnn", "lda"], 8)] and not gpu.operations
     assert train_table(table, tmp_path / "cpu", *small, "device=cpu") == 0
     on_gpu, on_cpu = (read(tmp_path / name, "metrics") for name in ("gpu", "cpu"))
-    assert on_gpu["model"].equals(on_cpu["model"])
-    pd.testing.assert_frame_equal(*(one.query("model != 'dnn'") for one in (on_gpu, on_cpu)))
+    pd.testing.assert_frame_equal(on_gpu, on_cpu)
 
 
 def test_a_pretrained_encoder_obeys_the_device(tmp_path):
