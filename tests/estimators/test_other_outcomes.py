@@ -1,5 +1,7 @@
 """One battery for every model and learned step of survival and regression."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -99,7 +101,10 @@ def test_the_cnn_learns_what_only_the_images_show(task, name, tmp_path):
 @pytest.mark.parametrize("task", OUTCOMES)
 def test_the_loss_never_waits_for_a_gpu(task):
     samples, truth, _ = cohort(task, 20, 0)
-    model = new(task, ("model=dnn", "model.seeds=2", "model.epochs=1")).set_params(device="cuda")
+    samples = replace(samples, crops=np.ones((20, 2, 16, 16, 16), np.float16))
+    cnn = "deep=cnn", "deep.network=small", "deep.crop_voxels=16", "deep.width=2"
+    words = "model=dnn", "model.seeds=2", "model.epochs=1", *cnn
+    model = new(task, words, channels=("ct",), regions=("lesion",)).set_params(device="cuda")
     with pretend_gpu() as gpu:
         model.fit(samples, truth)
     assert len(gpu.steps) == 8 and not any(gpu.steps[1:4] + gpu.steps[5:])

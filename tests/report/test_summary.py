@@ -98,7 +98,7 @@ def test_the_stability_picture_has_the_importance_plots_rows_and_the_sentences_f
     holding, _ = stability.containers
     assert [bar.get_width() for bar in holding] == [b.get_width() for b in importance.patches[:2]]
     assert {re.sub("twin", "f0", name) for name in names[:2]} == {"f0 (+1\xa0similar)", "f1"}
-    assert "2 stay important" in results._repr_html_()
+    assert "2 usually stay important" in results._repr_html_()
 
 
 def test_without_figures_the_text_promises_none(visit, tmp_path):

@@ -235,6 +235,8 @@ def test_subtype_runs_without_its_rare_link_and_its_model_predicts(cohort, tmp_p
     assert "The target codel was left out: it needs 5 patients" in capsys.readouterr().err
     assert set(read(tmp_path, "features")) == {
         "case_id",
+        # The formula of the linear link takes these too.
+        *("age", "prob_grade_GBM"),
         *columns(paper("glioma_subtype", FILTERED)),
     }
     assert aucs(tmp_path)["grade", "svm+logistic"] > 0.8

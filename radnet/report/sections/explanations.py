@@ -116,7 +116,7 @@ def stability_sentence(report: ReportData, target: str, model: str) -> str:
         stay, are = ("stays", "is") if len(names) == 1 else ("stay", "are")
         more = [f"{len(names) - 3} more"] * (len(names) > 3)
         return (
-            f"Of {main}, {len(names)} {stay} important whenever the analysis is repeated with "
+            f"Of {main}, {len(names)} usually {stay} important when the analysis is repeated with "
             f"small changes, and {are} worth interpreting: {listed(names[:3] + more)}."
         )
     reason = "none both stays important when the analysis is repeated and is linked to the outcome"
