@@ -155,7 +155,9 @@ def what_runs(command, values):
         settings.input or data.table,
         isinstance(how.source, Trainable) and data.ignore,
     ]
-    return [*run, command == "extract" and (how.features, how.encoder)]
+    if command == "extract":
+        run += [how.features, how.encoder, extraction._maps(settings, how)]
+    return run
 
 
 OWN = ("target=outcome", "data.demo=null", "data.table=t.csv", "data.clinical=[]")
