@@ -114,6 +114,8 @@ def trial(settings, effect, seed, sigmoids):
 
 if __name__ == "__main__":
     console.quiet = True
+    # The classifier takes the CNN's score even where it does not help.
+    Estimator._cnn_shares = lambda *_: ()
     seeds, sigmoids = int(sys.argv[1]), ("svm",)
     if "linear" in sys.argv:
         CrossFittedCnn._fit_one, sigmoids = Linear, ()

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from radnet.estimators.cnn import CrossFittedCnn
+from radnet.estimators.estimator import Estimator
 from radnet.estimators.prepared import PreparedRows
 from radnet.features.table import FeatureTable, parse_features
 from tests.support import classifier, planted
@@ -41,6 +42,11 @@ def trained_on(monkeypatch):
     return seen
 
 
+def take_the_score(monkeypatch):
+    """These networks' scores are noise, which a classifier would otherwise leave out."""
+    monkeypatch.setattr(Estimator, "_cnn_shares", lambda *_: ())
+
+
 @pytest.mark.parametrize(
     "overrides",
     [
@@ -62,16 +68,20 @@ def test_each_inner_fold_has_cnns_of_its_own(overrides, trained_on, monkeypatch)
         return fit(rows, candidate)
 
     monkeypatch.setattr(PreparedRows, "fit", recorded)
+    take_the_score(monkeypatch)
     model = classifier(*overrides, "deep=cnn", "inner_folds=3", **IMAGES)
     (model.fit_out_of_fold if len(overrides) == 1 else model.fit)(*study(), {})
     assert {len(patients) for patients, _ in fits} == {10, 15}
     assert all(seen == patients for patients, seen in fits)
 
 
-def test_the_default_model_trains_three_cnns_and_models_share_those_of_inner_folds(trained_on):
+def test_the_default_model_trains_three_cnns_and_models_share_those_of_inner_folds(
+    trained_on, monkeypatch
+):
     shared = {}
     classifier("deep=cnn", **IMAGES).fit(*study(), shared)
     assert len(trained_on) == 3
+    take_the_score(monkeypatch)
     for other in ("balance=none", "balance=weights"):
         model = classifier("model=logistic", "deep=cnn", "threshold=youden", other, **IMAGES)
         model.fit(*study(), shared)
