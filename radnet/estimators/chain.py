@@ -86,6 +86,11 @@ class Chain:
     def outcomes(self) -> list[Outcome]:
         return [link.settings.outcome for link in self.links.values()]
 
+    @property
+    def needed(self) -> set[str]:
+        """The columns that any link reads."""
+        return {name for link in self.links.values() for name in link.preprocessor_.needed}
+
     def predict(
         self, samples: FeatureTable, truth: pd.DataFrame | None = None
     ) -> tuple[dict[str, Prediction], FeatureTable]:

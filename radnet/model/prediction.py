@@ -214,7 +214,7 @@ def _measurement_plan(model: Model) -> MeasurementPlan | None:
 
 def _needed_channels(model: Model, plan: MeasurementPlan) -> list[str]:
     """Those that the classifier reads. Whether a case may lack another is up to the segmenter."""
-    needed = {name for link in model.chain.links.values() for name in link.preprocessor_.needed}
+    needed = model.chain.needed
     used = [feature for name, feature in plan.features.items() if name in needed]
     read = {channel for feature in used for channel in (feature.channel, *feature.needs)}
     return [name for name in plan.protocol.channels if plan.crop or name in read]

@@ -43,7 +43,7 @@ def review_follow_ups(runner: Runner, model: Model, cohort: Cohort) -> None:
     if (pairs := cohort.pairs) is None or (trained := model.inputs.delta) is None:
         return
     pass_on_warnings(runner, cohort)
-    needed = {name for link in model.chain.links.values() for name in link.preprocessor_.needed}
+    needed = model.chain.needed
     features = parse_features(pairs.changes, ())
     gaps = pairs.changes[[k for k, one in features.items() if one.change().name in needed]].isna()
     for case_id in cohort.follow_ups:

@@ -121,7 +121,7 @@ def fit_study(runner: Runner, design: Design, settings: TrainSettings) -> Traine
     said = *design.warnings, *undefined, *warnings_of("left_out", warnings)
     design = replace(design, warnings=said)
 
-    needed = {name for link in chain.links.values() for name in link.preprocessor_.needed}
+    needed = chain.needed
     needed |= {name for name, one in samples.features.items() if one.change().name in needed}
     inputs = ModelInputs(
         synthetic=settings.data.demo is not None,
